@@ -1,0 +1,45 @@
+"""The part of the client that looks after keys and the store."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tidemill.client.base import ClientBase, Source
+from tidemill.store import keys
+from tidemill.store.keys import Key
+
+if TYPE_CHECKING:
+    from tidemill.pipeline.check import Finding
+
+
+class Administering(ClientBase):
+    def create_key(self, name: str = "", *, operator: bool = False) -> tuple[Key, str]:
+        """An API key for this tenant, and its secret."""
+        with self._store.write() as tx:
+            return keys.create(tx, self.tenant, name, operator=operator)
+
+    def revoke_key(self, key_id: int) -> None:
+        with self._store.write() as tx:
+            keys.revoke(tx, key_id)
+
+    def api_keys(self) -> list[Key]:
+        """Those of every tenant."""
+        with self._store.read() as tx:
+            return keys.listing(tx)
+
+    def check(self, *, repair: bool = False) -> "list[Finding]":
+        """What is wrong with rows, artifacts and indexes. With `repair`, it is mended or queued again."""
+        from tidemill.pipeline.check import check
+
+        return check(self._store, repair=repair)
+
+    def backup(self, folder: Source) -> None:
+        """Copy everything as of one instant into a new folder, while jobs run."""
+        from tidemill.pipeline.backup import back_up
+
+        back_up(self._store, Path(folder))
+
+    def restore(self, folder: Source) -> None:
+        """Fill this empty home or database from a backup."""
+        from tidemill.pipeline.backup import restore
+
+        restore(Path(folder), self._store)

@@ -1,0 +1,81 @@
+"""The part of the client that corrects, clears and forgets results."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from tidemill.client.base import Source
+from tidemill.client.reading import Reading
+from tidemill.errors import SetupError
+from tidemill.job import Job
+from tidemill.pipeline.walk import resolve
+from tidemill.store.columns import unescaped
+
+if TYPE_CHECKING:
+    from tidemill.corrections import Correction
+    from tidemill.messages import Cleared
+
+
+class Amending(Reading):
+    def refuse_duplicate(self, copy: Source, original: Source) -> list[Job]:
+        """Record for good that these are not duplicates. Wait for the jobs that compute the copy afresh."""
+        from tidemill.pipeline.refusing import refuse
+
+        hashes = self.result(copy).sha256, self.result(original).sha256
+        job_ids = self._producer.commit(lambda tx: refuse(tx, self.tenant, *hashes))
+        return [self.job(job_id) for job_id in job_ids]
+
+    def correct(
+        self,
+        source: Source | int,
+        text: str,
+        *,
+        page: int | None = None,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> list[Job]:
+        """Replace the text of a page, or of `start` to `end` seconds, in every source with these bytes.
+
+        `source` may be an item's id. Rows and words change at once; the jobs returned embed the new text.
+        """
+        from tidemill.corrections import correct, item_named
+        from tidemill.media.content import Part
+
+        if not isinstance(source, int):
+            source = item_named(self._store, self.tenant, resolve(source, must_exist=False))
+        place = Part(page=1 if page is None and start is None else page, start=start, end=end)
+        return [self.job(job_id) for job_id in correct(self._producer, self.tenant, source, place, text)]
+
+    def withdraw_correction(self, correction_id: int) -> list[Job]:
+        from tidemill.corrections import withdraw
+
+        return [self.job(job_id) for job_id in withdraw(self._producer, self.tenant, correction_id)]
+
+    def corrections(self) -> "Iterator[Correction]":
+        """Each with the text that it replaced, so that it serves as a training pair."""
+        from tidemill.corrections import listing
+
+        return listing(self._store, self.tenant)
+
+    def clear(self, sha256: str, *, reprocess: bool = False) -> "Cleared":
+        """Drop a content's results, and those reused from them. With `reprocess`, new jobs compute them."""
+        from tidemill.pipeline.clearing import clear
+
+        hashed = bytes.fromhex(sha256)
+        return self._producer.commit(lambda tx: clear(tx, self.tenant, hashed, reprocess=reprocess))
+
+    def forget(self, *sources: Source) -> int:
+        """Remove these sources, or whole folders of them, and all that only they used. Returns how many."""
+        from tidemill.index.upkeep import purge_indexes
+        from tidemill.pipeline.forget import forget, sources_under
+        from tidemill.store.hot import HotCache
+
+        names = [unescaped(resolve(source, must_exist=False)) for source in sources]
+        with self._store.read() as tx:
+            found = sorted({one for name in names for one in sources_under(tx, self.tenant, name)})
+        forget(self._store, found)
+        purge_indexes(self._store)
+        # Its entries would answer nobody now, but they hold the text.
+        with suppress(SetupError):
+            HotCache(self._store).flush()
+        return len(found)

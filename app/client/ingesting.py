@@ -1,0 +1,156 @@
+"""The part of the client that submits sources and keeps them current."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from tidemill.client.base import ClientBase, Source
+from tidemill.errors import UsageError
+from tidemill.job import Job, Watcher
+from tidemill.pipeline import schedules
+from tidemill.pipeline.order import Order, mounted_now
+from tidemill.pipeline.schedules import Schedule
+from tidemill.pipeline.submit import Request
+from tidemill.pipeline.walk import is_root, resolve, walk
+from tidemill.steps.route import build_route
+from tidemill.submission import submit
+
+if TYPE_CHECKING:
+    from tidemill.messages import Submission
+    from tidemill.pipeline.accepting import Toll
+    from tidemill.pipeline.forecast import Forecast
+    from tidemill.pipeline.uploads import Spool
+    from tidemill.reindex import Reindex
+
+_HIGHEST_PRIORITY = 1_000_000
+
+
+class Ingesting(ClientBase):
+    def accept(
+        self, asked: "Submission", spool: "Spool", *, key: str | None = None, toll: "Toll" = lambda: None
+    ) -> tuple[Job, bool]:
+        """Submit for a caller over HTTP: detached, whole or not at all, and only what the operator allows.
+
+        Also returns whether an earlier request with the idempotency `key` made the job.
+        """
+        from tidemill.pipeline.accepting import Acceptance
+
+        acceptance = Acceptance(self._store, self.tenant, asked, spool, key, toll)
+        with self._store.read() as tx:
+            accepted = acceptance.earlier(tx)
+        if accepted is None:
+            acceptance.prepare()
+            accepted = self._producer.commit(acceptance.commit)
+        return Job(self._producer, self.tenant, accepted.job_id), accepted.is_replay
+
+    def ingest(
+        self,
+        *sources: Source,
+        listed: Iterable[Source] = (),
+        found_in: Sequence[Source] = (),
+        steps: Sequence[str] | None = None,
+        models: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        meta: Mapping[str, str] | None = None,
+        passwords: Sequence[str] = (),
+        force: bool = False,
+        priority: int = 0,
+        detach: bool = False,
+        on_progress: Watcher | None = None,
+    ) -> Job:
+        """Submit files, folders, globs and URLs. Returns once each has its item; then call `Job.wait`.
+
+        One of `sources` that does not exist is an error, while one of `listed` becomes a failed item.
+        `found_in` names the folders that `listed` came from, where a reindex will look for new files.
+        `models` is keyed by step, and `params` by `step.param`. With `detach`, the job outlives this process.
+        """
+        if abs(priority) > _HIGHEST_PRIORITY:
+            raise UsageError(f"The priority must be within {_HIGHEST_PRIORITY:,} of 0.")
+        passwords = [passwords] if isinstance(passwords, str) else passwords
+        names, order = _ordered(sources, listed, steps, models, params)
+        order = replace(order, roots=[*order.roots, *filter(is_root, map(resolve, found_in))])
+        request = Request(self.tenant, names, order, order.route(), force, priority, detach, meta or {})
+        return submit(self._producer, request, walk(names, self.own_folders()), passwords, on_progress)
+
+    def forecast(
+        self,
+        *sources: Source,
+        listed: Iterable[Source] = (),
+        steps: Sequence[str] | None = None,
+        models: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        force: bool = False,
+    ) -> "Forecast":
+        """What `ingest` would compute and reuse, and about how long it would take. Stores nothing."""
+        from tidemill.pipeline.forecast import Forecaster
+        from tidemill.workers.hardware import core_count
+
+        names, order = _ordered(sources, listed, steps, models, params)
+        forecaster = Forecaster(self._store, self.tenant, core_count())
+        forecaster.add(order.route(), walk(names, self.own_folders()), force=force)
+        return forecaster.forecast
+
+    def reindex(
+        self,
+        *sources: Source,
+        models: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> "Reindex":
+        """Find what is stale under `sources`, or anywhere, with `models` and `params` in place of the old.
+
+        Nothing changes until its `start` is called.
+        """
+        from tidemill.pipeline.staleness import Survey
+        from tidemill.reindex import Reindex
+
+        scope = [resolve(source, must_exist=False) for source in sources]
+        survey = Survey(self._store, self.tenant, scope, self.own_folders(), _absolute(models), params or {})
+        return Reindex(self._producer, self.tenant, survey)
+
+    def schedule(self, source: Source, every_seconds: float | None) -> None:
+        """Have `tidemill beat` reindex an ingested folder at this interval or, with None, no more."""
+        name = resolve(source, must_exist=False)
+        with self._store.write() as tx:
+            if every_seconds is None:
+                schedules.unregister(tx, self.tenant, name)
+            else:
+                schedules.register(tx, self.tenant, name, every_seconds)
+
+    def schedules(self) -> list[Schedule]:
+        with self._store.read() as tx:
+            return schedules.listing(tx, self.tenant)
+
+    def watch(self, *sources: Source, settle_seconds: float = 2, **options: Any) -> Iterator[Job]:
+        """Follow folders for ever. Yields a job for the files there, then one for each set of changes.
+
+        A file is taken once it has stood still for `settle_seconds`. `options` are those of `ingest`.
+        """
+        from tidemill.pipeline.watching import settled_files
+
+        build_route(options.get("steps"), options.get("models"), options.get("params"))
+        roots = [resolve(source) for source in sources]
+        for names in settled_files(roots, self.own_folders(), settle_seconds):
+            yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
+
+
+def _ordered(
+    sources: Sequence[Source],
+    listed: Iterable[Source],
+    steps: Sequence[str] | None,
+    models: Mapping[str, str] | None,
+    params: Mapping[str, Any] | None,
+) -> tuple[list[bytes], Order]:
+    named = [resolve(source) for source in sources]
+    # A string is iterable too, and one of its characters may be the root folder.
+    listed = [listed] if isinstance(listed, str) else listed
+    chosen = None if steps is None else sorted(set(steps.split(",") if isinstance(steps, str) else steps))
+    order = Order(chosen, _absolute(models), dict(params or {}), list(filter(is_root, named)), mounted_now())
+    return named + [resolve(source, must_exist=False) for source in listed], order
+
+
+def _absolute(models: Mapping[str, str] | None) -> dict[str, str]:
+    """A model's folder must mean the same to a later reindex, wherever that is run."""
+    given = {step: os.fspath(name) for step, name in (models or {}).items()}
+    return {step: os.path.abspath(name) if os.path.isdir(name) else name for step, name in given.items()}
