@@ -1,4 +1,4 @@
-"""Every setting. Each is read from the environment variable `TIDEMILL_<NAME>`."""
+"""Every setting. Each is read from the environment variable `TIDEMILL_<NAME>`, or else from `tidemill.toml`."""
 
 import os
 from pathlib import Path
@@ -7,14 +7,22 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 import platformdirs
 
+from tidemill.config import TABLES, ConfigFile
 from tidemill.errors import UsageError
 
 _PREFIX = "TIDEMILL_"
+_SQLITE = "sqlite:///"
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
+def _default_home() -> Path:
+    return platformdirs.user_data_path("tidemill")
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    home: Path = msgspec.field(default_factory=lambda: platformdirs.user_data_path("tidemill"))
+    # The settings file in force. The null device stands for none, so that another process looks for none.
+    config: Path = Path(os.devnull)
+    home: Path = msgspec.field(default_factory=_default_home)
     # Apart from the home, so that every home shares one set of converted models.
     cache: Path = msgspec.field(default_factory=lambda: platformdirs.user_cache_path("tidemill"))
     database_url: str = ""
@@ -43,19 +51,31 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @classmethod
     def load(cls, **given: Any) -> Self:
-        """Read the environment. Arguments that are not None overrule it."""
+        """Arguments that are not None overrule the environment, which overrules the file."""
         values = {name: os.environ.get(_PREFIX + name.upper()) for name in cls.__struct_fields__}
         values |= {name: value for name, value in given.items() if value is not None}
+        values = {name: value for name, value in values.items() if value not in (None, "")}
+        names = [name for name in cls.__struct_fields__ if name != "config"]
+        home = Path(os.path.abspath(os.path.expanduser(values.get("home") or _default_home())))
+        file = ConfigFile.find(values.pop("config", None), home, names)
+        filed = {
+            name: _as_variable(file, name, value)
+            for name, value in file.known(file.values, [*names, *TABLES]).items()
+            if name in names and name not in values and value != ""
+        }
         try:
-            return msgspec.convert(
-                {name: value for name, value in values.items() if value not in (None, "")},
-                cls,
-                strict=False,
-                dec_hook=lambda _, path: Path(path).expanduser().resolve(),
+            settings = msgspec.convert(
+                filed | values, cls, strict=False, dec_hook=lambda _, path: Path(path).expanduser().resolve()
             )
         except msgspec.ValidationError as error:
-            cause, _, name = str(error).partition(" - at `$.")
-            raise UsageError(f"{_PREFIX}{name.rstrip('`').upper()} is wrong. {cause}.") from None
+            cause, _, name = str(error).rstrip("`").partition(" - at `$.")
+            where = f"{name} in {file.path}" if name in filed else _PREFIX + name.upper()
+            raise UsageError(f"{where} is wrong. {cause}.") from None
+        return msgspec.structs.replace(settings, config=file.path) if file.path else settings
+
+    def file(self) -> ConfigFile:
+        """The settings file as it is now, for its tables."""
+        return ConfigFile.read(self.config)
 
     @property
     def upload_limit(self) -> int:
@@ -66,3 +86,25 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         """The variables that give another process these settings."""
         values = msgspec.structs.asdict(self)
         return {_PREFIX + name.upper(): "" if value is None else str(value) for name, value in values.items()}
+
+
+def _as_variable(file: ConfigFile, name: str, value: Any) -> Any:
+    """A value of the file as the environment would give it: lists joined, and paths absolute."""
+    if isinstance(value, list) and name.startswith(("allowed_", "shared_")):
+        value = (os.pathsep if name == "shared_folders" else ",").join(map(str, value))
+    if not isinstance(value, str) or not value:
+        return value
+
+    def located(path: str) -> str:
+        return path if "://" in path else str(file.absolute(path.strip()))
+
+    if name in ("home", "cache", "storage_url"):
+        return located(value)
+    if name == "shared_folders":
+        return os.pathsep.join(map(located, filter(None, value.split(os.pathsep))))
+    if name in ("allowed_sources", "allowed_models"):
+        resolve = located if name == "allowed_sources" else file.model
+        return ",".join(resolve(entry.strip()) for entry in value.split(",") if entry.strip())
+    if name == "database_url" and value.startswith(_SQLITE):
+        return _SQLITE + located(value.removeprefix(_SQLITE))
+    return value

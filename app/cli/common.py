@@ -1,11 +1,12 @@
 """What the commands share."""
 
-import os
 import re
 from typing import TYPE_CHECKING, cast
 
 import click
 import msgspec
+
+from tidemill.settings import Settings
 
 if TYPE_CHECKING:
     from tidemill.client import Tidemill
@@ -22,7 +23,7 @@ def client() -> "Tidemill":
     """Closed when the command ends. With TIDEMILL_SERVER_URL, it is that server's."""
     context = click.get_current_context()
     command = context.find_root().invoked_subcommand
-    if os.environ.get("TIDEMILL_SERVER_URL") and command not in _NEVER_REMOTE:
+    if Settings.load().server_url and command not in _NEVER_REMOTE:
         if command not in _REMOTE:
             raise click.UsageError(f"Run {command} on the server itself, without TIDEMILL_SERVER_URL.")
         from tidemill.remote import Remote

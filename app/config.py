@@ -1,0 +1,166 @@
+"""Finds and reads `tidemill.toml`.
+
+A file that only happens to lie in the current folder may have come with a download. Until the user names or
+trusts it, it may say nothing that could move data or run code.
+"""
+
+import codecs
+import difflib
+import hashlib
+import os
+import tomllib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import platformdirs
+
+from tidemill.errors import UsageError
+
+NAME = "tidemill.toml"
+TABLES = ("ingest", "models")
+
+_HARMLESS_SETTINGS = ("device", "lease_seconds", "stall_seconds", "memory_limit_gb", "log_format")
+_HARMLESS_DEFAULTS = ("include", "exclude", "max_failures", "priority", "meta")
+_LOCAL_STEPS = ("parse", "ocr", "transcribe", "scenes", "embed-text", "embed-image", "label", "thumbnail")
+
+Table = TypeVar("Table", bound=msgspec.Struct)
+
+
+class IngestDefaults(msgspec.Struct, frozen=True):
+    """`[ingest]`: what holds where an ingest's own arguments are silent."""
+
+    steps: list[str] | str | None = None
+    models: dict[str, str] = {}
+    params: dict[str, Any] = {}
+    meta: dict[str, Any] = {}
+    include: list[str] | str = []
+    exclude: list[str] | str = []
+    max_failures: int | str | None = None
+    priority: int = 0
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: Path | None = None
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, path: Path | None) -> Self:
+        if path is None or path == Path(os.devnull):
+            return cls()
+        try:
+            data = path.read_bytes()
+            is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            return cls(path, tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig")))
+        except OSError as error:
+            raise UsageError(f"{path} cannot be read: {error.strerror}. Name a settings file.") from None
+        except UnicodeDecodeError:
+            raise UsageError(f"{path} is not UTF-8. Save it as that.") from None
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{path} is not valid TOML: {error}. Mend that line.") from None
+
+    @classmethod
+    def find(cls, named: str | os.PathLike[str] | None, home: Path, settings: Collection[str]) -> Self:
+        """The first there is: the named one, the current folder's, the home's, the user's."""
+        own = [home / NAME, _user_folder() / NAME]
+        candidates = [named] if named else [path for path in (NAME, *own) if os.path.isfile(path)]
+        file = cls.read(Path(os.path.abspath(os.path.expanduser(candidates[0]))) if candidates else None)
+        file.known(file.values, [*settings, *TABLES])
+        file.table("ingest", IngestDefaults)
+        if not named and file.path not in own and (risky := file.risky()) and not file._mark().exists():
+            raise UsageError(
+                f"{file.path} sets {', '.join(risky)}, which could move your data or run code. If you wrote"
+                f" it or have read it, run `tidemill config --trust` here, or name it with --config {NAME}."
+            )
+        return file
+
+    def known(self, table: object, names: Collection[str], where: str = "") -> dict[str, Any]:
+        """The table with its keys spelled as in `names`. A hyphen may stand for an underscore."""
+        if not isinstance(table, Mapping):
+            raise UsageError(f"{where} in {self.path} is no table. Write it as [{where}].")
+        for key in table:
+            if _spelled(key) not in names:
+                near = difflib.get_close_matches(_spelled(key).lower().removeprefix("tidemill_"), names, 1)
+                remedy = f"Did you mean {near[0]}?" if near else f"The keys are {', '.join(sorted(names))}."
+                place = f" in [{where}]" if where else ""
+                raise UsageError(f"{self.path} has the unknown key {key}{place}. {remedy}")
+        return {_spelled(key): value for key, value in table.items()}
+
+    def table(self, name: str, kind: type[Table]) -> Table:
+        """`[name]` as a `kind`. Its fields of type Path are taken relative to the file."""
+        return self._convert(self.values.get(name, {}), kind, name)
+
+    def tables(self, name: str, kind: type[Table]) -> dict[str, Table]:
+        """Each `[name.KEY]` as a `kind`, by its key."""
+        found = self.values.get(name, {})
+        if not isinstance(found, dict):
+            raise UsageError(f"{name} in {self.path} is no table. Write it as [{name}.NAME].")
+        return {key: self._convert(table, kind, f"{name}.{key}") for key, table in found.items()}
+
+    def absolute(self, path: str) -> Path:
+        return ((self.path.parent if self.path else Path()) / Path(path).expanduser()).resolve()
+
+    def model(self, name: str) -> str:
+        """A model's name, or the whole path if it is a folder that is given relative to the file."""
+        return str(self.absolute(name)) if name and self.absolute(name).is_dir() else name
+
+    def risky(self) -> dict[str, Any]:
+        """What it says that could move data or run code, by key."""
+        values = {_spelled(key): value for key, value in self.values.items()}
+        ingest = values.pop("ingest") if isinstance(values.get("ingest"), dict) else {}
+        found = {key: value for key, value in values.items() if key not in _HARMLESS_SETTINGS}
+        for key, value in ingest.items():
+            if not _is_harmless_default(_spelled(key), value):
+                found[f"ingest.{key}"] = value
+        return found
+
+    def trust(self) -> None:
+        """Holds until one of its risky values changes."""
+        self._mark().parent.mkdir(parents=True, exist_ok=True)
+        self._mark().write_bytes(os.fsencode(f"{self.path}\n"))
+
+    def _mark(self) -> Path:
+        said = msgspec.json.encode([os.fsencode(self.path or ""), self.risky()], order="sorted")
+        return _user_folder() / "trusted" / hashlib.sha256(said).hexdigest()
+
+    def _convert(self, table: object, kind: type[Table], where: str) -> Table:
+        names = {_spelled(name): name for name in kind.__struct_encode_fields__}
+        values = {names[key]: value for key, value in self.known(table, names, where).items()}
+        try:
+            return msgspec.convert(values, kind, dec_hook=lambda _, path: self.absolute(path))
+        except msgspec.ValidationError as error:
+            cause, _, key = str(error).partition(" - at `$")
+            raise UsageError(f"{where}{key.rstrip('`')} in {self.path} is wrong. {cause}.") from None
+
+
+def dotted(table: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:
+    """TOML makes a table of `ocr.dpi = 1`, but not of `"ocr.dpi" = 1`. Both are meant alike."""
+    for key, value in table.items():
+        if isinstance(value, dict) and depth and "." not in key:
+            yield from dotted(value, f"{prefix}{key}.", depth - 1)
+        else:
+            yield prefix + key, value
+
+
+def _is_harmless_default(key: str, value: Any) -> bool:
+    if key == "steps" and isinstance(value, str | list):
+        return all(step in _LOCAL_STEPS for step in (value.split(",") if isinstance(value, str) else value))
+    if key == "params" and isinstance(value, dict):
+        # Text could be an address or a path.
+        return all(
+            name.partition(".")[0] in _LOCAL_STEPS
+            and (isinstance(given, int | float) or (name == "label.labels" and isinstance(given, list)))
+            for name, given in dotted(value)
+        )
+    return key in _HARMLESS_DEFAULTS
+
+
+def _spelled(key: str) -> str:
+    return key.replace("-", "_")
+
+
+def _user_folder() -> Path:
+    return platformdirs.user_config_path("tidemill")
