@@ -1,4 +1,4 @@
-"""Every setting. Each is read from the environment variable `TIDEMILL_<NAME>`, or else from `tidemill.toml`."""
+"""Every setting. Each is read from the variable `TIDEMILL_<NAME>`, or else from `tidemill.toml`."""
 
 import os
 from pathlib import Path
