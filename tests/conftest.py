@@ -6,6 +6,14 @@ from harness import servers as real_servers
 from harness.site import Site
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_own_config(tmp_path_factory):
+    """A developer's own tidemill.toml must not reach the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def servers():
     found = real_servers.attached()

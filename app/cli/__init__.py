@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from tidemill.cli import duplicates, ingest, jobs, reindex, results, search, serve, services, upkeep
+from tidemill.cli import config, duplicates, ingest, jobs, reindex, results, search, serve, services, upkeep
 from tidemill.errors import TidemillError, UsageError
 from tidemill.monitoring import logs
 from tidemill.monitoring.redaction import redact
@@ -41,9 +41,11 @@ def tidemill() -> None:
     """
 
 
-for _module in (ingest, results, search, duplicates, jobs, reindex, serve, services, upkeep):
+for _module in (ingest, results, search, duplicates, jobs, reindex, serve, services, upkeep, config):
     for _command in _module.COMMANDS:
+        _command.params.append(config.config_option(hidden=True))
         tidemill.add_command(_command)
+tidemill.params.append(config.config_option())
 
 
 def main() -> None:

@@ -26,10 +26,12 @@ class ClientBase:
         database_url: str | None = None,
         broker_url: str | None = None,
         storage_url: str | None = None,
+        config: Source | None = None,
         tenant: str = "default",
     ) -> None:
         self.settings = Settings.load(
             home=home and os.fspath(home),
+            config=config and os.fspath(config),
             database_url=database_url,
             broker_url=broker_url,
             storage_url=storage_url,
