@@ -39,11 +39,13 @@ class Outage(SetupError):
     """A fault of the set-up that passes, such as a database that is away or a full disk."""
 
 
-class Problem(msgspec.Struct, frozen=True):
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     """Why an item or a result did not end well."""
 
     code: str
     message: str
+    # If a step or a reader raised an exception.
+    traceback: str | None = None
 
 
 class InputError(TidemillError):

@@ -113,7 +113,7 @@ def _compute(
             if (step, device) not in _models:
                 _models[step, device] = step.load(device)
             started = time.perf_counter()
-            ends.update(zip(batch, step.infer(_models[step, device], list(batch.values())), strict=True))
+            ends.update(zip(batch, step.run(_models[step, device], list(batch.values())), strict=True))
             spent["infer"] += time.perf_counter() - started
             batch, work = {}, 0
     return [_finished(input, ends[index]) for index, (input, _) in enumerate(inputs)]

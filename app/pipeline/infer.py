@@ -77,7 +77,7 @@ def _attempt(models: Models, step: AnyStep, inputs: Sequence[Any]) -> list[Outpu
     """Returns no exception, whose traceback would keep the model's tensors in memory."""
     model = models.get(step)
     try:
-        outputs = [output for _, output in zip(inputs, step.infer(model, inputs), strict=True)]
+        outputs = step.run(model, inputs)
         return codec.decode(codec.encode(outputs), list[Output])
     except Exception as error:
         problem = blame_input(error)

@@ -1,133 +1,81 @@
-"""The interface of a step, and the records that cross it."""
+"""The interface of a step. A short step sets `reads` and writes `load` and `infer`; the rest has defaults."""
 
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import msgspec
+from typing_extensions import TypeVar
 
 from tidemill.errors import Problem
-from tidemill.media.content import WHOLE, Kind, Part, Shape
+from tidemill.media.content import Kind, Shape
 from tidemill.models.devices import Device
-from tidemill.models.hub import ModelRef, pin
+from tidemill.models.hub import ModelRef, fetch, pin
+from tidemill.steps import giving, reading
+from tidemill.steps.records import (
+    Artifact,
+    Earlier,
+    File,
+    Input,
+    Label,
+    Output,
+    Placed,
+    Recipe,
+    Requirement,
+    Seen,
+    Segment,
+)
 
+if TYPE_CHECKING:
+    from tidemill.steps.columns import Column
 
-class Recipe(msgspec.Struct, frozen=True):
-    """Everything besides the input that decides a result."""
-
-    step: str
-    version: str
-    params: dict[str, Any]
-    model: ModelRef | None
-
-    def key(self) -> bytes:
-        return hashlib.sha256(msgspec.json.encode(self, order="sorted")).digest()
-
-
-class Input(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What a step reads: `text` or `vector` if one is set, else `part` of the file."""
-
-    part: Part = WHOLE
-    text: str | None = None
-    vector: bytes | None = None
-    # Its cost, in the unit of the step's `batch_work`.
-    work: float = 1
-
-    @property
-    def reads_file(self) -> bool:
-        return self.text is None and self.vector is None
-
-
-class File(NamedTuple):
-    """Checked bytes on this machine. The path's name means nothing."""
-
-    path: Path
-    shape: Shape
-
-
-class Seen(NamedTuple):
-    """A prepared picture: grey or BGR bytes of all of it, perhaps fewer than its natural size."""
-
-    pixels: Any
-    width: int
-    height: int
-
-
-class Segment(msgspec.Struct, omit_defaults=True):
-    """A stretch of text. Times count from the input's start; `page` is unset if the input is one page."""
-
-    text: str
-    page: int | None = None
-    # Left, top, right, bottom.
-    box: tuple[float, float, float, float] | None = None
-    start: float | None = None
-    end: float | None = None
-    confidence: float | None = None
-
-
-class Label(msgspec.Struct):
-    name: str
-    score: float
-
-
-class Artifact(msgspec.Struct):
-    data: bytes
-    suffix: str
-
-
-class Output(msgspec.Struct, omit_defaults=True):
-    """What a step gives for one input. It names no source."""
-
-    segments: list[Segment] = []
-    # The input as Markdown, where that is more than its segments in a row.
-    text: str | None = None
-    labels: list[Label] = []
-    # Little-endian float32 rows of unit length: one for each segment, or just one.
-    vectors: bytes | None = None
-    artifact: Artifact | None = None
-    # Parts of the file that later steps should read, such as pages with no text layer.
-    parts: list[Part] = []
-    # Anything else. Rows show it under the step's name.
-    data: dict[str, Any] = {}
-    # Set if some of the input could not be read: which, and why. The item ends as `partial`.
-    unread: str | None = None
-
-
-class Placed(NamedTuple):
-    """An output with its place in the file."""
-
-    part: Part
-    output: Output
-
-
-Earlier = Mapping[str, Sequence[Placed]]
-
-
-class Requirement(NamedTuple):
-    step: str
-    model: str | None = None
+__all__ = [
+    "AnyStep",
+    "Artifact",
+    "Device",
+    "Earlier",
+    "File",
+    "Input",
+    "Label",
+    "NoParams",
+    "Output",
+    "Placed",
+    "Recipe",
+    "Requirement",
+    "Seen",
+    "Segment",
+    "Step",
+]
 
 
 class NoParams(msgspec.Struct, frozen=True):
     pass
 
 
-ParamsT = TypeVar("ParamsT", bound=msgspec.Struct)
-PreparedT = TypeVar("PreparedT")
-ModelT = TypeVar("ModelT")
+ParamsT = TypeVar("ParamsT", bound=msgspec.Struct, default=Any)
+PreparedT = TypeVar("PreparedT", default=Any)
+ModelT = TypeVar("ModelT", default=Any)
 
 
 class Step(Generic[ParamsT, PreparedT, ModelT]):
     """One thing done to an input.
 
     Producers import a step's module to plan, so it imports readers and runtimes only inside `prepare`,
-    `load` and `infer`. One instance serves a recipe for the life of a process.
+    `transform`, `load` and `infer`. One instance serves a recipe for the life of a process.
     """
 
-    # Raise it when the same input would give another result.
+    # pixels, samples, text, pages, segments, bytes, or another step's name. It gives the defaults of `kinds`,
+    # `requires`, `inputs` and `prepare`.
+    reads: ClassVar[str] = "bytes"
+    # For pixels: the shorter side that a picture is scaled to, or an exact width and height.
+    image_size: ClassVar[int | tuple[int, int] | None] = None
+    # For samples: the longest stretch of a recording that is one input.
+    window_seconds: ClassVar[float] = 30
+    # Built-ins raise it when the same input would give another result. Any other step that sets none has
+    # the hash of its code, and of these `assets`: files that it reads, relative to its module.
     version: ClassVar[str] = "1"
-    kinds: ClassVar[frozenset[Kind]]
+    assets: ClassVar[tuple[str, ...]] = ()
+    kinds: ClassVar[frozenset[Kind]] = reading.ALL_KINDS
     default_model: ClassVar[str | None] = None
     # A frozen Struct with a default for each field; `--set` fills it.
     Params: ClassVar[type[msgspec.Struct]] = NoParams
@@ -140,6 +88,11 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     # About how long a full batch takes on two cores, for forecasts before a home has timed one.
     batch_seconds: ClassVar[float] = 1.5
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "reads" in vars(cls) and "kinds" not in vars(cls):
+            cls.kinds = reading.kinds_with(cls.reads)
+
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self.params: ParamsT = msgspec.convert(recipe.params, self.Params)  # type: ignore[assignment]
@@ -151,13 +104,23 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     @classmethod
     def prepared_type(cls) -> Any:
-        """What `prepare` hands to `infer`: a Struct or plain value, which may hold NumPy arrays."""
+        """What `prepare` hands to `infer`. A Struct or dataclass that is not named comes as a dict."""
         return Any
 
     @property
     def model(self) -> ModelRef:
         assert self.recipe.model, f"{self.recipe.step} has no model"
         return self.recipe.model
+
+    @property
+    def model_folder(self) -> Path:
+        """The model's files on this machine, downloaded if need be."""
+        return fetch(self.model)
+
+    @property
+    def reads_text(self) -> bool:
+        """Whether it takes the text of every step of its job that gives any."""
+        return self.reads in reading.TEXTS
 
     @property
     def infers(self) -> bool:
@@ -173,11 +136,15 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         """The steps that it cannot do without, in a job that names `named`. They run before it."""
-        return ()
+        return reading.requirements(self)
 
     def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
         """What to read of one file, given the outputs of `after` and `requires` by step. Does no I/O."""
-        return [Input()]
+        return reading.inputs(self, shape, earlier)
+
+    def columns(self) -> Sequence["Column"]:
+        """The keys of its outputs that tables show as columns. By default, from its return annotation."""
+        return giving.columns(self)
 
     def makes_up_for(self, problem: Problem) -> bool:
         """Whether it reads what another step left unread, so that a job with both lacks nothing."""
@@ -185,15 +152,36 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     def prepare(self, input: Input, file: File | None) -> PreparedT | Output:
         """Decode one input, on the CPU pool. An `Output` ends it there. `InputError` fails it alone."""
-        raise NotImplementedError
+        value = reading.read(self, input, file)
+        if isinstance(value, Output):
+            return value
+        prepared: PreparedT = self.transform(value)
+        return prepared if self.infers else self.output_of(prepared)
+
+    def transform(self, value: Any) -> Any:
+        """Turn what it `reads` into the model's input, on the CPU pool. With no `infer`, into the output."""
+        return value
 
     def load(self, device: Device) -> ModelT:
         """Load the model, once for each inference worker."""
+        return None  # type: ignore[return-value]
+
+    def infer(self, model: ModelT, batch: Sequence[PreparedT]) -> Sequence[Any]:
+        """One output for each input, in order, for `output_of`. None may depend on its batch mates."""
         raise NotImplementedError
 
-    def infer(self, model: ModelT, batch: Sequence[PreparedT]) -> Sequence[Output]:
-        """One output for each input, in order. No output may depend on its batch mates."""
-        raise NotImplementedError
+    def output_of(self, given: Any) -> Output:
+        """Takes an `Output`, labels, segments, a vector, an artifact, text, or any JSON value."""
+        return giving.output_of(given, gives_text=self.gives_text)
+
+    def run(self, model: ModelT, batch: Sequence[PreparedT]) -> list[Output]:
+        """`infer`, checked. It is what the pipeline calls."""
+        outputs = [self.output_of(given) for given in self.infer(model, batch)]
+        if len(outputs) != len(batch):
+            raise ValueError(
+                f"infer must give one output for each input, not {len(outputs)} for {len(batch)}"
+            )
+        return outputs
 
     def pieces(self, prepared: PreparedT) -> Sequence[PreparedT]:
         """The input as smaller ones that hold just what the model reads, and that it reads each alone.

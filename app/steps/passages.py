@@ -5,7 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from tidemill.steps.base import Placed, Segment
+from tidemill.steps.records import Placed, Segment
 
 TEXT_STEPS = ("parse", "ocr", "transcribe")
 # A hit in a recording is this close to the words found, at worst.

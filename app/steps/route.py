@@ -7,7 +7,8 @@ import msgspec
 import msgspec.inspect
 
 from tidemill.errors import UsageError
-from tidemill.steps.base import Recipe
+from tidemill.steps.base import AnyStep, Recipe, Requirement
+from tidemill.steps.passages import TEXT_STEPS
 from tidemill.steps.registry import DEFAULT_STEPS, step_class, step_for
 
 
@@ -42,9 +43,14 @@ def build_route(
         settings.setdefault(step, {})[param] = value
 
     recipes = {name: _recipe(name, models.get(name), settings.get(name, {})) for name in named}
+    has_text = any(_gives_own_text(step_for(recipe)) for recipe in recipes.values())
+
+    def required(recipe: Recipe) -> list[Requirement]:
+        return [one for one in step_for(recipe).requires(named) if not (one.for_text and has_text)]
+
     unexamined = list(recipes.values())
     for recipe in unexamined:
-        for name, model in step_for(recipe).requires(named):
+        for name, model, _ in required(recipe):
             if name not in recipes:
                 recipes[name] = _recipe(name, models.get(name, model), settings.get(name, {}))
                 unexamined.append(recipes[name])
@@ -52,14 +58,19 @@ def build_route(
         raise UsageError(f"{unused[0]} is given a model or a setting, but is not among the steps that run.")
 
     route: list[Stop] = []
+    placing: list[Recipe] = []
 
     def place(recipe: Recipe) -> int:
         for position, stop in enumerate(route):
             if stop.recipe == recipe:
                 return position
+        if recipe in placing:
+            raise UsageError(f"The step {recipe.step} reads its own output. Change what it reads.")
+        placing.append(recipe)
         step = step_for(recipe)
-        reads = {name: place(recipes[name]) for name in step.after if name in recipes}
-        for name, model in step.requires(named):
+        before = [*step.after, *(_text_sources(recipe, recipes) if step.reads_text else ())]
+        reads = {name: place(recipes[name]) for name in before if name in recipes}
+        for name, model, _ in required(recipe):
             reads[name] = place(_recipe(name, model, settings.get(name, {})) if model else recipes[name])
         route.append(Stop(recipe, reads, hidden=recipe != recipes[recipe.step]))
         return len(route) - 1
@@ -68,6 +79,18 @@ def build_route(
     for name in sorted(recipes):
         place(recipes[name])
     return route
+
+
+def _gives_own_text(step: AnyStep) -> bool:
+    return step.gives_text and not step.reads_text
+
+
+def _text_sources(reader: Recipe, recipes: Mapping[str, Recipe]) -> list[str]:
+    """Steps that make text from text, as a translation does, do not read each other's."""
+    steps = {name: step_for(recipes[name]) for name in sorted(recipes)}
+    takes_all = not step_for(reader).gives_text
+    found = [name for name, step in steps.items() if step.gives_text and (takes_all or not step.reads_text)]
+    return sorted(found, key=lambda name: (*TEXT_STEPS, name).index(name))
 
 
 def _recipe(name: str, model: str | None, given: Mapping[str, Any]) -> Recipe:

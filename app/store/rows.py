@@ -3,6 +3,7 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from tidemill import codec
 from tidemill.errors import Problem
 from tidemill.media.content import WHOLE, Kind, Part, Shape
 from tidemill.steps.base import Label, Placed, Segment
+from tidemill.steps.giving import entries_of
 from tidemill.steps.passages import placed_segments, whole_text
 from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of
 from tidemill.store.copies import SAME_INPUT, Evidence, families_of, members_of, reuses
@@ -20,6 +22,7 @@ from tidemill.store.database import Transaction
 from tidemill.store.routes import StoredRoute, load_route
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, needs, results, sources
+from tidemill.store.tracebacks import tracebacks_of
 
 _PAGE_ITEMS = 500
 _PAGE_BYTES = 64 << 20
@@ -49,6 +52,10 @@ class Row(msgspec.Struct):
     meta: dict[str, str]
     # What each step gave besides text and labels. In JSON, each stands under its step's name.
     outputs: dict[str, Any]
+
+    def entries(self, step: str) -> list[dict[str, Any]]:
+        """A step's output as records, also where it stands bare."""
+        return entries_of(self.outputs[step]) if step in self.outputs else []
 
     def as_dict(self) -> dict[str, Any]:
         fields: dict[str, Any] = msgspec.to_builtins(self)
@@ -157,6 +164,7 @@ def _paged(
             }
             met = _met_needs(tx, page, vectors)
             family = families_of(tx, {item.sha256 for item in page if item.shape})
+            traces = tracebacks_of(tx, [item.id for item in page if item.status == "failed"])
             originals = _first_sources(tx, page, family)
         for item in page:
             if unique and item.shape:
@@ -164,7 +172,7 @@ def _paged(
                 if (key := (family[item.sha256], item.status)) in shown:
                     continue
                 shown.add(key)
-            yield _row(item, routes[item.job_id], met[item.id], originals.get(item.id))
+            yield _row(item, routes[item.job_id], met[item.id], originals.get(item.id), traces.get(item.id))
         after = page[-1].at
 
 
@@ -214,7 +222,9 @@ def _met_needs(tx: Transaction, page: Sequence[Any], vectors: bool) -> dict[int,
     return met
 
 
-def _row(item: Any, route: StoredRoute, met: Sequence[_Met], original: bytes | None) -> Row:
+def _row(
+    item: Any, route: StoredRoute, met: Sequence[_Met], original: bytes | None, trace: str | None
+) -> Row:
     shape = codec.decode(item.shape, Shape) if item.shape else None
     shown = [need for need in met if not route.stops[need.stop].hidden]
     texts = [need.placed for need in shown if route.gives_text[need.stop]]
@@ -223,15 +233,12 @@ def _row(item: Any, route: StoredRoute, met: Sequence[_Met], original: bytes | N
         (label for need in shown for label in need.placed.output.labels), key=lambda one: -one.score
     ):
         best.setdefault(label.name, label)
-    entries: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    for need in shown:
-        entries[route.stops[need.stop].recipe.step] += _entries(need, route.gives_text[need.stop])
     return Row(
         source=printable(item.name),
         sha256=item.sha256 and item.sha256.hex(),
         kind=shape.kind if shape else None,
         status="pending" if item.status in UNFINISHED else item.status,
-        error=problem_of(item),
+        error=Problem(item.error_code, item.error_message, trace) if trace else problem_of(item),
         text=whole_text(texts),
         segments=placed_segments(texts),
         labels=list(best.values()),
@@ -242,7 +249,7 @@ def _row(item: Any, route: StoredRoute, met: Sequence[_Met], original: bytes | N
         pages=shape.pages if shape else None,
         seconds=shape.seconds if shape else None,
         meta=meta_of(item.job_meta, item.meta),
-        outputs={step: found for step, found in entries.items() if found},
+        outputs=_outputs(route, shown),
     )
 
 
@@ -257,14 +264,30 @@ def _reuse(item: Any, met: Sequence[_Met]) -> Reuse | None:
     return Reuse("verified" if evidence else "exact", printable(origin or b""), evidence)
 
 
+def _outputs(route: StoredRoute, shown: Sequence[_Met]) -> dict[str, Any]:
+    """By step: its value for the whole item, or else its entries."""
+    outputs: dict[str, Any] = {}
+    for stop, group in groupby(shown, lambda need: need.stop):
+        met, step = list(group), route.stops[stop].recipe.step
+        part, output = met[0].placed
+        is_all_there_is = not (output.data or output.vectors or met[0].artifact)
+        if len(met) == 1 and part == WHOLE and output.value is not None and is_all_there_is:
+            outputs[step] = output.value
+        elif entries := [entry for need in met for entry in _entries(need, route.gives_text[stop])]:
+            outputs[step] = entries
+    return outputs
+
+
 def _entries(need: _Met, gives_text: bool) -> list[dict[str, Any]]:
     """What a step gave for one input: an entry for each of its segments, or else at most one."""
     part, output = need.placed
     place = {} if part == WHOLE else msgspec.to_builtins(part)
     common = output.data | ({"artifact": need.artifact} if need.artifact else {})
     numbers = array("f", output.vectors or b"")
-    if gives_text or not output.segments:
+    if gives_text or not output.segments or output.value is not None:
         entry = common | ({"vector": numbers.tolist()} if numbers else {})
+        if output.value is not None:
+            return [place | one | entry for one in entries_of(output.value)]
         return [place | entry] if entry else []
     width = len(numbers) // len(output.segments)
     return [
