@@ -11,7 +11,7 @@ DEMO_HOME := $(CURDIR)/build/demo-home
 	touch $@
 
 demo: .venv/installed
-	TIDEMILL_HOME="$(DEMO_HOME)" $(BIN)/tidemill ingest examples
+	TIDEMILL_HOME="$(DEMO_HOME)" $(BIN)/tidemill ingest examples/files
 	TIDEMILL_HOME="$(DEMO_HOME)" $(BIN)/tidemill search "when is high tide" --limit 3
 
 test: .venv/installed

@@ -19,7 +19,7 @@ x-tidemill: &tidemill
   volumes:
     - storage:/data/storage
     - models:/data/models
-    - ${INBOX:-./examples}:/inbox:ro
+    - ${INBOX:-./examples/files}:/inbox:ro
   depends_on:
     postgres: {condition: service_healthy}
     redis: {condition: service_started}

@@ -5,7 +5,7 @@ from pathlib import Path
 from fixtures.images import boat, receipt, saved
 from tidemill import Tidemill
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples/files"
 
 
 def test_each_kind_of_query_finds_its_file_and_place(embedded, tmp_path):

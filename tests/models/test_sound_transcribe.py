@@ -20,7 +20,7 @@ from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route
 from tidemill.testing import run_steps
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "harbour-notice.opus"
+EXAMPLE = Path(__file__).parents[2] / "examples/files" / "harbour-notice.opus"
 HER, HIM = clip("miller"), clip("kitchen")
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fixtures.documents import scanned_pdf
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples/files"
 
 
 def test_the_examples_become_rows_that_can_be_searched_and_exported(embedded):
