@@ -1,16 +1,24 @@
 """Getting results out."""
 
-import functools
 import sys
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import click
+import msgspec
 
 from tidemill.cli.common import client, duration, json_option, say, say_json
 
-_TABLES = ("jsonl", "csv", "parquet")
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from tidemill.store.rows import Row
+
+_TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
 _VIEWS = ("markdown", "html", "srt", "vtt")
+# What they give is in the row's text, or is nothing to read.
+_UNSHOWN_STEPS = ("parse", "ocr", "transcribe", "embed-text", "embed-image", "thumbnail", "scenes")
 
 
 @click.command()
@@ -22,39 +30,62 @@ _VIEWS = ("markdown", "html", "srt", "vtt")
     type=click.Path(path_type=Path),
     help="A file for a table, or a folder for the other formats.  [default: standard output]",
 )
-@click.option("--vectors", is_flag=True, help="Include vectors, in jsonl and parquet.")
+@click.option("--chunks", is_flag=True, help="Write a row for each chunk that was embedded.")
+@click.option("--vectors", is_flag=True, help="Include vectors, in jsonl, parquet and arrow.")
 @click.option("--unique", is_flag=True, help="Leave out exact and verified copies.")
-def export(job_id: int | None, form: str, output: Path | None, vectors: bool, unique: bool) -> None:
+@click.option(
+    "--since",
+    metavar="CURSOR",
+    help="Only what was added, changed or deleted since the export that gave CURSOR. The first is `start`.",
+)
+@click.option(
+    "--save-cursor",
+    "cursor_file",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Write the next cursor to this file, once the export is whole.",
+)
+def export(
+    job_id: int | None,
+    form: str,
+    output: Path | None,
+    chunks: bool,
+    vectors: bool,
+    unique: bool,
+    since: str | None,
+    cursor_file: Path | None,
+) -> None:
     """Write a row for each item of a job or, with no JOB, the newest row of each source."""
     from tidemill import exports
-    from tidemill.files import atomic_writer
+    from tidemill.files import write_atomically
 
-    if vectors and form not in ("jsonl", "parquet"):
-        raise click.UsageError("--vectors goes with --format jsonl or parquet.")
-    mill = client()
-    holder = mill if job_id is None else mill.job(job_id)
-    rows = functools.partial(holder.results, vectors=vectors, unique=unique)
-    if form in _VIEWS and output:
-        say(f"Files written to {output}: {exports.write_folder(rows, form, output):,}.", err=True)
-    elif form in _VIEWS:
-        views = list(islice(filter(None, map(exports.VIEWS[form][1], rows())), 2))
-        if len(views) > 1:
-            raise click.UsageError(f"There are several {form} files to write. Name a folder with --output.")
-        _print_file("".join(views))
-    elif output and output.is_dir():
-        raise click.UsageError(f"{output} is a folder, and --format {form} writes one file.")
-    elif output:
-        # A pipe or a device is written to, not replaced.
-        with (
-            output.open("wb")
-            if output.exists() and not output.is_file()
-            else atomic_writer(output.resolve()) as file
-        ):
-            exports.TABLES[form](rows(), file)
-    elif form == "parquet" and sys.stdout.isatty():
-        raise click.UsageError("Parquet is binary. Name a file with --output.")
+    if cursor_file and job_id is not None:
+        raise click.UsageError("A job's export has no cursor. Leave out JOB or --save-cursor.")
+    if form in _VIEWS:
+        exports.check_view(form, exports.Selection(job_id, chunks, since, vectors))
+    elif not (exports.table_for(form, vectors=vectors).is_text or output) and sys.stdout.isatty():
+        raise click.UsageError(f"--format {form} is binary. Name a file with --output.")
+    records = client().export(job_id, chunks=chunks, since=since, vectors=vectors, unique=unique)
+    if form in _VIEWS:
+        _write_views(cast("Iterable[Row]", records), form, output)
     else:
-        exports.TABLES[form](rows(), sys.stdout.buffer)
+        records.write(output or sys.stdout.buffer, form)
+    sys.stdout.flush()
+    if cursor_file:
+        write_atomically(cursor_file.resolve(), f"{records.cursor}\n".encode())
+    if since is not None:
+        say(f"Next cursor: {records.cursor}", err=True)
+
+
+def _write_views(rows: "Iterable[Row]", view: str, folder: Path | None) -> None:
+    from tidemill import exports
+
+    if folder:
+        say(f"Files written to {folder}: {exports.write_folder(lambda: rows, view, folder):,}.", err=True)
+        return
+    views = list(islice(filter(None, map(exports.VIEWS[view][1], rows)), 2))
+    if len(views) > 1:
+        raise click.UsageError(f"There are several {view} files to write. Name a folder with --output.")
+    _print_file("".join(views))
 
 
 def _print_file(text: str) -> None:
@@ -75,7 +106,7 @@ def show(source: str, step: str | None, as_json: bool) -> None:
     mill = client()
     row = mill.result(source)
     if step:
-        keys = [entry["artifact"] for entry in row.outputs.get(step, ()) if "artifact" in entry]
+        keys = [entry["artifact"] for entry in row.entries(step) if "artifact" in entry]
         if not keys:
             raise click.UsageError(f"{source} has no artifact from {step}.")
         sys.stdout.buffer.write(mill.artifact(keys[0]))
@@ -93,10 +124,13 @@ def show(source: str, step: str | None, as_json: bool) -> None:
             "reused": row.reuse and f"from {row.reuse.of} ({row.reuse.kind})",
             "same as": row.duplicate_of,
         }
-        say(
-            "\n".join(f"{name:8} {fact}" for name, fact in facts.items() if fact)
-            + (f"\n\n{row.text}" if row.text else "")
-        )
+        lines = [f"{name:8} {fact}" for name, fact in facts.items() if fact]
+        lines += [
+            f"{name:8} {msgspec.json.encode(output).decode()}"
+            for name, output in row.outputs.items()
+            if name not in _UNSHOWN_STEPS
+        ]
+        say("\n\n".join(filter(None, ("\n".join(lines), row.error and row.error.traceback, row.text))))
 
 
 COMMANDS = (export, show)

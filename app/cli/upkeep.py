@@ -55,4 +55,14 @@ def migrate() -> None:
     say("The database is up to date.", err=True)
 
 
-COMMANDS = (check, backup, restore, migrate)
+@click.command()
+@click.argument("state", type=click.Choice(("on", "off")), required=False)
+def indexes(state: str | None) -> None:
+    """Turn the search indexes off, or build them again from the stored results. With no state, print it."""
+    mill = client()
+    if state:
+        mill.set_indexes(state == "on")
+    say("on" if mill.keeps_indexes() else "off")
+
+
+COMMANDS = (check, indexes, backup, restore, migrate)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from tidemill.client.base import ClientBase, Source
 from tidemill.store import keys
 from tidemill.store.keys import Key
+from tidemill.store.switches import keeps_indexes
 
 if TYPE_CHECKING:
     from tidemill.pipeline.check import Finding
@@ -31,6 +32,16 @@ class Administering(ClientBase):
         from tidemill.pipeline.check import check
 
         return check(self._store, repair=repair)
+
+    def keeps_indexes(self) -> bool:
+        with self._store.read() as tx:
+            return keeps_indexes(tx)
+
+    def set_indexes(self, on: bool) -> None:
+        """Build the search indexes from the stored results, or drop them and keep none. For every tenant."""
+        from tidemill.index.switching import set_indexes
+
+        set_indexes(self._store, on)
 
     def backup(self, folder: Source) -> None:
         """Copy everything as of one instant into a new folder, while jobs run."""

@@ -2,28 +2,50 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tidemill.client.base import ClientBase, Source
 from tidemill.errors import NotFound
+from tidemill.exports import Export, Selection
 from tidemill.pipeline.intake import source_key
 from tidemill.pipeline.walk import resolve
 from tidemill.store import artifacts, pages
 from tidemill.store.columns import unescaped
 from tidemill.store.rows import Row, newest_rows
 
-if TYPE_CHECKING:
-    pass
-
 
 class Reading(ClientBase):
     def results(self, *, vectors: bool = False, unique: bool = False) -> Iterator[Row]:
         """The newest row of each source. With `unique`, only the first of any exact or verified copies."""
         if unique:
-            from tidemill.duplicates.verified import verify_all
-
-            verify_all(self._store, self.tenant)
+            self._verify_copies()
         return newest_rows(self._store, self.tenant, vectors=vectors, unique=unique)
+
+    def export(
+        self,
+        job: int | None = None,
+        *,
+        chunks: bool = False,
+        since: str | None = None,
+        vectors: bool = False,
+        unique: bool = False,
+    ) -> Export:
+        """Rows or chunks: of a job, of every source, or of those that changed `since` an export's cursor.
+
+        The first `since` is "start".
+        """
+        from tidemill.exports.stored import StoredExport
+
+        selection = Selection(None if job is None else self.job(job).id, chunks, since, vectors, unique)
+        selection.check()
+        if unique:
+            self._verify_copies()
+        return StoredExport(self._store, self.tenant, selection)
+
+    def _verify_copies(self) -> None:
+        from tidemill.duplicates.verified import verify_all
+
+        verify_all(self._store, self.tenant)
 
     def result(self, source: Source, *, vectors: bool = False) -> Row:
         """The newest row of one source, named as it was ingested or as rows show it."""

@@ -9,6 +9,7 @@ from tidemill.errors import SetupError
 from tidemill.index.library import can_load_faiss
 from tidemill.reuse.candidates import SketchIndex, worth_a_proof
 from tidemill.reuse.whole_files import prove_file
+from tidemill.store.changes import note_families
 from tidemill.store.copies import Kinship, families_of, record
 from tidemill.store.database import chunked
 from tidemill.store.store import Store
@@ -45,6 +46,7 @@ def verify(holdings: Holdings) -> dict[bytes, bytes]:
             if kinships:
                 with store.write() as tx:
                     record(tx, sorted(kinships, key=lambda one: untried.index((one.origin, one.copy))))
+                    note_families(tx, {kinship.copy for kinship in kinships})
     with store.read() as tx:
         return families_of(tx, holdings.held)
 

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, func, select
 
 from tidemill.store.database import Transaction
+from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import items, jobs, needs, recipes, results, stops
 from tidemill.store.visibility import HAS_LIVE_ITEM
 
@@ -36,6 +37,8 @@ def member_bytes(tx: Transaction, recipe_id: int, after: int, through: int | Non
 
 def indexed_recipes(tx: Transaction) -> list[int]:
     """Those with vectors that answer some tenant's searches, or soon will."""
+    if not keeps_indexes(tx):
+        return []
     used = select(stops.c.recipe_id).join(jobs, jobs.c.id == stops.c.job_id)
     used = used.where(~stops.c.hidden, (jobs.c.state == "running") | jobs.c.staged | HAS_LIVE_ITEM)
     return tx.scalars(select(recipes.c.id).where(HAS_VECTORS, recipes.c.id.in_(used)))

@@ -17,6 +17,7 @@ from tidemill.pipeline.fetching import hash_file
 from tidemill.pipeline.jobs import reopen_items, set_state
 from tidemill.pipeline.needs import AWAITS_A_RESULT, advance
 from tidemill.store import artifacts
+from tidemill.store.changes import note_items, note_sources, unnoted_sources
 from tidemill.store.columns import output_of
 from tidemill.store.copies import sketches
 from tidemill.store.database import Transaction, chunked
@@ -54,6 +55,7 @@ def check(store: Store, *, repair: bool) -> list[Finding]:
         _in_bookkeeping,
         _in_corrections,
         _in_counts,
+        _in_changes,
         _in_words,
         _in_indexes,
         _in_sketches,
@@ -122,6 +124,7 @@ def _redo(tx: Transaction, item_ids: list[int]) -> None:
         for (item_id,) in tx.among(select(items.c.id).filter_by(status="cancelled"), items.c.id, item_ids)
     }
     tx.among(needs.delete(), needs.c.item_id, cancelled)
+    note_items(tx, cancelled)
     control.redo(tx, list(set(item_ids) - cancelled))
 
 
@@ -213,6 +216,12 @@ def _in_counts(store: Store) -> Iterator[_Damage]:
             set_state(tx, job_id, "running" if state == "finished" else state)
 
     yield _Damage("counts", "jobs whose counts differ from their items", sorted(wrong), recount)
+
+
+def _in_changes(store: Store) -> Iterator[_Damage]:
+    with store.read() as tx:
+        unnoted = unnoted_sources(tx)
+    yield _Damage("change", "sources that `export --since` would miss", unnoted, note_sources)
 
 
 def _in_words(store: Store) -> Iterator[_Damage]:

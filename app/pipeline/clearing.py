@@ -14,6 +14,7 @@ from tidemill.pipeline.accepting import NewRequest
 from tidemill.pipeline.intake import Found, admit
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.submit import close_submission, open_job
+from tidemill.store.changes import note_items
 from tidemill.store.columns import meta_of
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.routes import load_route
@@ -44,6 +45,7 @@ def clear(tx: Transaction, tenant: str, sha256: bytes, *, reprocess: bool) -> Cl
     current = _current(tx, tenant, item_ids, reprocess)
     if not reprocess:
         tx.among(items.update().values(live=False), items.c.id, [item.id for item in current])
+        note_items(tx, [item.id for item in current])
         return Cleared(len(dropped), len(current), [])
     by_job = defaultdict(list)
     for item in current:

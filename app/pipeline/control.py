@@ -8,6 +8,7 @@ from sqlalchemy import exists, select
 from tidemill.errors import NotFound
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.jobs import add_counts, restart_items, set_state
+from tidemill.store.changes import note_items
 from tidemill.store.columns import UNFINISHED
 from tidemill.store.database import Transaction
 from tidemill.store.rows import newest_item
@@ -37,16 +38,16 @@ def cancel(tx: Transaction, job_id: int) -> int:
     is_open = (items.c.job_id == job_id) & items.c.status.in_(UNFINISHED)
     is_pending = exists().where(results.c.id == needs.c.result_id, results.c.status == "pending")
     tx.run(needs.delete().where(needs.c.item_id.in_(select(items.c.id).where(is_open)), is_pending))
-    count = tx.run(
-        items.update().where(is_open).values(status="cancelled", batch_id=None, finished_at=tx.now)
-    )
-    add_counts(tx, job_id, {"cancelled": count})
+    ending = items.update().where(is_open).values(status="cancelled", batch_id=None, finished_at=tx.now)
+    cancelled = tx.scalars(ending.returning(items.c.id))
+    note_items(tx, cancelled)
+    add_counts(tx, job_id, {"cancelled": len(cancelled)})
     set_state(tx, job_id, "cancelled")
     # No more sources will come, so a retry can finish it.
     tx.update(jobs, [{"submitted": True, "id": job_id}])
     is_wanted = exists().where(needs.c.result_id == results.c.id)
     tx.run(results.delete().where(results.c.job_id == job_id, results.c.batch_id.is_(None), ~is_wanted))
-    return count
+    return len(cancelled)
 
 
 def retry(tx: Transaction, job_id: int, code: str | None) -> dict[int, list[Any]]:

@@ -14,6 +14,7 @@ from tidemill.media.content import Part
 from tidemill.steps.amending import Amendment, amended
 from tidemill.steps.base import Placed
 from tidemill.store import words
+from tidemill.store.changes import note_items
 from tidemill.store.columns import output_of
 from tidemill.store.corrections import corrections
 from tidemill.store.database import Transaction
@@ -90,6 +91,7 @@ def put_in_force(tx: Transaction, item_id: int, *, replan: bool = True) -> tuple
     later = _readers(route, {change.reading.stop for change in changes}) if replan else ()
     planned = needs.delete().filter_by(item_id=item_id).returning(needs.c.result_id)
     released.update(result_id for (result_id,) in tx.among(planned, needs.c.stop, later))
+    note_items(tx, [item_id] if changes else [])
     return released, bool(later)
 
 

@@ -16,6 +16,7 @@ from tidemill.pipeline.holders import Gone, examined
 from tidemill.pipeline.origins import ORIGINS, Copy, contents_read, follow, impatient_among, may_follow
 from tidemill.pipeline.stage import Commit, StageRun, step_of
 from tidemill.store import copies
+from tidemill.store.changes import note_families
 from tidemill.store.copies import SAME_INPUT, Kinship
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
@@ -47,6 +48,7 @@ def dedupe(run: StageRun) -> Commit:
     def commit(tx: Transaction) -> None:
         follow(tx, batch.id, found)
         copies.record(tx, kinships)
+        note_families(tx, {kinship.copy for kinship in kinships})
 
     return commit
 

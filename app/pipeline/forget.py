@@ -9,6 +9,7 @@ from tidemill.errors import UsageError
 from tidemill.pipeline.jobs import add_counts, finish_if_whole, hand_over_results
 from tidemill.store import copies, pieces, service, words
 from tidemill.store.artifacts import COMPRESSED_SUFFIX
+from tidemill.store.changes import note_items
 from tidemill.store.columns import UNFINISHED, output_of, printable
 from tidemill.store.corrections import prune_corrections
 from tidemill.store.database import Transaction, chunked
@@ -82,13 +83,21 @@ def _forget(tx: Transaction, source_ids: Collection[int]) -> list[str]:
     keys = drop_unneeded_results(tx, result_ids)
     heir = select(func.min(needs.c.item_id)).where(needs.c.result_id == results.c.id).scalar_subquery()
     is_orphan = ~exists().where(items.c.id == results.c.item_id)
-    tx.among(results.update().where(is_orphan).values(item_id=heir), results.c.id, result_ids)
+    inheriting = results.update().where(is_orphan).values(item_id=heir).returning(results.c.id)
+    _note_reusers(tx, [one for (one,) in tx.among(inheriting, results.c.id, result_ids)], result_ids)
     for job_id, count in counts.items():
         add_counts(tx, job_id, count)
         hand_over_results(tx, job_id)
         finish_if_whole(tx, job_id)
     content_ids = {item.content_id for item in doomed if item.content_id}
     return keys + _drop_unheld_contents(tx, content_ids, {item.upload for item in doomed if item.upload})
+
+
+def _note_reusers(tx: Transaction, inherited: list[int], originals: Collection[int]) -> None:
+    """Their rows' `reuse` named a source that is now forgotten."""
+    copied = tx.among(select(copies.reuses.c.result_id), copies.reuses.c.origin_id, originals)
+    reusers = tx.among(select(needs.c.item_id), needs.c.result_id, inherited + [one for (one,) in copied])
+    note_items(tx, {item_id for (item_id,) in reusers})
 
 
 def drop_unneeded_results(tx: Transaction, result_ids: Collection[int]) -> list[str]:

@@ -5,6 +5,7 @@ from sqlalchemy import select
 from tidemill.errors import UsageError
 from tidemill.pipeline import control
 from tidemill.pipeline.origins import Copy, without_refused
+from tidemill.store.changes import note_families
 from tidemill.store.copies import SAME_INPUT, record_refusal
 from tidemill.store.database import Transaction
 from tidemill.store.tables import contents, items, needs, results, sources
@@ -18,6 +19,7 @@ def refuse(tx: Transaction, tenant: str, copy: str | None, original: str | None)
     one, other = bytes.fromhex(copy), bytes.fromhex(original)
     if one == other:
         raise UsageError("These two hold the very same bytes, so they cannot be told apart.")
+    note_families(tx, [one])
     record_refusal(tx, one, other)
     taken = tx.rows(
         select(*results.c["id", "copy_of"], items.c.id.label("item_id"), items.c.job_id)

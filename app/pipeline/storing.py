@@ -1,7 +1,7 @@
 """The stage that commits a batch's results, and moves on the items that awaited them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -18,6 +18,7 @@ from tidemill.store import artifacts, pieces, words
 from tidemill.store.columns import output_of, problem_columns
 from tidemill.store.copies import Evidence, reuses
 from tidemill.store.database import Transaction
+from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import recipes, results
 
 
@@ -40,6 +41,7 @@ def store(run: StageRun) -> Commit:
         own_pieces[entry.result_id] = entry.pieces
     with run.store.read() as tx:
         gives_text = tx.scalar(select(recipes.c.gives_text).filter_by(id=run.batch.recipe_id))
+        is_indexed = keeps_indexes(tx)
         members = tx.rows(select(*results.c["id", "copy_of", "item_id"]).filter_by(batch_id=run.batch.id))
         copies = {result_id: original for result_id, original, _ in members if original}
         originals = tx.among(select(results).filter_by(status="done"), results.c.id, set(copies.values()))
@@ -57,11 +59,7 @@ def store(run: StageRun) -> Commit:
         if original in known and (end := _for_copy(step, known[original], sizes.get(copy))):
             ends[copy] = end._replace(result_id=copy)
     rows = {result_id: _row(end) for result_id, end in ends.items()}
-    passages = {
-        result_id: words.entries(result_id, end.output)
-        for result_id, end in ends.items()
-        if gives_text and end.output
-    }
+    passages = _passages(ends) if gives_text and is_indexed else {}
 
     def commit(tx: Transaction) -> None:
         owners = dict(tx.rows(select(results.c.id, results.c.job_id).filter_by(batch_id=run.batch.id)))
@@ -73,12 +71,18 @@ def store(run: StageRun) -> Commit:
         tx.update(
             results, [{"item_id": computed_for[copies[copy]], "id": copy} for copy in held if copy in copies]
         )
-        words.add(tx, [entry for result_id in held for entry in passages.get(result_id, ())])
+        was_turned_on = gives_text and not is_indexed and keeps_indexes(tx)
+        found = _passages(ends) if was_turned_on else passages
+        words.add(tx, [entry for result_id in held for entry in found.get(result_id, ())])
         pieces.add(tx, [(result_id, own_pieces[result_id]) for result_id in held if result_id in computed])
         artifacts.register(tx, {key for result_id in held if (key := ends[result_id].artifact)})
         _end(tx, [rows[result_id] for result_id in held])
 
     return commit
+
+
+def _passages(ends: Mapping[int, Settled]) -> dict[int, list[dict[str, int | str]]]:
+    return {result_id: words.entries(result_id, end.output) for result_id, end in ends.items() if end.output}
 
 
 def _for_copy(step: AnyStep | None, original: Settled, size: tuple[int, int] | None) -> Settled | None:

@@ -2,7 +2,7 @@
 
 import urllib.request
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlencode
 
@@ -79,13 +79,16 @@ class Connection:
 
     def lines(self, path: str, **query: Any) -> Iterator[bytes]:
         begun: list[bytes] = []
-        with self._opened("GET", path, query) as response:
+        with self.stream(path, **query) as response:
             for chunk in response.stream(_CHUNK_BYTES):
                 *whole, rest = chunk.split(b"\n")
                 for end in whole:
                     yield b"".join([*begun, end])
                     begun.clear()
                 begun.append(rest)
+
+    def stream(self, path: str, **query: Any) -> AbstractContextManager[urllib3.BaseHTTPResponse]:
+        return self._opened("GET", path, query)
 
     @contextmanager
     def _opened(

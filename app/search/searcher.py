@@ -27,6 +27,7 @@ from tidemill.search.terms import Terms
 from tidemill.store.database import Transaction
 from tidemill.store.routes import recipe_of
 from tidemill.store.store import Store
+from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import recipes
 from tidemill.store.visibility import searchable_recipes
 
@@ -52,6 +53,8 @@ class Searcher:
         query = query.replace("\0", " ").strip()[:_LONGEST_QUERY].encode(errors="replace").decode()
         if not (query or like or filters.narrows):
             return []
+        if query or like:
+            self._require_indexes()
         terms = Terms.of(query)
         text_recipes, embedders = self._recipes(tenant)
         example = example_of(self._store, tenant, like, embedders) if like else None
@@ -64,6 +67,13 @@ class Searcher:
             if not (query or like):
                 return hits_of(tx, [Ranked(0, item, None) for item in scope.newest(limit)], ())
             return hits_of(tx, channels.rank(tx, scope, limit), terms.words)
+
+    def _require_indexes(self) -> None:
+        with self._store.read() as tx:
+            if not keeps_indexes(tx):
+                raise UsageError(
+                    "The search indexes are turned off. Run `tidemill indexes on` to build them."
+                )
 
     def _recipes(self, tenant: str) -> tuple[list[int], dict[int, Embedder]]:
         """Of those that answer now: the ones that give text, and the ones with vectors."""

@@ -9,6 +9,7 @@ from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import Route, Stop
 from tidemill.store.database import Transaction
+from tidemill.store.step_columns import save_columns
 from tidemill.store.tables import recipes, stops
 
 
@@ -62,4 +63,5 @@ def _recipe_id(tx: Transaction, recipe: Recipe) -> int:
     tx.insert(
         recipes, [{"id": new, "key": recipe.key(), "step": recipe.step, "definition": definition} | traits]
     )
+    save_columns(tx, new, step)
     return new

@@ -9,6 +9,7 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, exists, select, text
 
+from tidemill.store.changes import note_items, note_sources
 from tidemill.store.database import Transaction
 from tidemill.store.tables import items, jobs, recipes, sources, stops
 
@@ -59,6 +60,7 @@ def _retire_earlier(tx: Transaction, job_id: int, item_ids: Collection[int]) -> 
 
 def publish(tx: Transaction, job_id: int, item_ids: Collection[int], *, staged: bool) -> None:
     """Let ended items answer. A reindex's item waits for its job, if an earlier one covers its content."""
+    note_items(tx, item_ids)
     if staged:
         other = items.alias()
         is_covered = exists().where(
@@ -79,7 +81,9 @@ def publish_staged(tx: Transaction, job_id: int) -> None:
     waiting = items.update().where(
         items.c.job_id == job_id, items.c.status != "cancelled", ~items.c.live, ~is_overtaken, ~is_gone
     )
-    _retire_earlier(tx, job_id, tx.scalars(waiting.values(live=True).returning(items.c.id)))
+    item_ids = tx.scalars(waiting.values(live=True).returning(items.c.id))
+    _retire_earlier(tx, job_id, item_ids)
+    note_items(tx, item_ids)
 
 
 def mark_gone(tx: Transaction, source_ids: Collection[int], how: str) -> None:
@@ -87,5 +91,6 @@ def mark_gone(tx: Transaction, source_ids: Collection[int], how: str) -> None:
     while source_ids:
         tx.among(sources.update().values(gone=how), sources.c.id, source_ids)
         tx.among(items.update().where(items.c.live).values(live=False), items.c.source_id, source_ids)
+        note_sources(tx, source_ids)
         members = select(sources.c.id).where(sources.c.gone.is_(None))
         source_ids = [member for (member,) in tx.among(members, sources.c.container_id, source_ids)]

@@ -1,6 +1,6 @@
 """Compares the word index with the results that it is derived from, builds it anew, and wipes it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +11,7 @@ from tidemill.store import words
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
+from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import recipes, results
 
 _PAGE_RESULTS = 500
@@ -35,7 +36,7 @@ def mismatches(tx: Transaction) -> list[int]:
     """The ids of the passages that are in the index or in the results, but not in both."""
     wrong: list[int] = []
     after = 0
-    for page in result_pages(tx, text_only=True):
+    for page in _indexed_pages(tx):
         expected = {int(entry["id"]) for entry in _entries(page)}
         wrong += expected.symmetric_difference(words.ids_between(tx, after + 1, page[-1].id))
         after = page[-1].id
@@ -44,7 +45,7 @@ def mismatches(tx: Transaction) -> list[int]:
 
 def rebuild_words(tx: Transaction) -> None:
     words.clear(tx)
-    for page in result_pages(tx, text_only=True):
+    for page in _indexed_pages(tx):
         words.add(tx, _entries(page))
 
 
@@ -56,6 +57,10 @@ def erase_removed(store: Store) -> None:
         store.database.scrub()
     else:
         store.database.outside_transaction(f"VACUUM FULL {words.TABLE}")
+
+
+def _indexed_pages(tx: Transaction) -> Iterable[Sequence[Any]]:
+    return result_pages(tx, text_only=True) if keeps_indexes(tx) else ()
 
 
 def _entries(page: Sequence[Any]) -> list[dict[str, int | str]]:

@@ -13,6 +13,7 @@ from tidemill.media.content import WHOLE
 from tidemill.steps.base import Output, Placed
 from tidemill.steps.passages import passages
 from tidemill.store.database import Transaction
+from tidemill.store.switches import keeps_indexes
 
 TABLE = "tidemill_words"
 # PostgreSQL's English stems without its stop words, which would drop the "IT" of "IT-2041".
@@ -72,7 +73,7 @@ def _create_table(tx: Transaction) -> None:
 
 
 def add(tx: Transaction, new: Sequence[dict[str, int | str]]) -> None:
-    if not new:
+    if not (new and keeps_indexes(tx)):
         return
     if tx.is_sqlite:
         tx.many(f"INSERT INTO {TABLE} (rowid, words) VALUES (?, ?)", new)

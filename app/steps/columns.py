@@ -1,0 +1,20 @@
+"""How a step's own data becomes columns of CSV, xlsx, Parquet and Arrow."""
+
+from typing import Literal
+
+import msgspec
+
+ColumnType = Literal["text", "integer", "number", "boolean", "json"]
+
+# Keys whose column has just the step's name: all that a step gave, and a value that is no record.
+WHOLE_OUTPUT, BARE_VALUE = "", "value"
+
+
+class Column(msgspec.Struct, frozen=True):
+    """One key of a step's records, as `Row.entries` gives them. Tables call it `STEP.KEY`."""
+
+    key: str
+    # A value of another shape, such as a list or an object, goes as `json`.
+    type: ColumnType = "text"
+    # Set if a file can have several inputs, such as pages. The cell is then a list, with a value for each.
+    repeats: bool = False

@@ -1,0 +1,143 @@
+"""Chunks as other stores want them: each piece of text that has a vector, with an id and its place."""
+
+import functools
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import null, select
+
+from tidemill import codec
+from tidemill.media.content import Part
+from tidemill.steps.base import Placed
+from tidemill.steps.passages import located
+from tidemill.store.columns import meta_of, output_of, printable
+from tidemill.store.database import Transaction
+from tidemill.store.routes import load_route
+from tidemill.store.tables import contents, items, jobs, needs, results, sources
+
+
+class Chunk(msgspec.Struct, gc=False):
+    # A UUID that depends only on the source, the text, and how often the source has had that text before.
+    id: str
+    source: str
+    text: str
+    page: int | None
+    start: float | None
+    end: float | None
+    # Among its source's chunks, from 0.
+    position: int
+    sha256: str
+    meta: dict[str, Any]
+    step: str
+    model: str | None
+    # Vectors can be compared if this is the same.
+    recipe: str
+    vector: Sequence[float] | None = None
+
+
+class _Maker(NamedTuple):
+    step: str
+    model: str | None
+    recipe: str
+
+
+# A query for the items that `ChunkReader` takes.
+CHUNKED_ITEMS = (
+    select(*items.c["id", "source_id", "job_id", "status", "meta"], jobs.c.meta.label("job_meta"))
+    .add_columns(sources.c.name, *contents.c["sha256", "size"])
+    .select_from(items)
+    .join(sources, sources.c.id == items.c.source_id)
+    .join(jobs, jobs.c.id == items.c.job_id)
+    .join(contents, contents.c.id == items.c.content_id)
+)
+
+
+class ChunkReader:
+    def __init__(self, *, vectors: bool) -> None:
+        self._makers: dict[int, dict[int, _Maker]] = {}
+        self._outputs = (
+            select(*needs.c["item_id", "stop", "part"], results.c.output)
+            .add_columns(results.c.vectors if vectors else null())
+            .join_from(needs, results, results.c.id == needs.c.result_id)
+            .where(results.c.vectors.is_not(None))
+            .order_by(*needs.c["item_id", "stop", "ordinal"])
+        )
+
+    def read(self, tx: Transaction, found: Sequence[Any]) -> dict[int, Iterator[Chunk]]:
+        """The chunks of these items by source. They are put together later, outside the transaction."""
+        self._makers = {
+            job_id: self._makers.get(job_id) or _makers_of(tx, job_id)
+            for job_id in {item.job_id for item in found}
+        }
+        stops = {stop for makers in self._makers.values() for stop in makers}
+        outputs = defaultdict(list)
+        # The sum keeps SQLite from probing once for each stop.
+        wanted = self._outputs.where((needs.c.stop + 0).in_(stops))
+        for item_id, stop, *output in tx.among(wanted, needs.c.item_id, [item[0] for item in found]):
+            outputs[item_id, stop].append(output)
+        # Of a source's items, the last to run a step speaks for it, unless it failed where another did not.
+        chosen: dict[int, dict[str, _Made]] = defaultdict(dict)
+        for item in sorted(found, key=lambda item: (item[3] == "done", item[0])):
+            item_id, source_id, job_id = item[:3]
+            for stop, maker in self._makers[job_id].items():
+                chosen[source_id][maker.step] = item, maker, outputs.get((item_id, stop), ())
+        return {source_id: _chunks(made) for source_id, made in chosen.items()}
+
+
+_Made = tuple[Any, _Maker, Iterable[list[Any]]]
+
+
+def _makers_of(tx: Transaction, job_id: int) -> dict[int, _Maker]:
+    route = load_route(tx, job_id)
+    return {
+        at: _Maker(
+            stop.recipe.step, stop.recipe.model and stop.recipe.model.name, stop.recipe.key().hex()[:16]
+        )
+        for at, stop in enumerate(route.stops)
+        if not (stop.hidden or route.gives_text[at])
+    }
+
+
+def _chunks(made: dict[str, _Made]) -> Iterator[Chunk]:
+    repeats: dict[str, int] = {}
+    position = 0
+    for step in sorted(made):
+        (*_, own_meta, job_meta, name, content, _), maker, outputs = made[step]
+        source, sha256, meta = printable(name), content.hex(), meta_of(job_meta, own_meta)
+        for packed_part, packed, vectors in outputs:
+            part, output = _part(packed_part), output_of(packed)
+            numbers = vectors and memoryview(vectors).cast("f")
+            width = len(numbers) // len(output.segments) if numbers and output.segments else 0
+            for at, segment in enumerate(output.segments):
+                text = segment.text
+                repeat = repeats[text] = repeats.get(text, -1) + 1
+                has_own_place = segment.page is not None or segment.start is not None
+                place = located(Placed(part, output), segment) if has_own_place else part
+                yield Chunk(
+                    chunk_id(source, text, repeat),
+                    source,
+                    text,
+                    place.page,
+                    place.start,
+                    place.end,
+                    position,
+                    sha256,
+                    meta,
+                    *maker,
+                    numbers[at * width : (at + 1) * width] if width else None,
+                )
+                position += 1
+
+
+@functools.lru_cache(4096)
+def _part(packed: bytes) -> Part:
+    return codec.decode(packed, Part)
+
+
+def chunk_id(source: str, text: str, repeat: int = 0) -> str:
+    """In the form of a version 8 UUID, since some vector stores take no other text as an id."""
+    digits = hashlib.sha256(f"{source}\0{repeat}\0{text}".encode()).hexdigest()
+    return f"{digits[:8]}-{digits[8:12]}-8{digits[13:16]}-a{digits[17:20]}-{digits[20:32]}"

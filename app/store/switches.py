@@ -1,0 +1,20 @@
+"""What is turned off. It lies in the database, so that every machine and every backup agrees."""
+
+from sqlalchemy import Column, Table, Text, select
+
+from tidemill.store.database import Transaction
+from tidemill.store.tables import metadata
+
+turned_off = Table("tidemill_turned_off", metadata, Column("name", Text, primary_key=True))
+
+_INDEXES = "indexes"
+
+
+def keeps_indexes(tx: Transaction) -> bool:
+    return tx.first(select(turned_off).filter_by(name=_INDEXES)) is None
+
+
+def switch_indexes(tx: Transaction, on: bool) -> None:
+    tx.run(turned_off.delete().filter_by(name=_INDEXES))
+    if not on:
+        tx.insert(turned_off, [{"name": _INDEXES}])
