@@ -136,6 +136,12 @@ def newest_rows(
     return _paged(store, wanted & (sources.c.key == key) if key else wanted, sources.c.id, vectors, unique)
 
 
+def rows_of_sources(store: Store, source_ids: Sequence[int], *, vectors: bool = False) -> Iterator[Row]:
+    """The newest row of each that is not gone. They are all one tenant's."""
+    wanted = sources.c.id.in_(source_ids) & sources.c.gone.is_(None) & (items.c.id == newest_item())
+    return _paged(store, wanted, sources.c.id, vectors, False)
+
+
 def _paged(
     store: Store, wanted: ColumnElement[bool], order: ColumnElement[int], vectors: bool, unique: bool
 ) -> Iterator[Row]:
