@@ -1,6 +1,6 @@
 """Reads the text of a page's strips."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,9 @@ _WIDEST = 1536
 _OVERLAP = 192
 _WAVERING = 0.01
 # A space is the last class. It has no ink to place it, so its probability is spread over several frames.
-_SPACE = 0.25
+SPACE = 0.25
+# The rounding of a 16-bit logit.
+RARE_MARGIN = 0.25
 
 
 class Size(NamedTuple):
@@ -70,25 +72,27 @@ class Recogniser:
         ]
 
     def _frames(self, lines: list[Pixels], width: int) -> list[NDArray[Any]]:
-        """For each frame of each line: the best class, its probability, and those of the look-alikes."""
         rows = _packed([line.shape[1] for line in lines], width)
         found: dict[int, NDArray[Any]] = {}
-        for row, outputs in zip(
-            rows, self._body([_row([lines[i] for i in row]) for row in rows]), strict=True
+        for row, frames in zip(
+            rows, self._ranked([_row([lines[i] for i in row]) for row in rows]), strict=True
         ):
-            logits, highest, features = outputs
-            odds = _softmax(logits)
-            best = self._common[odds.argmax(axis=1)]
-            best[(best == 0) & (odds[:, -1] > _SPACE)] = self._common[-1]
-            frames = np.column_stack([best, odds.max(axis=1), odds[:, self._look_alike_columns]])
-            # The margin is the rounding of a 16-bit logit.
-            rare = highest > logits.max(axis=1) + 0.25
-            if rare.any():
-                odds = _softmax(self._head(features[rare])[0])
-                frames[rare, 0], frames[rare, 1] = odds.argmax(axis=1), odds.max(axis=1)
             ends = np.cumsum([lines[index].shape[1] // _FRAME for index in row])
             found |= dict(zip(row, np.split(frames, ends), strict=False))
         return [found[index] for index in range(len(lines))]
+
+    def _ranked(self, rows: list[Pixels]) -> Iterable[NDArray[Any]]:
+        """For each frame of each row: the best class, its probability, and those of the look-alikes."""
+        for logits, highest, features in self._body(rows):
+            odds = _softmax(logits)
+            best = self._common[odds.argmax(axis=1)]
+            best[(best == 0) & (odds[:, -1] > SPACE)] = self._common[-1]
+            frames = np.column_stack([best, odds.max(axis=1), odds[:, self._look_alike_columns]])
+            rare = highest > logits.max(axis=1) + RARE_MARGIN
+            if rare.any():
+                odds = _softmax(self._head(features[rare])[0])
+                frames[rare, 0], frames[rare, 1] = odds.argmax(axis=1), odds.max(axis=1)
+            yield frames
 
     def _decoded(self, strip: Strip, frames: NDArray[Any]) -> Reading:
         """CTC: a run of frames with one class is one character, and class 0 is the blank between them."""
