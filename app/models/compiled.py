@@ -4,6 +4,7 @@ import functools
 import sys
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
@@ -36,8 +37,25 @@ def _core() -> Any:
 
 
 @functools.cache
+def _own_type() -> Any:
+    return _core().get_property("CPU", "INFERENCE_PRECISION_HINT")
+
+
 def precision() -> str:
-    return str(_core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
+    return str(_own_type().get_type_name())
+
+
+def in_own_precision(path: Path, *, inputs: Sequence[int] = (), outputs: Sequence[int] = ()) -> Any:
+    """The model with these ends in the precision that it computes in, so that no call converts them."""
+    processor = openvino().preprocess.PrePostProcessor(_core().read_model(path))
+    for end in (*map(processor.input, inputs), *map(processor.output, outputs)):
+        end.tensor().set_element_type(_own_type())
+    return processor.build()
+
+
+def own_precision_tensor(array: NDArray[Any]) -> Any:
+    """A view for such an input. NumPy has no bf16, and holds its bits as another type of that size."""
+    return openvino().Tensor(array, array.shape, _own_type())
 
 
 def has_fast_integers() -> bool:
@@ -67,11 +85,20 @@ class Network:
             self._compiled.release_memory()
 
     def __call__(self, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
+        outputs = self._request().infer([np.ascontiguousarray(array) for array in inputs])
+        return list(outputs.to_tuple())
+
+    def fresh_request(self) -> Any:
+        """For a model that remembers earlier calls: this thread's request, with none remembered."""
+        request = self._request()
+        request.reset_state()
+        return request
+
+    def _request(self) -> Any:
         local = self._local
         if not hasattr(local, "request"):
             local.request = self._compiled.create_infer_request()
-        outputs = local.request.infer([np.ascontiguousarray(array) for array in inputs])
-        return list(outputs.to_tuple())
+        return local.request
 
 
 _networks: weakref.WeakSet[Network] = weakref.WeakSet()

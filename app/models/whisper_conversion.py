@@ -1,25 +1,33 @@
-"""Converts Whisper for the CPU: the encoder for OpenVINO and the decoder for CTranslate2."""
+"""Converts Whisper for the CPU: its encoder, one step of its decoder, and the choice of a token."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from ctranslate2.converters import TransformersConverter
 from transformers import AutoTokenizer, WhisperForConditionalGeneration
 
 from tidemill.models.compiled import openvino
+from tidemill.models.quantising import shrink_weights
+from tidemill.models.whisper import Vocabulary
+from tidemill.models.whisper_decoder_graph import decoder_graph
+from tidemill.models.whisper_rules import NEVER, TokenRules
 
 
 def convert(source: Path, target: Path) -> None:
     model = WhisperForConditionalGeneration.from_pretrained(source, dtype=torch.float32, use_safetensors=True)
     model.config.to_json_file(target / "config.json", use_diff=False)
-    AutoTokenizer.from_pretrained(source).backend_tokenizer.save(str(target / "tokenizer.json"))
+    tokenizer = AutoTokenizer.from_pretrained(source).backend_tokenizer
+    tokenizer.save(str(target / "tokenizer.json"))
     _save_encoder(model.eval(), target / "encoder.xml")
-    _save_decoder(model, source, target / "decoder")
+    _save_decoder(model, Vocabulary(tokenizer), target)
 
 
 class _Encoder(torch.nn.Module):  # type: ignore[misc]
-    """Whisper's encoder on chosen positions, each of which may stand for several."""
+    """Whisper's encoder on chosen positions, each of which may stand for several.
+
+    It also gives the mean of each pair of neighbours, and the squared distance between them.
+    """
 
     def __init__(self, encoder: Any) -> None:
         super().__init__()
@@ -32,7 +40,11 @@ class _Encoder(torch.nn.Module):  # type: ignore[misc]
         for layer in encoder.layers:
             states = states + self._attend(layer.self_attn, layer.self_attn_layer_norm(states), log_weights)
             states = states + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(states))))
-        return encoder.layer_norm(states)
+        states = encoder.layer_norm(states)[0]
+        even, odd = states[0::2], states[1::2]
+        # As a share of the distance between any two positions.
+        distances = (even - odd).square().sum(1) / (2 * (states - states.mean(0)).square().sum(1).mean())
+        return states, (even + odd) / 2, distances
 
     @staticmethod
     def _attend(attention: Any, states: Any, log_weights: Any) -> Any:
@@ -56,10 +68,32 @@ def _save_encoder(model: Any, path: Path) -> None:
     openvino().save_model(network, path)
 
 
-def _save_decoder(model: Any, source: Path, folder: Path) -> None:
-    # CTranslate2 insists on an encoder, but never runs it.
-    model.model.encoder.layers = model.model.encoder.layers[:1]
-    model.config.encoder_layers = 1
-    converter = TransformersConverter(str(source))
-    converter.load_model = lambda *_, **__: model
-    converter.convert(str(folder), quantization="int8")
+class _Head(torch.nn.Module):  # type: ignore[misc]
+    """From hidden states to the next tokens, their log probabilities, and the probability of no speech."""
+
+    def __init__(self, model: Any, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.project, self.no_speech = model.proj_out, vocabulary.no_speech
+        suppressed = model.generation_config.suppress_tokens or ()
+        self.rules = TokenRules(vocabulary, model.config.vocab_size, suppressed)
+
+    def forward(self, hidden: Any, banned: Any, last: Any, before_last: Any, highest: Any) -> Any:
+        logits = self.project(hidden)
+        chosen = self.rules(logits.scatter(1, banned, NEVER), last, before_last, highest)
+        return *chosen, logits.softmax(1)[:, self.no_speech]
+
+
+def _save_decoder(model: Any, vocabulary: Vocabulary, folder: Path) -> None:
+    decoder, width = model.model.decoder, model.config.d_model
+    np.save(folder / "tokens.npy", decoder.embed_tokens.weight.detach().half().numpy())
+    np.save(folder / "positions.npy", decoder.embed_positions.weight.detach().numpy())
+    tokens = [torch.zeros(shape, dtype=torch.int64) for shape in ((2, 3), 2, 2, 2)]
+    with torch.no_grad():
+        head = openvino().convert_model(
+            _Head(model, vocabulary).eval(),
+            example_input=(torch.zeros(2, width), *tokens),
+            input=[[-1, width], [-1, -1], [-1], [-1], [-1]],
+        )
+    for name, graph in (("decoder.xml", decoder_graph(decoder)), ("head.xml", head)):
+        shrink_weights(graph)
+        openvino().save_model(graph, folder / name)

@@ -1,77 +1,60 @@
-"""Whisper on the CPU: the encoder in OpenVINO and the decoder in CTranslate2, at int8."""
+"""Whisper on the CPU: the encoder reads a clip at a time, and the decoder a few together."""
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import ctranslate2
 import numpy as np
-import psutil
 from tokenizers import Tokenizer
 
-from tidemill.models.compiled import Network
+from tidemill.models.compiled import Network, in_own_precision
 from tidemill.models.conversion import converted
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef
-from tidemill.models.whisper import MOST_TOKENS, Clip, Decoded, Vocabulary
-from tidemill.models.whisper_features import POSITION_SAMPLES, POSITIONS, Floats, log_mel
+from tidemill.models.whisper import Clip, Decoded, Vocabulary
+from tidemill.models.whisper_decoder import Decoder, Encoded
+from tidemill.models.whisper_features import POSITION_SAMPLES, POSITIONS, log_mel
 
 T = TypeVar("T")
 
-# A clip keeps every position up to this far past its end, and on to the next of these few lengths. Clips
-# of one length are decoded together with no padding, which shares the cost of reading the weights.
+# A clip keeps every position up to this far past its end, and on to the next of these few lengths.
 _MARGIN_POSITIONS = 75
-_KEPT_POSITIONS = (250, 375, 500, 750, 1000)
-# These stand for all the rest of the 30 s.
-_SILENT_POSITIONS = 250
-# The first 12.5 s tell the language, for less than half the work.
-_LANGUAGE_POSITIONS = 625
-# Bounds the decoder's keys and values for one batch: layers x positions x width x clips.
-_BATCH_CELLS = 48_000_000
-# Past this size the process holds other models too, and smaller batches keep the default steps within 4 GiB.
-_CROWDED_BYTES = 1400 << 20
+_KEPT_POSITIONS = (250, 376, 500, 750, 1000, 1124, 1250, 1376)
+# At most these stand for all the rest of the 30 s, each for a run of at least the second.
+_SILENT_POSITIONS, _SHORTEST_RUN = 250, 3
+# The decoder hears two neighbours as one if they are closer than this.
+_ALIKE = 0.15
+# Clips are decoded together to share the reading of the weights, up to this many positions x width.
+_BATCH_CELLS = 6_000_000
 
 
 class CpuWhisper:
     def __init__(self, model: ModelRef, device: Device) -> None:
-        folder = converted(model, "tidemill.models.whisper_conversion:convert")
+        folder = converted(model, "tidemill.models.whisper_conversion:convert", version=3)
         config = json.loads((folder / "config.json").read_bytes())
         self._bands: int = config["num_mel_bins"]
-        self._batch_positions: int = _BATCH_CELLS // (config["decoder_layers"] * config["d_model"])
+        self._batch_positions: int = _BATCH_CELLS // config["d_model"]
         self._device = device
-        self._encoder = Network(folder / "encoder.xml", device)
-        self._decoder = ctranslate2.models.Whisper(
-            str(folder / "decoder"), compute_type="int8", inter_threads=device.threads, intra_threads=1
-        )
         self.vocabulary = Vocabulary(Tokenizer.from_file(str(folder / "tokenizer.json")))
+        self._encoder = Network(in_own_precision(folder / "encoder.xml", outputs=(0, 1)), device)
+        self._decoder = Decoder(folder, device, self.vocabulary)
 
-    def encode(self, clips: Sequence[Clip], *, exact: bool) -> list[Floats]:
+    def encode(self, clips: Sequence[Clip], *, exact: bool) -> list[Encoded]:
         return self._device.map(lambda clip: self._encode(clip, exact), clips)
 
-    def languages(self, encoded: Sequence[Floats]) -> list[dict[str, float]]:
-        def detect(states: Any, _: list[int]) -> list[dict[str, float]]:
-            found = self._decoder.detect_language(states)
-            return [{token.strip("<|>"): probability for token, probability in each} for each in found]
+    def languages(self, encoded: Sequence[Encoded]) -> list[dict[str, float]]:
+        return self._in_batches(lambda batch: self._decoder.languages([encoded[i] for i in batch]), encoded)
 
-        return self._in_batches(detect, [states[:_LANGUAGE_POSITIONS] for states in encoded])
-
-    def decode(self, encoded: Sequence[Floats], languages: Sequence[str], *, no_repeat: int) -> list[Decoded]:
-        def generate(states: Any, indexes: list[int]) -> list[Decoded]:
-            results = self._decoder.generate(
-                states,
-                [self.vocabulary.prompt(languages[index]) for index in indexes],
-                beam_size=1,
-                max_length=2 * MOST_TOKENS,
-                no_repeat_ngram_size=no_repeat,
-                return_scores=True,
-                return_no_speech_prob=True,
-            )
-            return [Decoded(r.sequences_ids[0][:MOST_TOKENS], r.scores[0], r.no_speech_prob) for r in results]
+    def decode(
+        self, encoded: Sequence[Encoded], languages: Sequence[str], *, no_repeat: int
+    ) -> list[Decoded]:
+        def generate(batch: list[int]) -> list[Decoded]:
+            prompts = [self.vocabulary.prompt(languages[index]) for index in batch]
+            return self._decoder.decode([encoded[index] for index in batch], prompts, no_repeat)
 
         return self._in_batches(generate, encoded)
 
-    def _encode(self, clip: Clip, exact: bool) -> Floats:
+    def _encode(self, clip: Clip, exact: bool) -> Encoded:
         """Whisper was trained on 30 s, and errs if the silence after a short clip is cut off.
 
         But that silence is much alike throughout, so one position can stand for a run of them,
@@ -79,7 +62,7 @@ class CpuWhisper:
         """
         needed = len(clip) // POSITION_SAMPLES + _MARGIN_POSITIONS
         kept = next((length for length in _KEPT_POSITIONS if length >= needed and not exact), POSITIONS)
-        count = _SILENT_POSITIONS if kept < POSITIONS else 0
+        count = min(_SILENT_POSITIONS, (POSITIONS - kept) // _SHORTEST_RUN // 2 * 2)
         runs = np.linspace(kept, POSITIONS, count + 1).round().astype(np.int64)
         silent = (runs[:-1] + runs[1:]) // 2
         positions = np.r_[np.arange(kept), silent]
@@ -87,27 +70,18 @@ class CpuWhisper:
         frames = np.r_[np.arange(kept), np.full_like(silent, kept - 2)]
         log_weights = np.log(np.r_[np.ones(kept), np.diff(runs)]).astype(np.float32)
         mel = log_mel(clip, self._bands, 2 * kept)
-        states: Floats = self._encoder(mel[None], frames, positions, log_weights[None, None, None])[0][0]
-        return states
+        states, means, distances = self._encoder(mel[None], frames, positions, log_weights[None, None, None])
+        alike = distances < (0 if exact else _ALIKE)
+        apart = ~alike.repeat(2)
+        pair_weights = np.logaddexp(log_weights[0::2], log_weights[1::2])
+        return Encoded(np.r_[means[alike], states[apart]], np.r_[pair_weights[alike], log_weights[apart]])
 
-    def _in_batches(self, run: Callable[[Any, list[int]], list[T]], encoded: Sequence[Floats]) -> list[T]:
-        """Batches hold one length each. The dearest go first, so that the cores finish together."""
-        by_length = defaultdict(list)
-        for index, states in enumerate(encoded):
-            by_length[len(states)].append(index)
-        share = 1.2 * sum(map(len, encoded)) / self._device.threads
-        is_crowded = psutil.Process().memory_info().rss > _CROWDED_BYTES
-        most = self._batch_positions // (3 if is_crowded else 1)
-        batches = []
-        for length, indexes in by_length.items():
-            count = min(len(indexes), -int(-length * len(indexes) // min(share, most)))
-            batches += [indexes[first::count] for first in range(count)]
-        batches.sort(key=lambda batch: -len(encoded[batch[0]]) * (len(batch) + 2))
-
-        def run_batch(batch: list[int]) -> list[tuple[int, T]]:
-            # The view borrows this array, which must therefore outlive the call.
-            stacked = np.stack([encoded[index] for index in batch])
-            return list(zip(batch, run(ctranslate2.StorageView.from_array(stacked), batch), strict=True))
-
-        answers = dict(pair for pairs in self._device.map(run_batch, batches) for pair in pairs)
-        return [answers[index] for index in range(len(encoded))]
+    def _in_batches(self, run: Callable[[list[int]], list[T]], encoded: Sequence[Encoded]) -> list[T]:
+        """Batches of like lengths and equal work, as many for each core, so that the cores end together."""
+        lengths = np.array([len(each.states) for each in encoded], int)
+        order, threads = np.argsort(-lengths), self._device.threads
+        count = threads * -(-lengths.sum() // (self._batch_positions * threads))
+        shares = (lengths[order].cumsum() - lengths[order] // 2) * count // lengths.sum()
+        batches = [order[shares == share].tolist() for share in np.unique(shares)]
+        answers = [answer for some in self._device.map(run, batches) for answer in some]
+        return [answers[place] for place in np.argsort(order)]
