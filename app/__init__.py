@@ -7,13 +7,28 @@ from tidemill.errors import SetupError, TidemillError, UsageError
 
 if TYPE_CHECKING:
     from tidemill.client import Tidemill
+    from tidemill.exports import Export, Removal
     from tidemill.job import Job
     from tidemill.pipeline.progress import Progress
     from tidemill.remote import Remote
     from tidemill.search import Hit
+    from tidemill.store.chunks import Chunk
     from tidemill.store.rows import Row
 
-__all__ = ["Hit", "Job", "Progress", "Remote", "Row", "SetupError", "Tidemill", "TidemillError", "UsageError"]
+__all__ = [
+    "Chunk",
+    "Export",
+    "Hit",
+    "Job",
+    "Progress",
+    "Remote",
+    "Removal",
+    "Row",
+    "SetupError",
+    "Tidemill",
+    "TidemillError",
+    "UsageError",
+]
 
 _MODULES = {
     "Tidemill": "client",
@@ -22,6 +37,9 @@ _MODULES = {
     "Remote": "remote",
     "Hit": "search",
     "Row": "store.rows",
+    "Chunk": "store.chunks",
+    "Export": "exports",
+    "Removal": "exports",
 }
 
 
