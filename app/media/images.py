@@ -54,7 +54,7 @@ def read_image(path: Path, page: int = 1, shorter: int | None = None) -> Image.I
         file.draft(None, (min(shorter or enough, enough),) * 2)
         is_deep_colour = file.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in file.tile)
         file.load()
-        turn = _turn(file)
+        turn = upright_turn(file)
         is_cut_off = is_deep_colour and not any(
             count for at, count in enumerate(file.histogram()) if at % 256 >= 64
         )
@@ -137,7 +137,7 @@ def _check_size(pixels: float, format: str) -> None:
         raise InputError("too_large", message)
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def upright_turn(image: Image.Image) -> Image.Transpose | None:
     """Unlike `ImageOps.exif_transpose`, this does not fail a good picture for its damaged metadata."""
     try:
         return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))

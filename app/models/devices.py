@@ -45,10 +45,10 @@ class SpareCores(msgspec.Struct, frozen=True):
     def inherited(cls) -> "SpareCores":
         return msgspec.json.decode(os.environ.get(_SPARE_VARIABLE, "{}"), type=cls)
 
-    def enter(self) -> None:
-        """Move the calling thread to them, with any that it starts."""
+    def enter(self, process: int = 0) -> None:
+        """Move a process that has just begun to them, or else the calling thread."""
         if self.cores and hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, self.cores)
+            os.sched_setaffinity(process, self.cores)
 
 
 @dataclass(frozen=True)

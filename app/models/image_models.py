@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -12,12 +13,14 @@ from tidemill.files import write_atomically
 from tidemill.models.conversion import converted
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, fetch
-from tidemill.models.image_fitting import Fitting, Pixels
+from tidemill.models.image_fitting import Fitting
+from tidemill.models.image_inputs import Picture
 from tidemill.models.networks import CompiledNetwork, Floats, Runner, unit_rows
 from tidemill.settings import Settings
 
 Purpose = Literal["vectors", "classes"]
-_PIXELS_PER_PATCH = 16 * 16
+# From pictures to a row of outputs for each.
+Looker = Callable[[Sequence[Picture]], Floats]
 
 
 class TowerFacts(msgspec.Struct):
@@ -44,17 +47,17 @@ class ImageModel:
         self._folder = converted(model, f"tidemill.models.image_modules:convert_for_{purpose}")
         self.facts = msgspec.json.decode((self._folder / "facts.json").read_bytes(), type=ImageFacts)
 
-    def network(self, device: Device) -> Runner:
+    def network(self, device: Device) -> Looker:
         if not device.uses_torch:
-            return CompiledNetwork(self._folder / "image.xml", device)
+            return partial(self._run, CompiledNetwork(self._folder / "image.xml", device))
         from tidemill.models.image_modules import load
-        from tidemill.models.torch_networks import TorchNetwork
+        from tidemill.models.image_torch import TorchLooker
 
-        return TorchNetwork(load(fetch(self._model), self._purpose).module, device)
+        return TorchLooker(load(fetch(self._model), self._purpose).module, self.facts.fitting, device)
 
-    def run(self, network: Runner, images: Sequence[Pixels]) -> Floats:
-        patches = self.facts.fitting.width * self.facts.fitting.height // _PIXELS_PER_PATCH
-        step = max(network.tokens_per_call // max(patches, 1), 1)
+    def _run(self, network: Runner, pictures: Sequence[Picture]) -> Floats:
+        images = [picture.fitted(self.facts.fitting) for picture in pictures]
+        step = max(network.tokens_per_call // self.facts.fitting.patches, 1)
         calls = ([np.stack(images[at : at + step])] for at in range(0, len(images), step))
         return np.concatenate(network.map(calls))
 

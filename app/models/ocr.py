@@ -1,8 +1,9 @@
 """Reads a page: finds its lines, which way up they are, and their text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from tidemill.models.ocr_files import find_networks
 from tidemill.models.ocr_geometry import Strip, aligned, main_direction
 from tidemill.models.ocr_graphs import RecogniserGraphs, detector_graph, recogniser_graphs
 from tidemill.models.ocr_judging import judged
-from tidemill.models.ocr_recogniser import CAREFUL, QUICK, Outputs, Reading, Recogniser, Run, RunRows
+from tidemill.models.ocr_recogniser import CAREFUL, QUICK, Outputs, Reading, Recogniser
 from tidemill.models.ocr_sheet import sheet_of
 
 _SURE = 0.95
@@ -33,20 +34,21 @@ class Page(NamedTuple):
     unread: str | None = None
 
 
+Read = Callable[[Sequence[Scan]], list[Page]]
+
+
 class Reader:
     def __init__(self, model: ModelRef, device: Device) -> None:
-        self._device = device
         files = find_networks(model)
-        graphs = recogniser_graphs(files)
         runtime = _on_torch if device.uses_torch else _on_openvino
-        detect, read_rows, head = runtime(detector_graph(files), graphs, device)
-        self._detector = Detector(detect)
-        self._recogniser = Recogniser(read_rows, head, graphs.classes, graphs.common)
+        self.read = runtime(detector_graph(files), recogniser_graphs(files), device)
 
-    def read(self, scans: Sequence[Scan]) -> list[Page]:
-        return self._device.map(self._page, scans)
 
-    def _page(self, scan: Scan) -> Page:
+class PageReader:
+    def __init__(self, detector: Detector, recogniser: Recogniser) -> None:
+        self._detector, self._recogniser = detector, recogniser
+
+    def page(self, scan: Scan) -> Page:
         strips, strays = self._detector.find(scan)
         if not strips:
             return Page()
@@ -107,7 +109,7 @@ class Reader:
         return [reading for reading in readings if reading.text.isdecimal() and reading.confidence > 0.8]
 
 
-def _on_openvino(detector: Any, graphs: RecogniserGraphs, device: Device) -> tuple[Run, RunRows, Run]:
+def _on_openvino(detector: Any, graphs: RecogniserGraphs, device: Device) -> Read:
     body = Network(graphs.body, device)
     # Rows have a pool of their own, so that a batch's last page still uses every core.
     pool = ThreadPoolExecutor(device.threads, thread_name_prefix="ocr")
@@ -117,15 +119,16 @@ def _on_openvino(detector: Any, graphs: RecogniserGraphs, device: Device) -> tup
 
     # Each stream of the detector holds a tile's activations, which are large.
     detect = Network(detector, device, NUM_STREAMS=min(device.threads, 3))
-    return detect, read_rows, Network(graphs.head, device)
+    recogniser = Recogniser(read_rows, Network(graphs.head, device), graphs.classes, graphs.common)
+    return partial(device.map, PageReader(Detector(detect), recogniser).page)
 
 
-def _on_torch(detector: Any, graphs: RecogniserGraphs, device: Device) -> tuple[Run, RunRows, Run]:
-    from tidemill.models.ocr_torch import TorchGraph, can_run
+def _on_torch(detector: Any, graphs: RecogniserGraphs, device: Device) -> Read:
+    from tidemill.models.ocr_gpu import gpu_reader
+    from tidemill.models.ocr_torch_graph import can_run
 
-    if not (can_run(detector) and can_run(graphs.body)):
-        return _on_openvino(detector, graphs, device)
-    return TorchGraph(detector, device), TorchGraph(graphs.body, device).each, TorchGraph(graphs.head, device)
+    runtime = gpu_reader if can_run(detector) and can_run(graphs.body) else _on_openvino
+    return runtime(detector, graphs, device)
 
 
 def _other_turns(reading: Reading) -> tuple[int, ...]:

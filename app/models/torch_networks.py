@@ -1,6 +1,5 @@
 """The two uses of a torch module: run as it is on a GPU, or exported for the CPU's runtime."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,35 +10,34 @@ from numpy.typing import NDArray
 from tidemill import activity
 from tidemill.models.compiled import Network, openvino
 from tidemill.models.devices import Device
+from tidemill.models.torch_device import torch_device
 
 # A base-sized transformer in half precision needs about a tenth of this, which leaves room for other models.
 _BYTES_PER_TOKEN = 300_000
+# This fills the largest GPU. A larger call would mix more lengths, and keep it waiting for its inputs.
+_MOST_TOKENS = 1 << 16
 
 
 class TorchNetwork:
     def __init__(self, module: Any, device: Device) -> None:
-        self._on_gpu = self._in_half = device.is_gpu
-        self._place = torch.device("cuda" if device.is_gpu else "cpu")
-        self._module = module.eval().to(self._place, torch.float16 if device.is_gpu else torch.float32)
-        self.tokens_per_call = 4096
-        if device.is_gpu:
-            self.tokens_per_call = torch.cuda.get_device_properties(0).total_memory // _BYTES_PER_TOKEN
+        self._device = torch_device(device)
+        self._dtype = self._device.dtype
+        self._module = module.eval().to(self._device.place, self._dtype)
+        self.tokens_per_call = min(self._device.memory // _BYTES_PER_TOKEN, _MOST_TOKENS)
 
     def map(self, calls: Iterable[Sequence[NDArray[Any]]]) -> list[NDArray[np.float32]]:
-        # Nothing is copied back until every call is queued, so the GPU works while the next is put together.
-        calls, again = itertools.tee(calls)
-        with torch.inference_mode():
-            queued = [self._run([self._send(array) for array in inputs]) for inputs in calls]
-        outputs = [output.float().cpu().numpy() for output in queued]
-        if self._in_half and not all(np.isfinite(output).all() for output in outputs):
-            # Some models' activations overflow half precision.
-            self._module, self._in_half = self._module.float(), False
-            return self.map(again)
-        return outputs
+        return self.map_sent([self._device.send_array(array) for array in inputs] for inputs in calls)
 
-    def _send(self, array: NDArray[Any]) -> Any:
-        tensor = torch.from_numpy(array)
-        return tensor.pin_memory().to(self._place, non_blocking=True) if self._on_gpu else tensor
+    @torch.inference_mode()  # type: ignore[untyped-decorator]
+    def map_sent(self, calls: Iterable[Sequence[Any]]) -> list[NDArray[np.float32]]:
+        """Nothing is copied back until every call is queued, so the GPU works while the next is put together."""
+        queued = [(inputs, self._run(inputs).float()) for inputs in calls]
+        outputs = self._device.fetch([output for _, output in queued])
+        if self._dtype != torch.float32 and not all(np.isfinite(output).all() for output in outputs):
+            # Some models' activations overflow half precision.
+            self._module, self._dtype = self._module.float(), torch.float32
+            return self._device.fetch([self._run(inputs) for inputs, _ in queued])
+        return outputs
 
     def _run(self, inputs: Sequence[Any]) -> Any:
         activity.tick()

@@ -10,13 +10,17 @@ from transformers import AutoTokenizer, NoRepeatNGramLogitsProcessor, WhisperFor
 from tidemill import activity
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, fetch
+from tidemill.models.torch_device import rounded_rows, torch_device
+from tidemill.models.torch_replay import Replayer
 from tidemill.models.whisper import MOST_TOKENS, Clip, Decoded, Vocabulary
-from tidemill.models.whisper_features import FFT, HOP, POSITIONS, WINDOW_SAMPLES, mel_filters
+from tidemill.models.whisper_features import FFT, HOP, WINDOW_SAMPLES, mel_filters
+from tidemill.models.whisper_rules import TokenRules
+from tidemill.models.whisper_steps import Steps
 
-_LATEST_FIRST_TIMESTAMP = 50
-# Asking whether all have ended stalls the GPU, so it is asked only this often.
-_CHECK_EVERY = 4
-_NEVER = float("-inf")
+# Asking which clips have ended stalls the GPU, so it is asked only this often.
+_CHECK_EVERY = 8
+# With 1,500 positions each, this many clips fill the largest GPU.
+_MOST_ENCODED = 64
 
 
 class Encoded(NamedTuple):
@@ -27,121 +31,115 @@ class Encoded(NamedTuple):
 class TorchWhisper:
     def __init__(self, model: ModelRef, device: Device) -> None:
         folder = fetch(model)
-        self._device = "cuda" if device.is_gpu else "cpu"
-        self._dtype = torch.float16 if device.is_gpu else torch.float32
-        self._model = WhisperForConditionalGeneration.from_pretrained(
-            folder, dtype=self._dtype, use_safetensors=True
+        self._device = torch_device(device)
+        place = self._device.place
+        network = WhisperForConditionalGeneration.from_pretrained(
+            folder, dtype=self._device.dtype, use_safetensors=True
         )
-        self._model.to(self._device).eval().requires_grad_(False)
+        network.to(place).eval().requires_grad_(False)
         self.vocabulary = Vocabulary(AutoTokenizer.from_pretrained(folder).backend_tokenizer)
-        config, generation = self._model.config, self._model.generation_config
-        self._filters = self._tensor(mel_filters(config.num_mel_bins))
-        self._suppressed = self._tensor([*(generation.suppress_tokens or ()), self.vocabulary.no_timestamps])
-        self._token_ids = torch.arange(config.vocab_size, device=self._device)
-        # Keys and values of each layer, twice over while rows are dropped, and the encoder's activations.
-        clip_bytes = POSITIONS * config.d_model * (4 * config.decoder_layers + 12) * 2
-        self._batch = (
-            min(max(1, torch.cuda.mem_get_info()[0] // 3 // clip_bytes), 512) if device.is_gpu else 8
-        )
+        suppressed = network.generation_config.suppress_tokens or ()
+        self._rules = TokenRules(self.vocabulary, network.config.vocab_size, suppressed).to(place)
+        self._encoder, self._steps = network.model.encoder, Steps(network, self._device)
+        self._replayer = Replayer(self._device)
+        self._filters = self._device.send_array(mel_filters(network.config.num_mel_bins))
+        self._hann = torch.hann_window(FFT, device=place)
 
     def encode(self, clips: Sequence[Clip], *, exact: bool) -> list[Encoded]:
         encoded = []
-        for first in range(0, len(clips), self._batch):
-            batch = clips[first : first + self._batch]
-            states = self._model.model.encoder(self._log_mel(batch).to(self._dtype)).last_hidden_state
-            encoded += [Encoded(each, len(clip)) for each, clip in zip(states, batch, strict=True)]
+        step = min(self._steps.rows, _MOST_ENCODED)
+        for first in range(0, len(clips), step):
+            batch = clips[first : first + step]
+            features = self._log_mel(batch, min(rounded_rows(len(batch)), step))
+            states = self._encoder(features.to(self._device.dtype)).last_hidden_state
+            encoded += [Encoded(each, len(clip)) for each, clip in zip(states, batch, strict=False)]
             activity.tick()
         return encoded
 
     def languages(self, encoded: Sequence[Encoded]) -> list[dict[str, float]]:
         codes = self.vocabulary.languages
+        columns = self._device.send_array(np.array(list(codes.values())))
         found: dict[int, dict[str, float]] = {}
-        for batch, states in self._batches(encoded):
-            logits, _ = self._step(self._tensor([[self.vocabulary.start]] * len(batch)), states, None)
-            rows = logits[:, 0, list(codes.values())].softmax(-1).tolist()
-            found |= {
-                index: dict(zip(codes, row, strict=True)) for index, row in zip(batch, rows, strict=True)
-            }
+        for batch in self._begun(encoded):
+            logits = self._steps.logits(self._padded([self.vocabulary.start] * len(batch)), 0)
+            [rows] = self._device.fetch([logits[:, columns].softmax(-1)])
+            for index, row in zip(batch, rows.tolist(), strict=False):
+                found[index] = dict(zip(codes, row, strict=True))
         return [found[index] for index in range(len(encoded))]
 
     def decode(
         self, encoded: Sequence[Encoded], languages: Sequence[str], *, no_repeat: int
     ) -> list[Decoded]:
         found: dict[int, Decoded] = {}
-        for batch, states in self._batches(encoded):
-            prompts = self._tensor([self.vocabulary.prompt(languages[index]) for index in batch])
-            found.update(zip(batch, self._generate(prompts, states, no_repeat), strict=True))
+        for batch in self._begun(encoded):
+            prompts = [self.vocabulary.prompt(languages[index]) for index in batch]
+            found.update(zip(batch, self._generate(prompts, no_repeat), strict=True))
         return [found[index] for index in range(len(encoded))]
 
-    def _tensor(self, values: Any) -> Any:
-        return torch.as_tensor(values, device=self._device)
-
-    def _log_mel(self, clips: Sequence[Clip]) -> Any:
+    def _log_mel(self, clips: Sequence[Clip], rows: int) -> Any:
         """As `whisper_features.log_mel`, on the device."""
-        packed = np.zeros((len(clips), max(map(len, clips))), np.int16)
-        for row, clip in zip(packed, clips, strict=True):
+        staged = self._device.staging((rows, max(map(len, clips))), np.int16).zero_()
+        for row, clip in zip(staged.numpy(), clips, strict=False):
             row[: len(clip)] = clip
-        waves = torch.nn.functional.pad(self._tensor(packed) / 2**15, (0, WINDOW_SAMPLES - packed.shape[1]))
-        hann = torch.hann_window(FFT, device=self._device)
-        power = torch.stft(waves, FFT, HOP, window=hann, return_complex=True)[..., :-1].abs().square()
+        waves = torch.nn.functional.pad(
+            self._device.send(staged) / 2**15, (0, WINDOW_SAMPLES - staged.shape[1])
+        )
+        power = torch.stft(waves, FFT, HOP, window=self._hann, return_complex=True)[..., :-1].abs().square()
         logs = (self._filters @ power).clamp(min=1e-10).log10()
         return (torch.maximum(logs, logs.amax((1, 2), keepdim=True) - 8) + 4) / 4
 
-    def _batches(self, encoded: Sequence[Encoded]) -> Iterator[tuple[list[int], Any]]:
-        """Clips of like length end at about the same token."""
+    def _begun(self, encoded: Sequence[Encoded]) -> Iterator[list[int]]:
+        """Each batch, once the decoder holds it. Clips of like length end at about the same token."""
         order = sorted(range(len(encoded)), key=lambda index: encoded[index].samples)
-        for first in range(0, len(order), self._batch):
-            batch = order[first : first + self._batch]
-            yield batch, torch.stack([encoded[index].states for index in batch])
+        for first in range(0, len(order), self._steps.rows):
+            batch = order[first : first + self._steps.rows]
+            self._steps.begin(torch.stack([encoded[index].states for index in batch]))
+            yield batch
 
-    def _step(self, tokens: Any, states: Any, cache: Any) -> tuple[Any, Any]:
-        activity.tick()
-        # By position, since the cache's name differs between releases of transformers.
-        hidden, cache = self._model.model.decoder(tokens, None, states, cache, use_cache=True)[:2]
-        return self._model.proj_out(hidden).float(), cache
+    def _padded(self, values: Sequence[Any]) -> Any:
+        """On the device, with the last repeated to fill the decoder's rows."""
+        spare = self._steps.width_for(len(values)) - len(values)
+        return self._device.send_array(np.array([*values, *[values[-1]] * spare], np.int64))
 
-    def _generate(self, prompts: Any, states: Any, no_repeat: int) -> list[Decoded]:
-        """transformers' own `generate` applies the timestamp rules row by row, which idles a GPU."""
-        end = self.vocabulary.end
-        logits, cache = self._step(prompts, states, None)
-        no_speech = logits[:, 0].softmax(-1)[:, self.vocabulary.no_speech].tolist()
-        tokens = torch.full((len(prompts), MOST_TOKENS), end, device=self._device)
-        scores = torch.zeros(len(prompts), device=self._device)
-        rows = torch.arange(len(prompts), device=self._device)
-        going = torch.ones_like(rows, dtype=torch.bool)
+    def _generate(self, prompts: list[list[int]], no_repeat: int) -> list[Decoded]:
+        end, first = self.vocabulary.end, self.vocabulary.first_timestamp
+        opening = self._padded(prompts).T
+        logits = self._steps.logits(opening[0], 0)
+        no_speech = logits.softmax(-1)[:, self.vocabulary.no_speech]
+        for place in range(1, len(opening)):
+            logits = self._steps.logits(opening[place], place)
+        # The clip that each row of the decoder holds. Spare rows count as clips that have ended.
+        clips = torch.arange(len(logits), device=logits.device)
+        tokens = clips.new_full((len(clips), MOST_TOKENS), end)
+        scores = logits.new_zeros(len(clips))
+        last = torch.where(clips < len(prompts), first, end)
+        state = torch.stack([last, last, torch.zeros_like(last)])
         for step in range(MOST_TOKENS):
-            so_far, allowed = tokens[rows, :step], logits[:, -1]
             if no_repeat and step >= no_repeat:
-                allowed = NoRepeatNGramLogitsProcessor(no_repeat)(so_far, allowed)
-            score, token = self._ruled(allowed, so_far).log_softmax(-1).max(-1)
-            token = torch.where(going, token, end)
-            tokens[rows, step] = token
-            scores[rows] += torch.where(going, score, 0)
-            going = token != end
-            if step % _CHECK_EVERY == 0:
-                left = going.nonzero()[:, 0]
-                if not len(left):
+                logits = NoRepeatNGramLogitsProcessor(no_repeat)(tokens[clips, :step], logits)
+            state, score = self._replayer(self._choose, logits, state)
+            tokens[clips, step] = state[0]
+            scores.index_add_(0, clips, score)
+            if (step + 1) % _CHECK_EVERY == 0:
+                activity.tick()
+                [ended] = self._device.fetch([state[0] == end])
+                if ended.all():
                     break
-                if 2 * len(left) <= len(rows):
-                    cache.batch_select_indices(left)
-                    rows, going, token, states = rows[left], going[left], token[left], states[left]
-            logits, cache = self._step(token[:, None], states, cache)
-        said = [[token for token in row if token != end] for row in tokens.tolist()]
+                if (width := self._steps.width_for(int((~ended).sum()))) < len(clips):
+                    kept = self._device.send_array(ended.argsort(kind="stable")[:width])
+                    self._steps.keep(kept)
+                    clips, state = clips[kept], state[:, kept]
+            logits = self._steps.logits(state[0], len(opening) + step)
+        found = (array[: len(prompts)] for array in self._device.fetch([tokens, scores, no_speech]))
         return [
-            Decoded(row, score / max(1, len(row)), silent)
-            for row, score, silent in zip(said, scores.tolist(), no_speech, strict=True)
+            Decoded(said := row[row != end].tolist(), float(score) / max(1, len(said)), float(silent))
+            for row, score, silent in zip(*found, strict=True)
         ]
 
-    def _ruled(self, logits: Any, so_far: Any) -> Any:
-        """Timestamps come first, then in pairs between texts, never go back, and win if likelier together."""
-        ids, first = self._token_ids, self.vocabulary.first_timestamp
-        logits = logits.index_fill(1, self._suppressed, _NEVER)
-        if not so_far.shape[1]:
-            return logits.masked_fill((ids < first) | (ids > first + _LATEST_FIRST_TIMESTAMP), _NEVER)
-        after_stamp = so_far[:, -1:] >= first
-        closed = after_stamp & (so_far[:, -2:-1] < first if so_far.shape[1] > 1 else False)
-        earliest = torch.where(after_stamp & ~closed, len(ids), so_far.amax(1, keepdim=True) + ~closed)
-        banned = ((ids >= first) & (ids < earliest)) | (closed & (ids < self.vocabulary.end))
-        logits = logits.masked_fill(banned, _NEVER)
-        stamp_wins = logits[:, first:].logsumexp(1, keepdim=True) > logits[:, :first].amax(1, keepdim=True)
-        return logits.masked_fill(stamp_wins & (ids < first), _NEVER)
+    def _choose(self, logits: Any, state: Any) -> Sequence[Any]:
+        """The state is each row's last token, the one before, and its highest."""
+        last, before_last, highest = state
+        token, score = self._rules(logits, last, before_last, highest)
+        has_ended = last == self.vocabulary.end
+        token = torch.where(has_ended, last, token)
+        return torch.stack([token, last, torch.maximum(highest, token)]), torch.where(has_ended, 0, score)

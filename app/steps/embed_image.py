@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tidemill.media.content import Part, Shape
+from tidemill.media.content import Shape
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, pin
 from tidemill.models.image_kinds import DEFAULT_MODEL, image_kind
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Requirement, Step
+from tidemill.steps.reading import pictures
 
 if TYPE_CHECKING:
-    from tidemill.models.image_fitting import Pixels
-    from tidemill.models.image_models import ImageModel, TextTower
-    from tidemill.models.networks import Floats, Runner
+    from tidemill.models.image_inputs import Picture
+    from tidemill.models.image_models import ImageModel, Looker, TextTower
+    from tidemill.models.networks import Floats
 
 # Stands in for the bias of a model that has none: about where CLIP's matches begin.
 _EVEN_ODDS_COSINE = 0.25
@@ -23,21 +24,24 @@ _SOFTENING = 1.5
 _UNRELATED_COSINE = 0.45
 
 
-def pictures(shape: Shape, earlier: Earlier) -> list[Part]:
-    if shape.kind == "video":
-        return [part for placed in earlier["scenes"] for part in placed.output.parts]
-    return [Part(page=page) for page in range(1, (shape.pages or 1) + 1)]
-
-
-def fitted(model: "ImageModel", input: Input, file: File | None) -> "Pixels":
+def fitted(model: "ImageModel", input: Input, file: File | None) -> "Picture":
     from tidemill.media.pixels import pixels
+    from tidemill.models.image_inputs import Picture
 
     assert file
     fitting = model.facts.fitting
-    return fitting(pixels(file.path, file.shape, input.part, shorter=fitting.shorter))
+    return Picture(fitting(pixels(file.path, file.shape, input.part, shorter=fitting.shorter)))
 
 
-class EmbedImage(Step[NoParams, "Pixels", "Runner"]):
+def left_coded(model: "ImageModel", file: File | None) -> "Picture | None":
+    from tidemill.models.image_inputs import coded_picture
+
+    if not file or (file.shape.kind, file.shape.format, file.shape.pages or 1) != ("image", "jpeg", 1):
+        return None
+    return coded_picture(file.path, model.facts.fitting)
+
+
+class EmbedImage(Step[NoParams, "Picture", "Looker"]):
     kinds = frozenset({"image", "video"})
     default_model = DEFAULT_MODEL
 
@@ -51,9 +55,9 @@ class EmbedImage(Step[NoParams, "Pixels", "Runner"]):
 
     @classmethod
     def prepared_type(cls) -> Any:
-        import numpy as np
+        from tidemill.models.image_inputs import Picture
 
-        return np.ndarray
+        return Picture
 
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("scenes")]
@@ -61,16 +65,19 @@ class EmbedImage(Step[NoParams, "Pixels", "Runner"]):
     def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
         return [Input(part) for part in pictures(shape, earlier)]
 
-    def prepare(self, input: Input, file: File | None) -> "Pixels":
+    def prepare(self, input: Input, file: File | None) -> "Picture":
         return fitted(self._image_model, input, file)
 
-    def load(self, device: Device) -> "Runner":
+    def prepare_for_decoder(self, input: Input, file: File | None) -> "Picture":
+        return left_coded(self._image_model, file) or self.prepare(input, file)
+
+    def load(self, device: Device) -> "Looker":
         return self._image_model.network(device)
 
-    def infer(self, model: "Runner", batch: Sequence["Pixels"]) -> Sequence[Output]:
+    def infer(self, model: "Looker", batch: Sequence["Picture"]) -> Sequence[Output]:
         from tidemill.models.networks import unit_rows
 
-        return [Output(vectors=row.tobytes()) for row in unit_rows(self._image_model.run(model, batch))]
+        return [Output(vectors=row.tobytes()) for row in unit_rows(model(batch))]
 
     def embed_query(self, text: str, device: Device) -> "Floats | None":
         """A unit vector to compare with pictures', or None if the model reads no text. Runs on the CPU."""

@@ -11,17 +11,17 @@ from tidemill.media.content import Shape
 from tidemill.models.devices import Device
 from tidemill.models.image_kinds import DEFAULT_MODEL, image_kind
 from tidemill.steps.base import Earlier, File, Input, Label, Output, Recipe, Requirement, Step
-from tidemill.steps.embed_image import fitted, pictures
+from tidemill.steps.embed_image import fitted, left_coded
 from tidemill.steps.everyday_labels import EVERYDAY_LABELS
+from tidemill.steps.reading import pictures
 
 if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
+    from tidemill.models.image_inputs import Picture
     from tidemill.models.image_models import ImageModel
     from tidemill.models.networks import Floats
 
 # From prepared vectors or pixels to a row of probabilities for each.
-Scorer = Callable[[Sequence["NDArray[Any]"]], "Floats"]
+Scorer = Callable[[Sequence["Picture"]], "Floats"]
 # Matching a vector costs next to nothing beside a pass over pixels.
 _VECTOR_WORK = 1 / 8
 
@@ -37,7 +37,7 @@ class LabelParams(msgspec.Struct, frozen=True):
             raise ValueError("prompt must hold {} where the label goes")
 
 
-class LabelImage(Step[LabelParams, "NDArray[Any]", Scorer]):
+class LabelImage(Step[LabelParams, "Picture", Scorer]):
     kinds = frozenset({"image", "video"})
     default_model = DEFAULT_MODEL
     Params = LabelParams
@@ -56,9 +56,9 @@ class LabelImage(Step[LabelParams, "NDArray[Any]", Scorer]):
 
     @classmethod
     def prepared_type(cls) -> Any:
-        import numpy as np
+        from tidemill.models.image_inputs import Picture
 
-        return np.ndarray
+        return Picture
 
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("embed-image", self.model.exact_name) if self._paired else Requirement("scenes")]
@@ -70,10 +70,17 @@ class LabelImage(Step[LabelParams, "NDArray[Any]", Scorer]):
             Input(part, vector=output.vectors, work=_VECTOR_WORK) for part, output in earlier["embed-image"]
         ]
 
-    def prepare(self, input: Input, file: File | None) -> "NDArray[Any]":
+    def prepare(self, input: Input, file: File | None) -> "Picture":
         import numpy as np
 
-        return np.frombuffer(input.vector, "<f4") if input.vector else fitted(self._image_model, input, file)
+        from tidemill.models.image_inputs import Picture
+
+        if input.vector:
+            return Picture(np.frombuffer(input.vector, "<f4"))
+        return fitted(self._image_model, input, file)
+
+    def prepare_for_decoder(self, input: Input, file: File | None) -> "Picture":
+        return left_coded(self._image_model, file) or self.prepare(input, file)
 
     def load(self, device: Device) -> Scorer:
         import numpy as np
@@ -85,17 +92,24 @@ class LabelImage(Step[LabelParams, "NDArray[Any]", Scorer]):
             prompts = [self.params.prompt.replace("{}", name) for name in self._names]
             weights = model.text_vectors(prompts, device) * tower.scale
             return lambda vectors: probabilities(
-                np.inner(np.stack(vectors), weights) + (tower.bias or 0), each_alone=tower.bias is not None
+                np.inner(np.stack([one.values for one in vectors]), weights) + (tower.bias or 0),
+                each_alone=tower.bias is not None,
             )
         network = model.network(device)
-        return lambda images: probabilities(model.run(network, images), each_alone=model.facts.multi_label)
+        return lambda images: probabilities(network(images), each_alone=model.facts.multi_label)
 
-    def infer(self, model: Scorer, batch: Sequence["NDArray[Any]"]) -> Sequence[Output]:
-        outputs = []
-        for scores in model(batch):
-            best = (-scores).argsort()[: self.params.top]
-            outputs.append(Output(labels=[Label(self._names[at], float(f"{scores[at]:.4g}")) for at in best]))
-        return outputs
+    def infer(self, model: Scorer, batch: Sequence["Picture"]) -> Sequence[Output]:
+        import numpy as np
+
+        scores = model(batch)
+        best = (-scores).argsort()[:, : self.params.top]
+        rows = zip(best.tolist(), np.take_along_axis(scores, best, 1).tolist(), strict=True)
+        return [
+            Output(
+                labels=[Label(self._names[at], float(f"{score:.4g}")) for at, score in zip(*row, strict=True)]
+            )
+            for row in rows
+        ]
 
     @cached_property
     def _names(self) -> Sequence[str]:
