@@ -7,6 +7,16 @@ import threading
 
 # Held by whichever thread has SQLite's turn to write.
 WRITING = threading.Lock()
+_own_process = threading.Event()
+
+
+def claim_process() -> None:
+    """Lets readers change the settings of the libraries that they use, which a whole process shares."""
+    _own_process.set()
+
+
+def is_own_process() -> bool:
+    return _own_process.is_set()
 
 
 def collect_seldom() -> None:

@@ -1,6 +1,5 @@
 """Builds the Celery app. SQL is the truth, so it is tuned to wake workers and keeps no results."""
 
-import os
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +12,8 @@ from kombu.transport import TRANSPORT_ALIASES
 from tidemill.errors import SetupError
 from tidemill.pipeline.lanes import INFERENCE, POOL
 from tidemill.settings import Settings
+from tidemill.tasks.isolated import IsolatedApp
+from tidemill.tasks.overrides import operators_overrides
 
 TOP_PRIORITY = 9
 
@@ -56,12 +57,8 @@ _DEFAULTS: dict[str, Any] = {
 
 
 def make_app(settings: Settings) -> Celery:
-    app = Celery("tidemill", set_as_current=False, fixups=[])
-    config = _DEFAULTS | _broker(settings)
-    if overrides := os.environ.get("CELERY_CONFIG_MODULE"):
-        module = app.loader.import_from_cwd(overrides)
-        config |= {name: value for name, value in vars(module).items() if name in app.conf}
-    app.conf.update(config)
+    app = IsolatedApp()
+    app.conf.update(_DEFAULTS | _broker(settings) | operators_overrides())
     return app
 
 
@@ -88,6 +85,4 @@ def _broker(settings: Settings) -> dict[str, Any]:
         raise SetupError(
             "TIDEMILL_BROKER_URL must be redis://HOST/NUMBER or amqp://USER:PASSWORD@HOST/VHOST."
         )
-    # Celery lets CELERY_BROKER_URL, which may be another app's, overrule `broker_url` but not these.
-    urls = dict.fromkeys(("broker_url", "broker_read_url", "broker_write_url"), url)
-    return urls | {"broker_transport_options": options}
+    return {"broker_url": url, "broker_transport_options": options}

@@ -1,8 +1,7 @@
 """A task for each stage. It takes a batch's id, and a label that is there to be read in Flower."""
 
+from collections.abc import Callable
 from typing import Any, get_args
-
-from celery import shared_task
 
 from tidemill.pipeline.leases import Stage
 from tidemill.tasks.publishing import publish
@@ -10,7 +9,7 @@ from tidemill.workers.hardware import return_free_memory
 from tidemill.workers.pool_process import runner
 
 
-def _register(stage: Stage) -> None:
+def _task(stage: Stage) -> Callable[..., str]:
     def run_stage(task: Any, batch_id: int, label: str) -> str:
         passed, tickets = runner().run(batch_id, stage)
         if not passed:
@@ -20,8 +19,7 @@ def _register(stage: Stage) -> None:
             return_free_memory()
         return "passed" if passed else "handed back, or a repeat"
 
-    shared_task(run_stage, name=f"tidemill.{stage}", bind=True)
+    return run_stage
 
 
-for _stage in get_args(Stage):
-    _register(_stage)
+TASKS = {f"tidemill.{stage}": _task(stage) for stage in get_args(Stage)}

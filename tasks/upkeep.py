@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from celery import shared_task
-
 from tidemill.index.upkeep import compact_indexes
 from tidemill.pipeline import sweeper
 from tidemill.pipeline.dispatch import dispatch
@@ -13,7 +11,6 @@ from tidemill.tasks.publishing import publish
 from tidemill.workers.pool_process import own_store
 
 
-@shared_task(name="tidemill.sweep", bind=True)  # type: ignore[untyped-decorator]
 def sweep(task: Any) -> None:
     store = own_store()
     with store.write() as tx:
@@ -21,15 +18,16 @@ def sweep(task: Any) -> None:
     publish(task.app, tickets)
 
 
-@shared_task(name="tidemill.tidy")  # type: ignore[untyped-decorator]
-def tidy() -> None:
+def tidy(task: Any) -> None:
     sweeper.clear_litter(own_store())
     while compress_cold(own_store()):
         pass
 
 
-@shared_task(name="tidemill.compact")  # type: ignore[untyped-decorator]
-def compact() -> None:
+def compact(task: Any) -> None:
     with own_store().write() as tx:
         copies.prune(tx)
     compact_indexes(own_store())
+
+
+TASKS = {"tidemill.sweep": sweep, "tidemill.tidy": tidy, "tidemill.compact": compact}

@@ -9,16 +9,19 @@ import hashlib
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 from typing import BinaryIO
 
+from tidemill import forks
 from tidemill.errors import SetupError
 from tidemill.settings import Settings
 
 SETUP_FAILED = 2
 _LONGEST_LOG = 10 << 20
 _LEAVING_SECONDS = 5
+_OF_CELERY = ("CELERY_", "_MP_FORK_", "FORKED_BY_MULTIPROCESSING", "MP_MAIN_FILE", "REMAP_SIGTERM")
 
 
 def lock_path(settings: Settings, role: str) -> Path:
@@ -43,6 +46,8 @@ def try_lock(settings: Settings, role: str, mode: int = fcntl.LOCK_EX | fcntl.LO
 def is_locked(settings: Settings, role: str) -> bool:
     lock = try_lock(settings, role)
     if lock:
+        # Closing would not release it if another thread had forked meanwhile.
+        fcntl.flock(lock, fcntl.LOCK_UN)
         lock.close()
     return lock is None
 
@@ -55,6 +60,17 @@ class Attendance:
         self._presence: BinaryIO | None = None
         self._started: subprocess.Popen[bytes] | None = None
         self.log = settings.home / "workers.log"
+        self._attending = threading.Lock()
+        forks.protect(self)
+
+    def before_fork(self) -> None:
+        """Its locks are the parent's still."""
+
+    def after_fork_in_child(self) -> None:
+        """A child that needs workers says so itself."""
+        if self._presence:
+            self._presence.close()
+        self._presence, self._started, self._attending = None, None, threading.Lock()
 
     @property
     def is_present(self) -> bool:
@@ -65,6 +81,10 @@ class Attendance:
 
     def attend(self) -> None:
         """Keep the supervisor running, and start it if there is none."""
+        with self._attending:
+            self._attend()
+
+    def _attend(self) -> None:
         self._presence = self._presence or try_lock(self._settings, "clients", fcntl.LOCK_SH)
         if self._started and self._started.poll() == SETUP_FAILED:
             self._started = None
@@ -85,7 +105,7 @@ class Attendance:
                 pass_fds=[lock.fileno()],
                 start_new_session=True,
                 # Workers must find every step that this process can.
-                env=os.environ | self._settings.environment() | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=_inherited() | self._settings.environment() | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )
 
     def leave(self, *, wait: bool) -> None:
@@ -101,6 +121,16 @@ class Attendance:
             time.sleep(0.005)
         if self._started:
             self._started.poll()
+
+
+def _inherited() -> dict[str, str]:
+    """Without what an application, or the Celery worker that this may be a task of, has set for itself."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_CELERY)}
+    if module := os.environ.get("CELERY_CONFIG_MODULE"):
+        from tidemill.tasks.overrides import operators_overrides
+
+        kept |= {"CELERY_CONFIG_MODULE": module} if operators_overrides() else {}
+    return kept
 
 
 def _has_clients(settings: Settings) -> bool:

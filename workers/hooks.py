@@ -7,6 +7,7 @@ from typing import Any
 from celery import bootsteps, signals
 
 from tidemill.errors import TidemillError
+from tidemill.models.devices import SpareCores
 from tidemill.monitoring import logs, tracing
 from tidemill.pipeline.lanes import Offer
 from tidemill.processes import process_name
@@ -26,6 +27,9 @@ def pin(spec: WorkerSpec) -> None:
     # These would start a thread for each core in every process.
     for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"):
         os.environ[name] = "1"
+    if spec.gpu:
+        others = tuple(core for core in hardware.allowed_cores() if core not in spec.cores)
+        SpareCores(hardware.core_count() - 1, others).export()
     if spec.cores and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, spec.cores)
 
@@ -51,6 +55,8 @@ class _Keeping(bootsteps.StartStopStep):  # type: ignore[misc]
             raise SystemExit(str(error)) from None
         self._assignment.worker = process_name()
         self._assignment.export()
+        # Or billiard imports the project of DJANGO_SETTINGS_MODULE to find it, whenever it spawns.
+        os.environ.setdefault("DJANGO_PROJECT_DIR", os.path.dirname(os.__file__))
 
     def start(self, worker: Any) -> None:
         queues = sorted(worker.app.amqp.queues.consume_from)

@@ -18,6 +18,8 @@ from tidemill.pipeline.leases import Holder
 from tidemill.pipeline.pulse import Pulse
 from tidemill.pipeline.runner import Runner
 from tidemill.settings import Settings
+from tidemill.startup import claim_process
+from tidemill.steps import importing
 from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
 from tidemill.store.store import Store
@@ -77,6 +79,8 @@ def runner() -> Runner:
 
 
 def start() -> None:
+    claim_process()
+    importing.take_charge()
     # If the machine runs out of memory, the kernel should pick this process: its worker replaces it.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("500")

@@ -9,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
+from tidemill.startup import is_own_process
+
 # Bytes, though OpenCV's types do not say so.
 Pixels = NDArray[Any]
 
 # Processes and `Device.map` already fill the cores.
-cv2.setNumThreads(1)
+if is_own_process():
+    cv2.setNumThreads(1)
 
 _MOST_SCENE_PIXELS = 5e6
 _MOST_COLOUR_PIXELS = 6e6

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from tidemill.media.reading import MAX_TEXT_BYTES, Page, Reading
+from tidemill.startup import is_own_process
 
 # The comma comes last, since it also stands in numbers and sentences.
 _DELIMITERS = "\t;|,"
@@ -18,7 +19,15 @@ _SAMPLE_ROWS = 200
 
 def read(text: str) -> Reading:
     """Takes cleaned text."""
-    csv.field_size_limit(MAX_TEXT_BYTES)
+    limit = csv.field_size_limit(MAX_TEXT_BYTES)
+    try:
+        return _table(text)
+    finally:
+        if not is_own_process():
+            csv.field_size_limit(limit)
+
+
+def _table(text: str) -> Reading:
     if hint := _EXCEL_HINT.match(text):
         delimiter, text = hint[1], text[hint.end() :]
     else:

@@ -2,11 +2,16 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 
+from tidemill import tracebacks
 from tidemill.errors import InputError, Problem, SetupError, UsageError
+from tidemill.monitoring.redaction import redact
 from tidemill.outages import as_outage
 from tidemill.settings import Settings
+from tidemill.steps.base import AnyStep
+from tidemill.store.columns import printable
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +30,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def blame_input(error: Exception) -> Problem:
+def blame_input(error: Exception, step: AnyStep | None = None, path: Path | None = None) -> Problem:
     """The problem to fail the input with. Raises `SetupError` instead if the input is not to blame."""
     if outage := as_outage(error):
         raise outage
@@ -40,9 +45,20 @@ def blame_input(error: Exception) -> Problem:
     if is_out_of_memory(error):
         return OUT_OF_MEMORY
     log.error("An input met a bug", exc_info=error)
+    is_users = step is not None and not step.is_built_in
+    remedy = "Mend the step, and run `tidemill reindex`" if is_users else "This is a bug"
+    trace = tracebacks.formatted(error, with_own_frames=not is_users)
     return Problem(
-        "error", f"{type(error).__name__}: {error}. This is a bug; the workers' log has its traceback."
+        "error", _shareable(f"{tracebacks.one_line(error)}. {remedy}.", path), _shareable(trace, path)
     )
+
+
+def _shareable(text: str, path: Path | None) -> str:
+    """Every tenant who holds the same bytes is shown it, so it names no source and no secret."""
+    if path:
+        text = text.replace(str(path), "<file>")
+        text = re.sub(rf"(?<![\w.]){re.escape(path.name)}(?![\w])", "<file>", text)
+    return printable(redact(text))
 
 
 def _is_about_own_folder(error: OSError) -> bool:

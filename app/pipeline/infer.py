@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -13,9 +14,11 @@ from tidemill.pipeline import scratch
 from tidemill.pipeline.blame import blame_input, is_out_of_memory
 from tidemill.pipeline.lanes import note_loaded
 from tidemill.pipeline.piecing import infer_by_piece
+from tidemill.pipeline.read_ahead import entries_to_infer
 from tidemill.pipeline.scratch import Entry
 from tidemill.pipeline.stage import Commit, Models, StageRun, step_of
 from tidemill.steps.base import AnyStep, Output
+from tidemill.steps.registry import confirm_assets
 from tidemill.store.database import Transaction
 from tidemill.store.tables import recipes, results
 
@@ -28,16 +31,18 @@ def infer(run: StageRun) -> Commit:
     with run.store.read() as tx:
         step = step_of(tx, batch)
         originals = set(tx.scalars(select(results.c.id).filter_by(batch_id=batch.id, copy_of=None)))
-    entries = scratch.read(run.store.storage, batch.id, "infer")
+    entries = entries_to_infer(run)
     ended = [entry for entry in entries if entry.has_ended]
     wanted = [entry for entry in entries if not entry.has_ended and entry.result_id in originals]
     kind = step.prepared_type()
     inputs = {entry.result_id: codec.decode(entry.prepared, kind) for entry in wanted}
+    confirm_assets(step)
     compute = partial(_infer, run.models, step)
     if step.reuses_pieces:
         ended += infer_by_piece(run.store, step, inputs, compute)
     else:
         ended += map(Entry.ended, inputs, compute(list(inputs.values())))
+    confirm_assets(step)
     scratch.write(run.store.storage, batch.id, "store", ended)
     device = f"{run.models.device.name} {run.models.device.precision}" if wanted else None
 
@@ -77,10 +82,11 @@ def _attempt(models: Models, step: AnyStep, inputs: Sequence[Any]) -> list[Outpu
     """Returns no exception, whose traceback would keep the model's tensors in memory."""
     model = models.get(step)
     try:
-        outputs = step.run(model, inputs)
+        # A call that raises is made again, which must not see what the first one did to its inputs.
+        outputs = step.run(model, inputs if step.is_built_in else deepcopy(inputs))
         return codec.decode(codec.encode(outputs), list[Output])
     except Exception as error:
-        problem = blame_input(error)
+        problem = blame_input(error, step)
         if models.device.is_gpu and "CUDA" in str(error) and not is_out_of_memory(error):
             # Every later call on this context would fail too. A crash gets a new one, and splits the batch.
             os._exit(1)

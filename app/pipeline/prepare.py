@@ -21,6 +21,7 @@ from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.scratch import Entry
 from tidemill.pipeline.stage import STAGE_SECONDS, Commit, StageRun, step_of
 from tidemill.steps.base import AnyStep, File, Input, Output
+from tidemill.steps.registry import confirm_assets
 from tidemill.store.copies import add_sketches
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
@@ -54,6 +55,7 @@ def prepare(run: StageRun) -> Commit:
         for result_id, *holder in tx.rows(_HOLDERS.where(results.c.batch_id == batch_id)):
             holders[result_id].append(holder)
 
+    confirm_assets(step)
     entries: list[Entry] = []
     sketches: list[dict[str, Any]] = []
     stale_items: set[int] = set()
@@ -73,6 +75,7 @@ def prepare(run: StageRun) -> Commit:
         if size > _MOST_BYTES or time.monotonic() > deadline:
             break
     run.pulse.turn_to(None)
+    confirm_assets(step)
     size = scratch.write(run.store.storage, batch_id, "infer" if step.infers else "store", entries)
     left_out = {result_id for result_id, _ in pending} - {entry.result_id for entry in entries}
     fingerprints = [
@@ -114,7 +117,7 @@ def _prepare(step: AnyStep, result_id: int, input: Input, file: File | None) -> 
         # Encoded here even if it is an output, so that one that cannot be stored fails alone.
         packed = codec.encode(prepared)
     except Exception as error:
-        return Entry(result_id, problem=blame_input(error))
+        return Entry(result_id, problem=blame_input(error, step, file and file.path))
     return (
         Entry(result_id, output=prepared)
         if isinstance(prepared, Output)

@@ -118,6 +118,10 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         return fetch(self.model)
 
     @property
+    def is_built_in(self) -> bool:
+        return type(self).__module__.startswith("tidemill.")
+
+    @property
     def reads_text(self) -> bool:
         """Whether it takes the text of every step of its job that gives any."""
         return self.reads in reading.TEXTS
@@ -161,6 +165,13 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     def transform(self, value: Any) -> Any:
         """Turn what it `reads` into the model's input, on the CPU pool. With no `infer`, into the output."""
         return value
+
+    def prepare_for_decoder(self, input: Input, file: File | None) -> PreparedT | Output:
+        """In place of `prepare` where the batch is bound for a GPU that decodes JPEGs.
+
+        `infer` must take what it gives on any device, since a batch can change hands.
+        """
+        return self.prepare(input, file)
 
     def load(self, device: Device) -> ModelT:
         """Load the model, once for each inference worker."""

@@ -1,15 +1,41 @@
 """Finds steps by name. Built-ins register by entry point, as a plug-in does."""
 
 import functools
+import os
 import pkgutil
+from collections.abc import Callable, Iterable
 from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
 
 from tidemill.errors import SetupError, UsageError
+from tidemill.steps import versions
 from tidemill.steps.base import AnyStep, Recipe, Step
+from tidemill.steps.importing import Edition, import_step, is_imported_by_the_application
+from tidemill.steps.reading import FORMS
+from tidemill.steps.source_code import Code, read_code
+from tidemill.tracebacks import one_line
+
+T = TypeVar("T")
 
 DEFAULT_STEPS = ("parse", "ocr", "transcribe", "embed-text", "embed-image", "label", "thumbnail")
 
-_instances: dict[bytes, AnyStep] = {}
+
+class Found(NamedTuple):
+    step: type[AnyStep]
+    version: str
+    # None for a built-in, and for a step without source.
+    code: Code | None = None
+    edition: Edition | None = None
+
+
+_instances: dict[bytes, tuple[AnyStep, Found]] = {}
+# Classes that tests hand over, which need not be importable.
+_lent: dict[str, Found] = {}
+# Where earlier jobs found their steps.
+_folders: dict[str, str] = {}
 
 
 @functools.cache
@@ -18,19 +44,26 @@ def installed() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group="tidemill.steps")}
 
 
-@functools.cache
 def step_class(name: str) -> type[AnyStep]:
     """The step registered as `name`, or the class that `module:Class` names."""
-    target = name if ":" in name else installed().get(name)
-    if target is None:
-        raise UsageError(f"There is no step called {name!r}. Choose from {', '.join(sorted(installed()))}.")
-    try:
-        found = pkgutil.resolve_name(target)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"The step {name} cannot be imported: {error}. Install its package.") from error
-    if not (isinstance(found, type) and issubclass(found, Step)):
-        raise UsageError(f"{name} is not a subclass of tidemill.steps.base.Step.")
-    return found
+    return find(name).step
+
+
+def find(name: str) -> Found:
+    """The step as its code is now."""
+    if name in _lent:
+        return _lent[name]
+    target = _target(name)
+    if target.startswith("tidemill."):
+        return _built_in(name, target)
+    if code := _code_now(name):
+        found = _imported(name, code)
+        versions.keep(name, found.version, code)
+        return found
+    step = _checked(name, _importing(name, lambda: pkgutil.resolve_name(target)))
+    if "version" not in vars(step):
+        raise UsageError(f"The step {name} has no source to take a version from. Set `version` in its class.")
+    return Found(step, step.version)
 
 
 def step_for(recipe: Recipe) -> AnyStep:
@@ -38,13 +71,130 @@ def step_for(recipe: Recipe) -> AnyStep:
     key = recipe.key()
     if key not in _instances:
         try:
-            found = step_class(recipe.step)
+            found = _as_submitted(recipe)
         except UsageError as error:
             raise SetupError(str(error)) from error
-        if found.version != recipe.version:
+        if versions.without_assets(found.version) != versions.without_assets(recipe.version):
             raise SetupError(
                 f"The job needs version {recipe.version} of the step {recipe.step}, but version "
                 f"{found.version} is installed here. Install the same release on every machine."
             )
-        _instances[key] = found(recipe)
-    return _instances[key]
+        _instances[key] = found.step(recipe), found
+    step, found = _instances[key]
+    if found.edition:
+        found.edition.bring_forward()
+    return step
+
+
+def confirm_assets(step: AnyStep) -> None:
+    """Unlike its code they are read from where they lie, so a stage asks before it works and after."""
+    recipe = step.recipe
+    if step.assets and (code := _instances[recipe.key()][1].code):
+        try:
+            mark = versions.assets_mark(type(step), code)
+        except UsageError as error:
+            raise SetupError(str(error)) from error
+        if not recipe.version.endswith(mark):
+            raise SetupError(
+                f"The assets of the step {recipe.step} are not those that the job was submitted with. "
+                "Put those back, or cancel the job and run ingest again."
+            )
+
+
+def is_edited(recipe: Recipe) -> bool:
+    """Whether the step's code has changed since. It imports nothing."""
+    if not (digest := versions.code_digest(recipe.version)):
+        return False
+    recall_folders([recipe])
+    code = _code_now(recipe.step) if ":" in recipe.step or recipe.step in installed() else None
+    return code is not None and code.digest != digest
+
+
+def recall_folders(recipes: Iterable[Recipe]) -> None:
+    """From now on, also look for these steps in the folders where they were found when submitted."""
+    for name, version in dict.fromkeys((recipe.step, recipe.version) for recipe in recipes):
+        if ":" in name and (code := versions.kept(name, version)) and code.folder:
+            _folders[name] = code.folder
+
+
+def lend(step: type[AnyStep]) -> str:
+    """A name under which this process alone finds this very class."""
+    name = f"{step.__module__}:{step.__qualname__}"
+    _lent[name] = Found(_checked(name, step), f"object.{id(step)}")
+    return name
+
+
+def take_back(name: str) -> None:
+    _lent.pop(name, None)
+
+
+def _target(name: str) -> str:
+    if not isinstance(name, str):
+        raise UsageError(f"A step is named by a string such as 'myapp.steps:Mine', not by {name!r}.")
+    target = name if ":" in name else installed().get(name)
+    if target is None:
+        raise UsageError(
+            f"There is no step called {name!r}. Choose from {', '.join(sorted(installed()))}, "
+            "or name a class of your own as module:Class."
+        )
+    module = target.partition(":")[0]
+    if module == "__main__":
+        raise UsageError(f"Workers cannot import {name}. Move the class to a module of its own.")
+    if module.endswith(".py") or "/" in module:
+        raise UsageError(f"{name} names a file. Name its module, as in myapp.steps:Mine.")
+    return target
+
+
+@functools.cache
+def _built_in(name: str, target: str) -> Found:
+    step = _checked(name, _importing(name, lambda: pkgutil.resolve_name(target)))
+    return Found(step, step.version)
+
+
+def _code_now(name: str) -> Code | None:
+    target = _target(name)
+    if target != name or is_imported_by_the_application(name.partition(":")[0]):
+        return read_code(target)
+    found = read_code(target, os.getcwd()) or read_code(target)
+    return found or (read_code(target, _folders[name]) if name in _folders else None)
+
+
+def _as_submitted(recipe: Recipe) -> Found:
+    name = recipe.step
+    is_built_in = installed().get(name, name).startswith("tidemill.")
+    code = None if is_built_in or name in _lent else versions.kept(name, recipe.version)
+    if code is None:
+        return find(name)
+    if not versions.code_digest(recipe.version):
+        # Its author vouches for any code that carries this version, so the newest is taken.
+        return _imported(name, read_code(code.target, code.folder) or code)
+    if not Path(code.main.path or "").exists():
+        moved = read_code(code.target)
+        code = moved if moved and moved.digest == code.digest else code
+    return _imported(name, code)
+
+
+def _imported(name: str, code: Code) -> Found:
+    step, edition = _importing(name, lambda: import_step(code))
+    return Found(_checked(name, step), versions.version_of(step, code), code, edition)
+
+
+def _importing(name: str, load: Callable[[], T]) -> T:
+    try:
+        return load()
+    except Exception as error:
+        remedy = "Install it, or work in its folder" if isinstance(error, ImportError) else "Check its code"
+        raise UsageError(f"The step {name} cannot be imported: {one_line(error)}. {remedy}.") from error
+
+
+def _checked(name: str, step: Any) -> type[AnyStep]:
+    if not (isinstance(step, type) and issubclass(step, Step)):
+        raise UsageError(f"{name} is not a subclass of tidemill.Step. Make it one.")
+    if not (isinstance(step.Params, type) and issubclass(step.Params, msgspec.Struct)):
+        raise UsageError(f"Params of {name} is not a msgspec.Struct. Make it one.")
+    reads: object = step.reads
+    if not (isinstance(reads, str) and (reads in FORMS or ":" in reads or reads in installed())):
+        raise UsageError(f"{name} reads {reads!r}. Choose from {', '.join(FORMS)}, or name a step.")
+    if all(getattr(step, method) is getattr(Step, method) for method in ("prepare", "transform", "infer")):
+        raise UsageError(f"{name} does nothing. Give it `infer`, or `transform` if it has no model.")
+    return step

@@ -9,7 +9,7 @@ import msgspec.inspect
 from tidemill.errors import UsageError
 from tidemill.steps.base import AnyStep, Recipe, Requirement
 from tidemill.steps.passages import TEXT_STEPS
-from tidemill.steps.registry import DEFAULT_STEPS, step_class, step_for
+from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_for
 
 
 class Stop(msgspec.Struct, frozen=True):
@@ -81,6 +81,16 @@ def build_route(
     return route
 
 
+def refuse_edited(route: Route) -> None:
+    """A job keeps the code that it was submitted with, so trying it again would not try the mended step."""
+    for stop in route:
+        if is_edited(stop.recipe):
+            raise UsageError(
+                f"The step {stop.recipe.step} has been edited since this job, which makes all of its results "
+                "stale. Run `tidemill reindex` instead."
+            )
+
+
 def _gives_own_text(step: AnyStep) -> bool:
     return step.gives_text and not step.reads_text
 
@@ -94,16 +104,15 @@ def _text_sources(reader: Recipe, recipes: Mapping[str, Recipe]) -> list[str]:
 
 
 def _recipe(name: str, model: str | None, given: Mapping[str, Any]) -> Recipe:
-    step = step_class(name)
+    step, version, *_ = find(name)
     if model and not step.default_model:
         raise UsageError(f"The step {name} uses no model.")
     model = model or step.default_model
-    return Recipe(name, step.version, _params(name, given), step.pin_model(model) if model else None)
+    return Recipe(name, version, _params(name, step.Params, given), step.pin_model(model) if model else None)
 
 
-def _params(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _params(name: str, kind: type[msgspec.Struct], given: Mapping[str, Any]) -> dict[str, Any]:
     """Every parameter with its value, so that spelling out a default changes no recipe."""
-    kind = step_class(name).Params
     fields = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
     values = {}
     for param, value in given.items():

@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+from tidemill import forks
 from tidemill.errors import SetupError
 from tidemill.settings import Settings
 from tidemill.store.database import Database
@@ -21,6 +22,7 @@ class Store:
                 f"The home {settings.home} cannot be made: {error.strerror}. Set TIDEMILL_HOME."
             ) from error
         self.database = Database(settings)
+        forks.protect(self)
         self.read, self.write = self.database.read, self.database.write
         # Other machines may still run the old release on a shared database.
         ensure_schema(self.database, may_upgrade=upgrade or self.database.is_sqlite)
@@ -59,3 +61,10 @@ class Store:
         self.database.close()
         if "storage" in self.__dict__:
             self.storage.close()
+
+    def before_fork(self) -> None:
+        self.close()
+
+    def after_fork_in_child(self) -> None:
+        """Forgets any connection that another thread gave back in the meantime."""
+        self.database.engine.dispose(close=False)
