@@ -3,48 +3,63 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tidemill.errors import SetupError, TidemillError, UsageError
+from tidemill.errors import InputError, SetupError, TidemillError, UsageError
 
 if TYPE_CHECKING:
+    from tidemill.asynchronous import AsyncTidemill
     from tidemill.client import Tidemill
     from tidemill.exports import Export, Removal
-    from tidemill.job import Job
+    from tidemill.job import Job, StoppedEarly
+    from tidemill.models.devices import Device
     from tidemill.pipeline.progress import Progress
     from tidemill.remote import Remote
     from tidemill.search import Hit
+    from tidemill.steps.base import Artifact, Label, Output, Segment, Step
     from tidemill.store.chunks import Chunk
     from tidemill.store.rows import Row
 
 __all__ = [
+    "Artifact",
+    "AsyncTidemill",
     "Chunk",
+    "Device",
     "Export",
     "Hit",
+    "InputError",
     "Job",
+    "Label",
+    "Output",
     "Progress",
     "Remote",
     "Removal",
     "Row",
+    "Segment",
     "SetupError",
+    "Step",
+    "StoppedEarly",
     "Tidemill",
     "TidemillError",
     "UsageError",
 ]
 
-_MODULES = {
-    "Tidemill": "client",
-    "Job": "job",
-    "Progress": "pipeline.progress",
-    "Remote": "remote",
-    "Hit": "search",
-    "Row": "store.rows",
-    "Chunk": "store.chunks",
-    "Export": "exports",
-    "Removal": "exports",
+_NAMES = {
+    "asynchronous": ("AsyncTidemill",),
+    "client": ("Tidemill",),
+    "exports": ("Export", "Removal"),
+    "job": ("Job", "StoppedEarly"),
+    "models.devices": ("Device",),
+    "pipeline.progress": ("Progress",),
+    "remote": ("Remote",),
+    "search": ("Hit",),
+    "steps.base": ("Artifact", "Label", "Output", "Segment", "Step"),
+    "store.chunks": ("Chunk",),
+    "store.rows": ("Row",),
 }
 
 
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `tidemill --help` and a worker's start pay for none of it."""
-    if name not in _MODULES:
-        raise AttributeError(f"module 'tidemill' has no attribute {name!r}")
-    return getattr(import_module(f"tidemill.{_MODULES[name]}"), name)
+    for module, names in _NAMES.items():
+        if name in names:
+            return getattr(import_module(f"tidemill.{module}"), name)
+    raise AttributeError(f"module 'tidemill' has no attribute {name!r}")

@@ -4,6 +4,9 @@ import pytest
 
 from harness import servers as real_servers
 from harness.site import Site
+from tidemill.startup import claim_process
+
+claim_process()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -7,12 +7,24 @@ from contextlib import suppress
 
 import click
 
-from tidemill.cli import config, duplicates, ingest, jobs, reindex, results, search, serve, services, upkeep
+from tidemill.cli import (
+    completion,
+    config,
+    duplicates,
+    ingest,
+    jobs,
+    reindex,
+    results,
+    search,
+    serve,
+    services,
+    upkeep,
+)
 from tidemill.errors import TidemillError, UsageError
 from tidemill.monitoring import logs
 from tidemill.monitoring.redaction import redact
 from tidemill.settings import Settings
-from tidemill.startup import collect_seldom, suspend_between_writes
+from tidemill.startup import claim_process, collect_seldom, suspend_between_writes
 
 _SETUP_OR_USAGE = 2
 
@@ -41,14 +53,28 @@ def tidemill() -> None:
     """
 
 
-for _module in (ingest, results, search, duplicates, jobs, reindex, serve, services, upkeep, config):
+for _module in (
+    ingest,
+    results,
+    search,
+    duplicates,
+    jobs,
+    reindex,
+    serve,
+    services,
+    upkeep,
+    config,
+    completion,
+):
     for _command in _module.COMMANDS:
         _command.params.append(config.config_option(hidden=True))
+        completion.add_completions(_command)
         tidemill.add_command(_command)
 tidemill.params.append(config.config_option())
 
 
 def main() -> None:
+    claim_process()
     collect_seldom()
     suspend_between_writes()
     try:
