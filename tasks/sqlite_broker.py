@@ -1,4 +1,4 @@
-"""The embedded broker: a kombu transport on one SQLite file, polled from Celery's event loop.
+"""The embedded broker: a kombu transport on one SQLite file, read from Celery's event loop.
 
 A message is deleted as it is delivered. One that dies with its worker is sent again by the sweeper.
 """
@@ -15,6 +15,8 @@ from typing import Any
 from kombu.transport import virtual
 from kombu.utils.json import dumps, loads
 
+from tidemill.tasks.doorbell import Doorbell, ring
+
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -28,6 +30,8 @@ _SCHEMA = """
 _NEXT = "SELECT id FROM messages WHERE queue = ? ORDER BY priority DESC, id LIMIT 1"
 # A killed process cannot delete its reply and event queues, so they expire unless they are renewed.
 _BINDING_SECONDS = 60
+# In case a ring is missed, or the file system has no named pipes.
+_LOOK_SECONDS = 0.25
 
 
 class _BrokerFile:
@@ -89,6 +93,7 @@ class Channel(virtual.Channel):  # type: ignore[misc]
     def _put(self, queue: str, message: Any, **_: Any) -> None:
         priority = self._get_message_priority(message)
         self._file.run("INSERT INTO messages VALUES (NULL, ?, ?, ?)", queue, priority, dumps(message))
+        ring(self.connection.bells)
 
     def _put_fanout(self, exchange: str, message: Any, routing_key: str, **_: Any) -> None:
         for _key, _pattern, queue in self.get_table(exchange):
@@ -140,6 +145,10 @@ class Channel(virtual.Channel):  # type: ignore[misc]
         bound = "SELECT routing_key, pattern, queue FROM bindings WHERE exchange = ?"
         return self._file.run(f"{bound} AND coalesce(expires_at >= ?, 1)", exchange, time.time())
 
+    def basic_consume(self, *arguments: Any, **options: Any) -> None:
+        super().basic_consume(*arguments, **options)
+        self.connection.poll_soon()
+
     def basic_ack(self, delivery_tag: str, multiple: bool = False) -> None:
         super().basic_ack(delivery_tag, multiple)
         if self.connection:
@@ -162,12 +171,22 @@ class Transport(virtual.Transport):  # type: ignore[misc]
     )
     _hub: Any = None
     _timer: Any = None
+    _bell: Doorbell | None = None
+
+    @property
+    def bells(self) -> Path:
+        return Path(f"{self.client.transport_options['path']}-bells")
 
     def driver_version(self) -> str:
         return sqlite3.sqlite_version
 
     def register_with_event_loop(self, connection: Any, hub: Any) -> None:
-        self._hub, self._timer = hub, hub.call_repeatedly(self.polling_interval, self._poll)
+        self._stop_listening()
+        self._hub, self._timer = hub, hub.call_repeatedly(_LOOK_SECONDS, self._poll)
+        with suppress(OSError):
+            self._bell = Doorbell(self.bells)
+            hub.add_reader(self._bell.descriptor, self._poll)
+        self.poll_soon()
 
     def poll_soon(self) -> None:
         """A process has come free, and should not idle until the next tick."""
@@ -175,15 +194,24 @@ class Transport(virtual.Transport):  # type: ignore[misc]
             self._hub.call_later(0, self._poll)
 
     def _poll(self) -> None:
+        if self._bell:
+            self._bell.silence()
         # Bounded, so that a flood of events cannot keep the loop from its other work.
         for _ in range(100):
             try:
                 self.cycle.get(self._deliver)
             except Empty:
                 return
+        self.poll_soon()
 
     def close_connection(self, connection: Any) -> None:
+        self._stop_listening()
+        super().close_connection(connection)
+
+    def _stop_listening(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = None
-        super().close_connection(connection)
+        if self._bell:
+            self._hub.remove(self._bell.descriptor)
+            self._bell.close()
+        self._timer = self._bell = None
