@@ -29,7 +29,7 @@ _DONE, _FAILED = "done", "failed"
 
 
 class _Channel:
-    """One end of a conversation in turns. Arrays pass through shared memory, at a fraction of a pipe's cost."""
+    """One end of a conversation in turns. Arrays pass through shared memory, which costs less than a pipe."""
 
     def __init__(self, connection: Connection, memory: int) -> None:
         self.connection, self._shared = connection, memoryview(mmap.mmap(memory, _SHARED_BYTES))
@@ -114,7 +114,7 @@ class Crew:
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=given)
             # From here, so that even its imports stay off this worker's core.
             SpareCores.inherited().enter(process.pid)
-            self._helpers[channel := _Channel(ours, memory)] = process
+            self._helpers[_Channel(ours, memory)] = process
             theirs.close()
             os.close(memory)
             ours.send(self._recruit)

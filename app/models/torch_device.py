@@ -54,7 +54,7 @@ class TorchDevice:
 
     @contextmanager
     def aside(self) -> Iterator[list[Any]]:
-        """Work in here does not wait for what is queued. Add the tensors that later work reads to the list."""
+        """Work in here does not wait for what is queued. List the tensors that later work will read."""
         handed_over: list[Any] = []
         if not self.is_gpu:
             yield handed_over

@@ -30,7 +30,7 @@ class TorchNetwork:
 
     @torch.inference_mode()  # type: ignore[untyped-decorator]
     def map_sent(self, calls: Iterable[Sequence[Any]]) -> list[NDArray[np.float32]]:
-        """Nothing is copied back until every call is queued, so the GPU works while the next is put together."""
+        """Nothing is copied back until every call is queued, so the GPU works while the next is made."""
         queued = [(inputs, self._run(inputs).float()) for inputs in calls]
         outputs = self._device.fetch([output for _, output in queued])
         if self._dtype != torch.float32 and not all(np.isfinite(output).all() for output in outputs):

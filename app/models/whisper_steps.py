@@ -1,4 +1,4 @@
-"""Whisper's decoder, a token at a time, in tensors that never move or grow, so that a step can be replayed."""
+"""Whisper's decoder, token by token, in tensors that never move or grow, so that steps can be replayed."""
 
 from collections.abc import Sequence
 from typing import Any
