@@ -9,19 +9,30 @@ from msgspec.structs import replace
 
 from tidemill.errors import Outage, SetupError
 from tidemill.outages import DISK_FULL
-from tidemill.pipeline import control
+from tidemill.pipeline import control, tolerance
 from tidemill.pipeline.jobs import set_state
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.progress import Progress, counts_of, error_counts, progress_of
 from tidemill.pipeline.timings import Timing, timings_of
 from tidemill.producer import Producer
+from tidemill.store.database import Transaction
 from tidemill.store.rows import Row, rows_of_job
+from tidemill.store.tables import jobs
 
 Watcher = Callable[[Progress], None]
 
-_POLL_SECONDS = 0.02
+# Each look takes processor time from the workers, so the pause grows with the wait.
+_FIRST_POLL_SECONDS, _POLL_SHARE = 0.004, 0.01
 _REPORT_SECONDS = 0.25
 _NEARLY_FULL_BYTES = 4 << 20
+
+
+class StoppedEarly(SetupError):
+    """Nearly everything failed. The job is paused, and `Job.resume` or a retry goes on with it."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__(progress.stopped)
+        self.progress = progress
 
 
 class Job:
@@ -52,9 +63,10 @@ class Job:
         """Until every item has ended. Starts workers if none serve, and goes on with a paused job.
 
         Raises `TimeoutError` after `timeout` seconds, and `SetupError` if this client's own workers cannot
-        go on. Nothing is lost either way.
+        go on, or as `StoppedEarly` if nearly everything fails. Nothing is lost in any case.
         """
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        started = time.monotonic()
+        deadline = started + (float("inf") if timeout is None else timeout)
         last, report_due = self.progress(), 0.0
         while last.state in ("running", "paused"):
             if time.monotonic() > deadline:
@@ -65,7 +77,9 @@ class Job:
                     last = self._see_to(self.progress())
                     if on_progress:
                         on_progress(last)
-                time.sleep(_POLL_SECONDS)
+                time.sleep(
+                    min(_FIRST_POLL_SECONDS + _POLL_SHARE * (time.monotonic() - started), _REPORT_SECONDS)
+                )
                 with self._store.read() as tx:
                     last = counts_of(tx, control.find_job(tx, self.tenant, self.id))
             except Outage as outage:
@@ -78,6 +92,8 @@ class Job:
 
     def _see_to(self, progress: Progress) -> Progress:
         if progress.state == "paused":
+            if progress.stopped:
+                raise StoppedEarly(progress)
             if not progress.submitted and progress.ended == progress.total:
                 raise SetupError(
                     f"Job {self.id} stopped while its sources were listed. Run the same ingest again."
@@ -130,6 +146,18 @@ class Job:
     def pause(self) -> None:
         """Dispatch no more of it until `wait` is called or the same sources are ingested."""
         self._producer.commit(lambda tx: control.pause(tx, self.id))
+
+    def resume(self, *, max_failures: int | str | None = None) -> None:
+        """Go on with a job that is paused or has stopped early. With "100%", it will not stop again."""
+        tolerated = tolerance.checked(max_failures)
+
+        def go_on(tx: Transaction) -> None:
+            job = control.find_job(tx, self.tenant, self.id)
+            tx.update(jobs, [{"max_failures": tolerated or job.max_failures, "id": self.id}])
+            if job.state == "paused":
+                set_state(tx, self.id, "running")
+
+        self._producer.commit(go_on)
 
     def cancel(self) -> int:
         """End its unfinished items as `cancelled`, and return how many. Finished results are kept."""

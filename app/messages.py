@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, Struct
 
 from tidemill.errors import Problem
+from tidemill.pipeline import tolerance
 
 MOST_SOURCES = 100_000
 
@@ -13,9 +14,8 @@ Name = Annotated[
     str, Meta(max_length=4096, description="A file's name, with any folders. Its ending counts.")
 ]
 Url = Annotated[str, Meta(min_length=1, max_length=8192)]
-Pairs = Annotated[
-    dict[Annotated[str, Meta(max_length=256)], Annotated[str, Meta(max_length=4096)]], Meta(max_length=100)
-]
+Value = Annotated[str, Meta(max_length=4096)] | int | float | bool | list[Any] | dict[str, Any] | None
+Pairs = Annotated[dict[Annotated[str, Meta(max_length=256)], Value], Meta(max_length=100)]
 
 
 class Request(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -50,6 +50,7 @@ class Unsent(Request, frozen=True):
     code: Annotated[str, Meta(pattern="^[a-z_]{1,32}$")]
     message: Annotated[str, Meta(max_length=1000)]
     skipped: bool = False
+    meta: Pairs = {}
 
 
 class Webhook(Request, frozen=True):
@@ -71,6 +72,8 @@ class Submission(Request, frozen=True):
     priority: Annotated[int, Meta(ge=-1_000_000, le=1_000_000)] = 0
     force: bool = False
     webhook: Webhook | None = None
+    # A count, or a share with %. The job's progress gives it back.
+    max_failures: Annotated[str, Meta(pattern=tolerance.PATTERN)] | None = None
 
 
 class Content(Struct, frozen=True):

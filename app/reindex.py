@@ -3,6 +3,7 @@
 import functools
 
 from tidemill.job import Job, Watcher
+from tidemill.pipeline.defaults import Defaults
 from tidemill.pipeline.forecast import Forecast, Forecaster
 from tidemill.pipeline.staleness import Survey
 from tidemill.pipeline.submit import Request
@@ -33,10 +34,16 @@ class Reindex:
         return forecaster.forecast
 
     def start(
-        self, *, priority: int = 0, detach: bool = False, on_progress: Watcher | None = None
+        self,
+        *,
+        priority: int = 0,
+        detach: bool = False,
+        max_failures: int | str | None = None,
+        on_progress: Watcher | None = None,
     ) -> list[Job]:
         """A job for each set of steps that has anything stale, and none if nothing is."""
         started = []
+        tolerated = Defaults(self._producer.store.settings.file()).max_failures(max_failures)
         for group in self._survey.groups:
             if group.new or group.changed or group.outdated:
                 order = group.next_order()
@@ -48,6 +55,9 @@ class Reindex:
                     priority=priority,
                     detach=detach,
                     staged=True,
+                    max_failures=tolerated,
+                    # New files may all be bad, while those that were read before should be again.
+                    may_stop=group.outdated > len(group.new) + len(group.changed),
                 )
                 started.append(
                     submit(self._producer, request, self._survey.stale(group), on_progress=on_progress)

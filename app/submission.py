@@ -1,17 +1,25 @@
 """Feeds a job its sources, while the workers already work on the first of them."""
 
+import functools
+import time
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from tidemill.job import Job, Watcher
 from tidemill.outages import patiently
 from tidemill.pipeline import control
 from tidemill.pipeline.confining import confined
 from tidemill.pipeline.intake import Found, admit
-from tidemill.pipeline.progress import Progress
+from tidemill.pipeline.jobs import as_carried
 from tidemill.pipeline.submit import Request, close_submission, hand_over, in_chunks, open_job
+from tidemill.pipeline.unchanged import Sifter
 from tidemill.pipeline.walk import walk
 from tidemill.producer import Producer, log
+from tidemill.store.database import Transaction
+
+_REPORT_SECONDS = 0.25
 
 
 def submit(
@@ -22,9 +30,15 @@ def submit(
     on_progress: Watcher | None = None,
 ) -> Job:
     job = Job(producer, request.tenant, producer.commit(lambda tx: open_job(tx, request)))
+    sifter = Sifter(request, job.id, has_passwords=bool(passwords))
+
+    def close(tx: Transaction) -> None:
+        sifter.commit(tx)
+        close_submission(tx, job.id)
+
     with job.paused_if_interrupted():
-        feed(producer, job, found, passwords, request.force, on_progress)
-        producer.commit(lambda tx: close_submission(tx, job.id))
+        feed(producer, job, found, passwords, request.force, on_progress, sifter)
+        producer.commit(close)
     if request.detach:
         job.detach()
     return job
@@ -37,19 +51,33 @@ def feed(
     passwords: Sequence[str] = (),
     force: bool = False,
     on_progress: Watcher | None = None,
+    sifter: Sifter | None = None,
 ) -> None:
-    def admitted(chunk: list[Found]) -> Progress:
+    def sifted(chunk: list[Found]) -> list[Found]:
+        with producer.store.read() as tx:
+            return sifter.sift(tx, chunk) if sifter else chunk
+
+    def admit_all(chunk: list[Found]) -> None:
         ready = patiently(lambda: hand_over(producer.store, job.tenant, chunk, passwords, force), log.warning)
         producer.commit(lambda tx: admit(tx, job.id, ready))
-        return patiently(job.progress, log.warning)
 
-    for progress in map(admitted, in_chunks(confined(found, patiently(job.order, log.warning).reach))):
+    report_due = 0.0
+    for chunk in in_chunks(confined(found, patiently(job.order, log.warning).reach)):
+        if changed := patiently(functools.partial(sifted, chunk), log.warning):
+            admit_all(changed)
+        elif time.monotonic() < report_due:
+            continue
+        report_due = time.monotonic() + _REPORT_SECONDS
+        progress = patiently(job.progress, log.warning)
         if progress.state == "cancelled":
             return
         if progress.ended < progress.total:
             producer.ensure_workers(job.id)
         if on_progress:
-            on_progress(job.as_attended(progress))
+            # The job takes on what it carries only when all is listed.
+            ahead = as_carried(sifter.counts if sifter else {}, 1)
+            counts = {name: getattr(progress, name) + count for name, count in ahead.items()}
+            on_progress(replace(job.as_attended(progress), **counts))
 
 
 def retry(producer: Producer, job: Job, code: str | None, detach: bool, own_folders: Collection[Path]) -> int:

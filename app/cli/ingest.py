@@ -30,13 +30,18 @@ set_option = click.option(
     callback=pairs,
     help="A step's parameter. Lists take commas.",
 )
+max_failures_option = click.option(
+    "--max-failures",
+    metavar="N|N%",
+    help="Exit 0 with up to this many failed items. With 100%, never stop early.  [default: 0]",
+)
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Only say what would be computed, and about how long it would take."
 )
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @click.option(
     "--steps",
     metavar="A,B",
@@ -45,6 +50,17 @@ dry_run_option = click.option(
 )
 @model_option
 @set_option
+@click.option(
+    "--include", metavar="PATTERN", multiple=True, help="Only files that match, as in .gitignore: '*.pdf'."
+)
+@click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out what matches: 'drafts/'.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Only the first N files, as a trial.")
+@click.option(
+    "--manifest",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help='JSON Lines of {"source", "id", "meta"}: sources with your own id and metadata.',
+)
+@max_failures_option
 @click.option(
     "--meta",
     metavar="KEY=VALUE",
@@ -60,7 +76,7 @@ dry_run_option = click.option(
     help="Try this on locked PDFs. It is never stored.",
 )
 @click.option("--force", is_flag=True, help="Compute everything afresh.")
-@click.option("--priority", default=0, help="Higher goes first.  [default: 0]")
+@click.option("--priority", type=int, help="Higher goes first.  [default: 0]")
 @dry_run_option
 @detach_option
 @click.option(
@@ -73,15 +89,20 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     A SOURCE of - reads a list from standard input. Only what is new or changed is computed. After Ctrl-C or a
     crash, the same command goes on from there.
     """
+    if not sources and not options["manifest"]:
+        raise click.UsageError("Name a SOURCE, or give --manifest.")
+    if "-" in sources and options["manifest"] == "-":
+        raise click.UsageError("Standard input can hold a list or a manifest, but not both.")
     if watch and (options["detach"] or "-" in sources):
         raise click.UsageError("--watch goes with neither --detach nor a list on standard input.")
+    if watch and (options["limit"] or options["manifest"]):
+        raise click.UsageError("--watch goes with neither --limit nor --manifest.")
     started = time.monotonic()
     mill = client()
     named, listed = [source for source in sources if source != "-"], _listed() if "-" in sources else []
     if dry_run:
-        forecast = mill.forecast(
-            *named, listed=listed, **{name: options[name] for name in ("steps", "models", "params", "force")}
-        )
+        asked = "steps", "models", "params", "manifest", "include", "exclude", "limit", "force"
+        forecast = mill.forecast(*named, listed=listed, **{name: options[name] for name in asked})
         say_json(forecast) if as_json else say(describe(forecast))
         return 0
     with stopping_cleanly(display := ProgressDisplay(), is_expected=watch):

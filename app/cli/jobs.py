@@ -45,7 +45,9 @@ def status(job_id: int | None, watch: bool, as_json: bool) -> None:
         return
     for job in jobs:
         say(f"Job {job.job}  {job.state}  {counts(job)}  {duration(job.seconds)}  {job.description}")
-        if job.state == "paused":
+        if job.stopped and job_id is None:
+            say(f"  It stopped early: `tidemill status {job.job}` says why.")
+        elif job.state == "paused" and not job.stopped:
             say(f"  The same ingest goes on from here, or `tidemill cancel {job.job}` ends it.")
         for note in filter(None, (job.activity, job.waiting)):
             say(f"  {note}")

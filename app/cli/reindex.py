@@ -8,7 +8,13 @@ import click
 import msgspec
 
 from tidemill.cli.common import client, detach_option, duration, json_option, say, say_json
-from tidemill.cli.ingest import dry_run_option, model_option, set_option, stopping_cleanly
+from tidemill.cli.ingest import (
+    dry_run_option,
+    max_failures_option,
+    model_option,
+    set_option,
+    stopping_cleanly,
+)
 from tidemill.cli.reporting import ProgressDisplay, conclude, describe, see_through
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -19,6 +25,7 @@ _MOST_DAYS = 3650
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @model_option
 @set_option
+@max_failures_option
 @dry_run_option
 @detach_option
 @json_option
@@ -26,6 +33,7 @@ def reindex(
     sources: tuple[str, ...],
     models: dict[str, str],
     params: dict[str, str],
+    max_failures: str | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
@@ -50,7 +58,7 @@ def reindex(
     if not dry_run:
         with stopping_cleanly(display := ProgressDisplay()):
             with display:
-                jobs = stale.start(detach=detach, on_progress=display)
+                jobs = stale.start(detach=detach, max_failures=max_failures, on_progress=display)
             for job in jobs:
                 with ProgressDisplay() as each:
                     ended.append(see_through(job, each, detach=detach))
@@ -63,7 +71,7 @@ def reindex(
         say_json(
             found | {"forecast": msgspec.to_builtins(forecast), "jobs": [one.job for one in ended]} | totals
         )
-    return int(any(one.failed for one in ended))
+    return int(not all(one.is_ok for one in ended))
 
 
 @click.command()

@@ -44,7 +44,7 @@ class ProgressDisplay:
         if progress.waiting and progress.waiting not in self._told:
             self._told.add(progress.waiting)
             say(f"Waiting. {progress.waiting}", err=True)
-        if progress.ended == progress.total:
+        if progress.ended == progress.total and (progress.submitted or not progress.total):
             return
         line = self._line(progress)
         if sys.stderr.isatty():
@@ -123,7 +123,7 @@ def counts(progress: "Progress") -> str:
 
 
 def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
-    for row in islice(job.results(status="failed"), _FAILURES_LISTED):
+    for row in islice(job.results(status="failed"), min(progress.failed, _FAILURES_LISTED)):
         say(
             f"  failed  {row.source}\n          {row.error and f'{row.error.code}: {row.error.message}'}",
             err=err,
@@ -136,6 +136,12 @@ def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
     if progress.skipped:
         causes = job.error_counts("skipped")
         say(f"  skipped {', '.join(f'{count:,} {code}' for code, count in causes.items())}", err=err)
+    if progress.stopped:
+        say(
+            f"{progress.stopped}\nNothing is lost. Mend the cause and run `tidemill retry {job.id}`, or go on"
+            " regardless by running the same command with --max-failures 100%.",
+            err=err,
+        )
 
 
 def conclude(job: "Job", progress: "Progress", seconds: float, as_json: bool) -> int:
@@ -153,14 +159,19 @@ def conclude(job: "Job", progress: "Progress", seconds: float, as_json: bool) ->
     if as_json:
         names = "job", "done", "failed", "skipped", "cancelled", "reused"
         say_json({name: getattr(progress, name) for name in names} | {"seconds": round(seconds, 3)})
-    return int(progress.failed + progress.cancelled > 0)
+    return int(not progress.is_ok)
 
 
 def see_through(job: "Job", display: ProgressDisplay, *, detach: bool) -> "Progress":
     if detach:
         return job.as_attended(job.progress())
+    from tidemill.job import StoppedEarly
+
     with job.paused_if_interrupted():
-        return job.wait(on_progress=display)
+        try:
+            return job.wait(on_progress=display)
+        except StoppedEarly as stop:
+            return stop.progress
 
 
 @contextmanager

@@ -1,19 +1,21 @@
 """The part of the client that submits sources and keeps them current."""
 
 import os
+import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
-
-from msgspec.structs import replace
 
 from tidemill.client.base import ClientBase, Source
 from tidemill.errors import UsageError
 from tidemill.job import Job, Watcher
 from tidemill.pipeline import schedules
+from tidemill.pipeline.defaults import Defaults, Patterns, Work, absolute_models
+from tidemill.pipeline.listing import Listing
+from tidemill.pipeline.manifest import Entries
 from tidemill.pipeline.order import Order, mounted_now
 from tidemill.pipeline.schedules import Schedule
 from tidemill.pipeline.submit import Request
-from tidemill.pipeline.walk import is_root, resolve, walk
+from tidemill.pipeline.walk import resolve
 from tidemill.steps.route import build_route
 from tidemill.submission import submit
 
@@ -53,10 +55,15 @@ class Ingesting(ClientBase):
         steps: Sequence[str] | None = None,
         models: Mapping[str, str] | None = None,
         params: Mapping[str, Any] | None = None,
-        meta: Mapping[str, str] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        manifest: Entries | None = None,
+        include: Patterns = None,
+        exclude: Patterns = None,
+        limit: int | None = None,
+        max_failures: int | str | None = None,
         passwords: Sequence[str] = (),
         force: bool = False,
-        priority: int = 0,
+        priority: int | None = None,
         detach: bool = False,
         on_progress: Watcher | None = None,
     ) -> Job:
@@ -64,15 +71,37 @@ class Ingesting(ClientBase):
 
         One of `sources` that does not exist is an error, while one of `listed` becomes a failed item.
         `found_in` names the folders that `listed` came from, where a reindex will look for new files.
+        `manifest` is a JSON Lines file, or its objects. `include` and `exclude` are as in .gitignore.
         `models` is keyed by step, and `params` by `step.param`. With `detach`, the job outlives this process.
+        The settings file's `[ingest]` fills in what is left open.
         """
-        if abs(priority) > _HIGHEST_PRIORITY:
+        defaults = Defaults(self.settings.file())
+        if abs(priority := defaults.priority(priority)) > _HIGHEST_PRIORITY:
             raise UsageError(f"The priority must be within {_HIGHEST_PRIORITY:,} of 0.")
         passwords = [passwords] if isinstance(passwords, str) else passwords
-        names, order = _ordered(sources, listed, steps, models, params)
-        order = replace(order, roots=[*order.roots, *filter(is_root, map(resolve, found_in))])
-        request = Request(self.tenant, names, order, order.route(), force, priority, detach, meta or {})
-        return submit(self._producer, request, walk(names, self.own_folders()), passwords, on_progress)
+        listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit, found_in)
+        order = _order(defaults.work(steps, models, params), listing)
+        lines = listing.manifest
+        request = Request(
+            self.tenant,
+            [*listing.names, lines.name] if lines else listing.names,
+            order,
+            order.route(),
+            force,
+            priority,
+            detach,
+            defaults.meta(meta),
+            selection=listing.selection,
+            limit=limit,
+            max_failures=defaults.max_failures(max_failures),
+            # What a watched folder gains at one time may well be all bad.
+            may_stop=not found_in,
+            nonce=secrets.token_bytes(16) if lines and not lines.is_file else b"",
+        )
+        job = submit(self._producer, request, listing.found(self.own_folders()), passwords, on_progress)
+        if lines:
+            self._producer.commit(lambda tx: lines.drop_mended(tx, self.tenant))
+        return job
 
     def forecast(
         self,
@@ -81,15 +110,21 @@ class Ingesting(ClientBase):
         steps: Sequence[str] | None = None,
         models: Mapping[str, str] | None = None,
         params: Mapping[str, Any] | None = None,
+        manifest: Entries | None = None,
+        include: Patterns = None,
+        exclude: Patterns = None,
+        limit: int | None = None,
         force: bool = False,
     ) -> "Forecast":
         """What `ingest` would compute and reuse, and about how long it would take. Stores nothing."""
         from tidemill.pipeline.forecast import Forecaster
         from tidemill.workers.hardware import core_count
 
-        names, order = _ordered(sources, listed, steps, models, params)
+        defaults = Defaults(self.settings.file())
+        listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit)
+        route = _order(defaults.work(steps, models, params), listing).route()
         forecaster = Forecaster(self._store, self.tenant, core_count())
-        forecaster.add(order.route(), walk(names, self.own_folders()), force=force)
+        forecaster.add(route, listing.found(self.own_folders()), force=force)
         return forecaster.forecast
 
     def reindex(
@@ -106,7 +141,9 @@ class Ingesting(ClientBase):
         from tidemill.reindex import Reindex
 
         scope = [resolve(source, must_exist=False) for source in sources]
-        survey = Survey(self._store, self.tenant, scope, self.own_folders(), _absolute(models), params or {})
+        survey = Survey(
+            self._store, self.tenant, scope, self.own_folders(), absolute_models(models), params or {}
+        )
         return Reindex(self._producer, self.tenant, survey)
 
     def schedule(self, source: Source, every_seconds: float | None) -> None:
@@ -129,28 +166,14 @@ class Ingesting(ClientBase):
         """
         from tidemill.pipeline.watching import settled_files
 
-        build_route(options.get("steps"), options.get("models"), options.get("params"))
+        defaults = Defaults(self.settings.file())
+        build_route(*defaults.work(options.get("steps"), options.get("models"), options.get("params")))
+        selection = defaults.selection(options.get("include"), options.get("exclude"))
         roots = [resolve(source) for source in sources]
-        for names in settled_files(roots, self.own_folders(), settle_seconds):
+        for names in settled_files(roots, self.own_folders(), settle_seconds, selection):
             yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
 
 
-def _ordered(
-    sources: Sequence[Source],
-    listed: Iterable[Source],
-    steps: Sequence[str] | None,
-    models: Mapping[str, str] | None,
-    params: Mapping[str, Any] | None,
-) -> tuple[list[bytes], Order]:
-    named = [resolve(source) for source in sources]
-    # A string is iterable too, and one of its characters may be the root folder.
-    listed = [listed] if isinstance(listed, str) else listed
-    chosen = None if steps is None else sorted(set(steps.split(",") if isinstance(steps, str) else steps))
-    order = Order(chosen, _absolute(models), dict(params or {}), list(filter(is_root, named)), mounted_now())
-    return named + [resolve(source, must_exist=False) for source in listed], order
-
-
-def _absolute(models: Mapping[str, str] | None) -> dict[str, str]:
-    """A model's folder must mean the same to a later reindex, wherever that is run."""
-    given = {step: os.fspath(name) for step, name in (models or {}).items()}
-    return {step: os.path.abspath(name) if os.path.isdir(name) else name for step, name in given.items()}
+def _order(work: Work, listing: Listing) -> Order:
+    order = Order(work.steps, absolute_models(work.models), work.params, mounts=mounted_now())
+    return order.within(dict.fromkeys(listing.roots, listing.selection))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tidemill.client.base import ClientBase, Source
 
@@ -24,7 +24,7 @@ class Searching(ClientBase):
         label: str | None = None,
         since: date | None = None,
         until: date | None = None,
-        meta: Mapping[str, str] | None = None,
+        meta: Mapping[str, Any] | None = None,
     ) -> "list[Hit]":
         """The sources that best match `query` by words, meaning or looks, or are most `like` a file.
 

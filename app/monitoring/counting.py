@@ -15,6 +15,7 @@ from tidemill.store.tallies import Labels, tally
 
 if TYPE_CHECKING:
     from tidemill.pipeline.jobs import Ending
+    from tidemill.pipeline.plan import Outcome
 
 # Stored times are filed under these, so a release may add a bound but not drop one.
 STAGE_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, float("inf"))
@@ -35,6 +36,7 @@ _KNOWN_CODES = {
     "locked",
     "too_large",
     "missing",
+    "bad_line",
     "unreadable",
     "unreachable",
     "forbidden",
@@ -56,8 +58,12 @@ _TIER_BY_EVIDENCE = {None: "computed", SAME_INPUT.as_json(): "same_input"}
 
 
 def count_endings(tx: Transaction, endings: Iterable["Ending"]) -> None:
+    count_outcomes(tx, Counter(ending.outcome for ending in endings))
+
+
+def count_outcomes(tx: Transaction, outcomes: "Counter[Outcome]") -> None:
     amounts: Counter[Labels] = Counter()
-    for (status, problem), count in Counter(ending.outcome for ending in endings).items():
+    for (status, problem), count in outcomes.items():
         amounts["items_ended", status] += count
         if problem:
             amounts["item_problems", status, problem.code if problem.code in _KNOWN_CODES else "other"] += (

@@ -15,7 +15,7 @@ from sqlalchemy import select
 
 from tidemill.errors import Conflict, Forbidden, InputError, Malformed, Problem, TooLarge, UsageError
 from tidemill.messages import MOST_SOURCES, Link, Submission, Text
-from tidemill.pipeline import uploads, webhooks
+from tidemill.pipeline import tolerance, uploads, webhooks
 from tidemill.pipeline.confining import confined
 from tidemill.pipeline.fetching import UPLOAD, Hashed
 from tidemill.pipeline.intake import Found, admit, known_sources, source_key
@@ -24,6 +24,7 @@ from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach, entries
 from tidemill.pipeline.stamps import content_stamp
 from tidemill.pipeline.submit import Request, close_submission, hand_over, open_job
+from tidemill.pipeline.unchanged import Sifter
 from tidemill.pipeline.uploads import Spool
 from tidemill.pipeline.walk import is_root, resolve, walk
 from tidemill.settings import Settings
@@ -100,7 +101,15 @@ class Acceptance:
         _check_count(len(self._sent) + len(fetched))
         names = [one.name for one in self._sent] + named
         self._request = NewRequest(
-            self._tenant, names, order, route, asked.force, asked.priority, True, asked.meta
+            self._tenant,
+            names,
+            order,
+            route,
+            asked.force,
+            asked.priority,
+            True,
+            asked.meta,
+            max_failures=tolerance.checked(asked.max_failures),
         )
         hashes = {received.hashed.sha256 for received in self._spool.files}
         with self._store.read() as tx:
@@ -119,8 +128,10 @@ class Acceptance:
         job_id = open_job(tx, self._request)
         for chunk in chunked(self._sent, _ADMITTED_AT_ONCE):
             _recognise(tx, self._tenant, chunk)
+        sifter = Sifter(self._request, job_id)
         for chunk in chunked(self._found, _ADMITTED_AT_ONCE):
-            admit(tx, job_id, chunk)
+            admit(tx, job_id, sifter.sift(tx, chunk))
+        sifter.commit(tx)
         close_submission(tx, job_id)
         if tx.scalar(select(jobs.c.finished_at).filter_by(id=job_id)) is None:
             self._pay()
@@ -151,7 +162,7 @@ class Acceptance:
             found.append(self._upload(upload.name, Hashed(sha256, sizes[sha256]), meta_column(upload.meta)))
         for one in self._asked.unsent:
             outcome = Outcome("skipped" if one.skipped else "failed", Problem(one.code, one.message))
-            found.append(Found(self._name("unsent", one.name), outcome=outcome))
+            found.append(Found(self._name("unsent", one.name), outcome=outcome, meta=meta_column(one.meta)))
         return found
 
     def _upload(self, file_name: str, hashed: Hashed, meta: str | None) -> Found:
@@ -178,7 +189,7 @@ def renew_reach(store: Store, job_id: int) -> None:
         .where(later.c.job_id >= job_id, later.c.status == "failed")
     )
     with store.read() as tx:
-        found = tx.rows(select(*jobs.c["id", "order"]).where(jobs.c.id.in_(retried)))
+        found = tx.rows(select(*jobs.c["id", "order"]).where(jobs.c.id.in_(retried) | (jobs.c.id == job_id)))
     rows = [
         {"order": msgspec.structs.replace(order, reach=reach).as_column(), "id": job.id}
         for job in found

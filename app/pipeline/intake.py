@@ -9,6 +9,7 @@ from sqlalchemy import exists, select
 
 from tidemill import codec
 from tidemill.errors import Problem
+from tidemill.pipeline.carrying import release
 from tidemill.pipeline.jobs import Ending, add_counts, end_items, restart_items
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.plan import Outcome
@@ -98,18 +99,27 @@ def admit(
     tx.among(sources.update().values(gone=None), sources.c.id, returned)
     source_ids |= {key: source.id for key, source in known.items()}
     # Without the sum, SQLite would rather scan the whole job than look each source up.
-    in_job = select(*items.c["source_id", "id", "stamp", "status", "content_id"]).where(
+    in_job = select(*items.c["source_id", "id", "stamp", "status", "content_id", "meta"]).where(
         items.c.job_id + 0 == job_id
     )
     present = {
         item.source_id: item for item in tx.among(in_job, items.c.source_id, (s.id for s in known.values()))
     }
 
+    if job.edition:
+        # An item of its own takes the place of one that it carries.
+        release(
+            tx,
+            job_id,
+            [one for (one,) in tx.among(select(items.c.id), items.c.source_id, source_ids.values())],
+        )
+
     free_ids = iter(tx.new_ids(items, len(by_key) - len(present)))
     inserted, restarted, endings, unchanged = [], [], [], []
     for key, one in by_key.items():
         item = present.get(source_ids[key])
-        if item and item.stamp == one.stamp and not (item.status == "failed" and item.content_id is None):
+        is_same = item and not known[key].gone and (item.stamp, item.meta) == (one.stamp, one.meta)
+        if item and is_same and not (item.status == "failed" and item.content_id is None):
             continue
         item_id = item.id if item else next(free_ids)
         source = known.get(key)
@@ -143,15 +153,19 @@ def admit(
     advance(tx, unchanged)
 
 
-def _clear_folders(tx: Transaction, job: Any, found: Sequence[Found]) -> None:
-    """A folder that could not be listed became a failed source. If files are now found in it, it is none."""
+def failed_folders(tx: Transaction, tenant: str, found: Sequence[Found]) -> list[int]:
+    """The sources that are folders of these files. One that could not be listed became a failed source."""
     folders: set[bytes] = set()
     for folder in {one.name.rpartition(b"/")[0] for one in found if one.name.startswith(b"/") and one.stamp}:
         while folder and folder not in folders:
             folders.add(folder)
             folder = folder.rpartition(b"/")[0]
-    known = known_sources(tx, (source_key(job.tenant, folder) for folder in folders))
-    if cleared := [source.id for source in known.values() if not source.gone]:
+    known = known_sources(tx, (source_key(tenant, folder) for folder in folders))
+    return [source.id for source in known.values() if not source.gone]
+
+
+def _clear_folders(tx: Transaction, job: Any, found: Sequence[Found]) -> None:
+    if cleared := failed_folders(tx, job.tenant, found):
         mark_gone(tx, cleared, "deleted")
         failed = select(items.c.id, items.c.job_id).where(items.c.status == "failed")
         own = [

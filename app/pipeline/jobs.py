@@ -8,6 +8,9 @@ from sqlalchemy import exists, select
 
 from tidemill.monitoring.counting import count_endings
 from tidemill.pipeline.plan import Outcome
+from tidemill.pipeline.sampling import reason_to_stop
+from tidemill.store.carried import carriers
+from tidemill.store.changes import note_items
 from tidemill.store.columns import UNFINISHED, problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.service import webhooks
@@ -27,6 +30,24 @@ class Ending(NamedTuple):
 def add_counts(tx: Transaction, job_id: int, counts: Mapping[str, int]) -> None:
     if changes := {name: jobs.c[name] + count for name, count in counts.items() if count}:
         tx.run(jobs.update().filter_by(id=job_id).values(changes))
+
+
+def as_carried(statuses: Mapping[str, int], sign: int, *, with_total: bool = True) -> dict[str, int]:
+    """What carried items add to a job's counts. It has computed nothing for any of them."""
+    counts = {status: count for status, count in statuses.items() if status not in UNFINISHED}
+    counts |= {"reused": counts.get("done", 0), "total": sum(statuses.values()) if with_total else 0}
+    return {name: sign * count for name, count in counts.items()}
+
+
+def count_in_carriers(
+    tx: Transaction, statuses: Mapping[int, str], sign: int, *, with_total: bool = False
+) -> None:
+    """Items have taken on these statuses or, with a `sign` of -1, left them. Jobs that carry them follow."""
+    for job_id, held in carriers(tx, statuses).items():
+        add_counts(
+            tx, job_id, as_carried(Counter(map(statuses.__getitem__, held)), sign, with_total=with_total)
+        )
+        finish_if_whole(tx, job_id)
 
 
 def end_items(tx: Transaction, endings: Sequence[Ending]) -> None:
@@ -56,12 +77,23 @@ def end_items(tx: Transaction, endings: Sequence[Ending]) -> None:
         publish(tx, job_id, ended, staged=job_id in staged)
         add_counts(tx, job_id, count)
         finish_if_whole(tx, job_id)
+        stop_if_hopeless(tx, job_id)
+    count_in_carriers(tx, {ending.item_id: ending.outcome.status for ending in endings}, 1)
+
+
+def stop_if_hopeless(tx: Transaction, job_id: int) -> None:
+    if reason := reason_to_stop(tx, job_id):
+        set_state(tx, job_id, "paused")
+        tx.update(jobs, [{"stopped": reason, "id": job_id}])
 
 
 def finish_if_whole(tx: Transaction, job_id: int) -> None:
     is_whole = jobs.c.submitted & (jobs.c.total == ENDED) & (jobs.c.finished_at.is_(None))
     finishing = (
-        jobs.update().filter_by(id=job_id).where(is_whole).values(state="finished", finished_at=tx.now)
+        jobs.update()
+        .filter_by(id=job_id)
+        .where(is_whole)
+        .values(state="finished", finished_at=tx.now, stopped=None)
     )
     if tx.scalar(finishing.returning(jobs.c.staged)):
         publish_staged(tx, job_id)
@@ -69,14 +101,16 @@ def finish_if_whole(tx: Transaction, job_id: int) -> None:
 
 def _take_back_endings(tx: Transaction, item_ids: Collection[int]) -> None:
     counts: dict[int, Counter[str]] = defaultdict(Counter)
-    for item in tx.among(select(items.c.job_id, items.c.status, items.c.reused), items.c.id, item_ids):
+    found = tx.among(select(*items.c["id", "job_id", "status", "reused"]), items.c.id, item_ids)
+    count_in_carriers(tx, {item.id: item.status for item in found}, -1)
+    for item in found:
         if item.status not in UNFINISHED:
             counts[item.job_id][item.status] -= 1
             counts[item.job_id]["reused"] -= item.reused
     for job_id, count in counts.items():
         ended_at = tx.scalar(select(jobs.c.finished_at).filter_by(id=job_id)) or tx.now
         add_counts(tx, job_id, {**count, "idle_ms": int(1000 * (tx.now - ended_at))})
-        tx.update(jobs, [{"state": "running", "finished_at": None, "id": job_id}])
+        tx.update(jobs, [{"state": "running", "finished_at": None, "stopped": None, "id": job_id}])
         # It will end again.
         tx.update(webhooks, [{"state": "pending", "attempts": 0, "due_at": tx.now, "job_id": job_id}])
 
@@ -88,6 +122,7 @@ def reopen_items(tx: Transaction, item_ids: Collection[int]) -> None:
     tx.among(jobs.update().filter_by(state="finished").values(staged=False), jobs.c.id, job_ids)
     _take_back_endings(tx, item_ids)
     tx.among(items.update().values(status="waiting", reused=False, finished_at=None), items.c.id, item_ids)
+    note_items(tx, item_ids)
 
 
 def restart_items(tx: Transaction, item_ids: Collection[int]) -> None:
@@ -103,11 +138,12 @@ def restart_items(tx: Transaction, item_ids: Collection[int]) -> None:
         "finished_at": None,
     }
     tx.among(items.update().values(fresh | problem_columns(None)), items.c.id, item_ids)
+    note_items(tx, item_ids)
 
 
 def set_state(tx: Transaction, job_id: int, state: str) -> None:
     ended_at = tx.now if state == "cancelled" else None
-    tx.run(jobs.update().filter_by(id=job_id).values(state=state, finished_at=ended_at))
+    tx.run(jobs.update().filter_by(id=job_id).values(state=state, finished_at=ended_at, stopped=None))
     hand_over_results(tx, job_id)
     finish_if_whole(tx, job_id)
 

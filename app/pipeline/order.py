@@ -1,12 +1,14 @@
 """What a user asked for. A job keeps it, so that a reindex can ask again with today's code and files."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 import psutil
 
 from tidemill.pipeline.reach import Reach
+from tidemill.pipeline.selection import Selection
 from tidemill.steps.route import Route, build_route
 
 _PSEUDO_MOUNTS = ("/proc", "/sys", "/dev")
@@ -23,6 +25,19 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
     mounts: list[bytes] = []
     # Set if it came over HTTP, and so may not read everything that a worker can.
     reach: Reach | None = None
+    # For each of the roots, which new files are wanted there. Empty if all are, everywhere.
+    selections: list[Selection] = []
+
+    def selection_by_root(self) -> dict[bytes, Selection]:
+        return dict(zip(self.roots, self.selections or [Selection()] * len(self.roots), strict=False))
+
+    def within(self, roots: Mapping[bytes, Selection]) -> "Order":
+        selections = list(roots.values()) if any(roots.values()) else []
+        return msgspec.structs.replace(self, roots=list(roots), selections=selections)
+
+    def work(self) -> str:
+        """Equal for orders that differ only in where they look."""
+        return msgspec.structs.replace(self.within({}), mounts=[]).as_column()
 
     def route(self) -> Route:
         return build_route(self.steps, self.models, self.params)

@@ -1,5 +1,6 @@
 """How far a job has come, and what holds it back."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -10,7 +11,9 @@ from tidemill import codec
 from tidemill.media.content import Part
 from tidemill.pipeline.jobs import ENDED
 from tidemill.pipeline.lanes import POOL, lanes_of, live_workers
+from tidemill.pipeline.tolerance import allowed
 from tidemill.processes import has_ended
+from tidemill.store import carried
 from tidemill.store.database import Transaction
 from tidemill.store.tables import batches, items, jobs, needs, recipes, results, stops
 
@@ -51,10 +54,19 @@ class Progress(msgspec.Struct, frozen=True):
     # Whether only a person can end that wait.
     needs_help: bool = False
     lacks_workers: bool = False
+    # As it was given: a count, or a share with %.
+    max_failures: str | None = None
+    # Why it has stopped early. It is paused.
+    stopped: str | None = None
 
     @property
     def ended(self) -> int:
         return self.done + self.failed + self.skipped + self.cancelled
+
+    @property
+    def is_ok(self) -> bool:
+        """Whether no more items have failed than `max_failures` allows, and nothing was cut short."""
+        return not (self.cancelled or self.stopped) and self.failed <= allowed(self.max_failures, self.total)
 
 
 def counts_of(tx: Transaction, job: Any) -> Progress:
@@ -135,8 +147,11 @@ def _with_parts(tx: Transaction, counts: Progress) -> Progress:
 
 
 def error_counts(tx: Transaction, job_id: int, status: str) -> dict[str, int]:
-    by_code = select(items.c.error_code, func.count()).filter_by(job_id=job_id, status=status)
-    return dict(tx.rows(by_code.group_by(items.c.error_code).order_by(func.count().desc())))
+    by_code = select(items.c.error_code, func.count()).filter_by(status=status).group_by(items.c.error_code)
+    counts: Counter[str] = Counter()
+    for part in carried.parts(tx, job_id):
+        counts.update(dict(tx.rows(by_code.where(part))))
+    return dict(counts.most_common())
 
 
 def unserved_steps(tx: Transaction, job_id: int, *, queued_only: bool = True) -> Sequence[str]:

@@ -4,18 +4,21 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import exists, select
+from sqlalchemy import exists, func, select
 
 from tidemill.errors import UsageError
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.intake import Found, known_sources, source_key
 from tidemill.pipeline.order import Order, mounted_now
+from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.stamps import UNLOCKED
-from tidemill.pipeline.walk import is_within, walk
+from tidemill.pipeline.walk import Walker, base_of, is_within, objects_named, walk
+from tidemill.steps.registry import recall_folders
 from tidemill.steps.route import Route
 from tidemill.store.columns import meta_column, meta_of
 from tidemill.store.database import Transaction, chunked
@@ -38,6 +41,7 @@ class Group:
     meta: dict[int, str | None] = field(default_factory=dict)
     # The job that last named each root.
     roots: dict[bytes, int] = field(default_factory=dict)
+    selections: dict[bytes, Selection] = field(default_factory=dict)
     mounts: set[bytes] = field(default_factory=set)
     # What the survey found.
     new: list[Found] = field(default_factory=list)
@@ -49,7 +53,21 @@ class Group:
         return {stop.recipe.step for stop in self.route}
 
     def next_order(self) -> Order:
-        return replace(self.order, roots=sorted(self.roots), mounts=sorted(self.mounts | set(mounted_now())))
+        order = self.order.within({root: self.selections[root] for root in sorted(self.roots)})
+        return replace(order, mounts=sorted(self.mounts | set(mounted_now())))
+
+    def places(self, name: bytes) -> list[tuple[Selection, bytes]]:
+        """For each root that holds `name`, its selection and the path from there."""
+        roots = [root for root in self.roots if is_within(name, root) or fnmatchcase(name, root)]
+        return [(self.selections[root], name[len(base_of(root)) :]) for root in roots]
+
+    def lists(self, name: bytes) -> bool:
+        """Whether a walk of the roots would have come upon it."""
+        return any(path and selection.selects(path) for selection, path in self.places(name))
+
+    def excludes(self, name: bytes) -> bool:
+        places = self.places(name) if any(self.selections.values()) else []
+        return bool(places) and all(path and selection.excludes(path) for selection, path in places)
 
 
 class Survey:
@@ -91,19 +109,24 @@ class Survey:
 
     def _group_jobs(self, models: Mapping[str, str], params: Mapping[str, Any]) -> list[Group]:
         # An order for an empty folder still stands, until a later one takes its place.
+        stands = HAS_LIVE_ITEM | (jobs.c.total == 0)
+        # A job that only carried items may still have named other folders or patterns.
+        carriers = select(func.max(jobs.c.id)).where(
+            jobs.c.tenant == self._tenant, jobs.c.edition.is_not(None)
+        )
         with self._store.read() as tx:
             found = tx.rows(
-                select(jobs)
+                select(jobs, stands.label("stands"))
                 .filter_by(tenant=self._tenant)
-                .where(HAS_LIVE_ITEM | (jobs.c.total == 0))
+                .where(stands | jobs.c.id.in_(carriers.group_by(jobs.c.order).correlate(None)))
                 .order_by(jobs.c.id)
             )
             routes = {job.id: load_route(tx, job.id).stops for job in found}
+        recall_folders(stop.recipe for route in routes.values() for stop in route)
         groups: dict[str, Group] = {}
         unused = {*models, *(key.rpartition(".")[0] for key in params)}
         for job in found:
             asked, steps = Order.of(job), {stop.recipe.step for stop in routes[job.id]}
-            unused -= steps
             order = Order(
                 asked.steps,
                 asked.models | {step: model for step, model in models.items() if step in steps},
@@ -111,11 +134,15 @@ class Survey:
                 | {key: value for key, value in params.items() if key.rpartition(".")[0] in steps},
                 reach=asked.reach,
             )
+            if not job.stands and order.as_column() not in groups:
+                continue
+            unused -= steps
             # Put last, so that groups stand in the order of their latest jobs.
             group = groups.pop(order.as_column(), None) or Group(order, order.route())
             groups[order.as_column()] = group
             group.is_current[job.id], group.meta[job.id] = list(routes[job.id]) == list(group.route), job.meta
             group.roots |= dict.fromkeys(asked.roots, job.id)
+            group.selections |= asked.selection_by_root()
             group.mounts.update(asked.mounts)
         if unused:
             raise UsageError(
@@ -125,18 +152,29 @@ class Survey:
 
     def _examine(self, group: Group) -> None:
         present = self._walk_roots(group)
-        for source in self._sources(group, list(group.is_current)):
-            if source.id in present:
-                now = present[source.id]
-            elif is_url(source.name):
-                now = self._look_at_url(group, source)
-            else:
-                now = self._look_at_path(group, source)
-            if now and now.stamp != (source.stamp or "").removesuffix(UNLOCKED):
-                self._changed.add(source.id)
-                group.changed.append(now._replace(meta=_meta(group, source)))
-            elif not group.is_current[source.job_id] and source.id not in self.deleted and source.content_id:
-                group.outdated += 1
+        for page in chunked(self._sources(group, list(group.is_current)), _PAGE):
+            # That no listing showed an object says nothing if none could have.
+            unlisted = (one.name for one in page if one.id not in present and one.name.startswith(b"s3://"))
+            objects = objects_named(name for name in unlisted if not group.lists(name))
+            for source in page:
+                if source.id in present:
+                    now = present[source.id]
+                elif is_url(source.name):
+                    now = objects.get(source.name) or self._look_at_url(group, source)
+                else:
+                    now = self._look_at_path(group, source)
+                self._note(group, source, now)
+
+    def _note(self, group: Group, source: Any, now: Found | None) -> None:
+        if (
+            now
+            and now.stamp != (source.stamp or "").removesuffix(UNLOCKED)
+            and not group.excludes(source.name)
+        ):
+            self._changed.add(source.id)
+            group.changed.append(now._replace(meta=_meta(group, source)))
+        elif not group.is_current[source.job_id] and source.id not in self.deleted and source.content_id:
+            group.outdated += 1
 
     def _walk_roots(self, group: Group) -> dict[int, Found | None]:
         """Notes the new files. Returns each known source that is there, with how it is now if changed."""
@@ -144,7 +182,9 @@ class Survey:
         for root, job_id in group.roots.items():
             # Where the scope is within a root, only that much is walked.
             starts = [root] if self._covers(root) else [name for name in self._scope if is_within(name, root)]
-            for chunk in chunked((one for one in walk(starts, self._own_folders) if not one.outcome), _PAGE):
+            walker = Walker(self._own_folders, group.selections[root])
+            found = (one for start in starts for one in walker.walk(start, None if start == root else root))
+            for chunk in chunked((one for one in found if not one.outcome), _PAGE):
                 by_key = {source_key(self._tenant, one.name): one for one in chunk}
                 with self._store.read() as tx:
                     known = known_sources(tx, by_key)

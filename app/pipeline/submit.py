@@ -7,18 +7,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from sqlalchemy import select
 
 from tidemill.errors import InputError
 from tidemill.monitoring import tracing
+from tidemill.pipeline.carrying import release
 from tidemill.pipeline.fetching import file_chunks, is_url, keep, read_steadily
 from tidemill.pipeline.intake import Found, known_sources, source_key
-from tidemill.pipeline.jobs import finish_if_whole, set_state
+from tidemill.pipeline.jobs import finish_if_whole, set_state, stop_if_hopeless
 from tidemill.pipeline.leases import dissolve
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.plan import Outcome
+from tidemill.pipeline.sampling import SAMPLE
+from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.stamps import UNLOCKED
 from tidemill.processes import has_ended, process_name, this_machine
 from tidemill.steps.route import Route
@@ -43,15 +47,31 @@ class Request:
     force: bool = False
     priority: int = 0
     detach: bool = False
-    meta: Mapping[str, str] = field(default_factory=dict)
+    meta: Mapping[str, Any] = field(default_factory=dict)
     staged: bool = False
+    selection: Selection = field(default_factory=Selection)
+    limit: int | None = None
+    max_failures: str | None = None
+    # Whether it stops early if nearly everything fails.
+    may_stop: bool = False
+    # Set if its sources come as a stream, which no earlier request is known to have had.
+    nonce: bytes = b""
     # Taken here, in the caller's own span and outside any transaction.
     trace: str | None = field(default_factory=tracing.submission_context)
 
     def key(self) -> bytes:
         machine = this_machine().partition(":")[0]
-        asked = self.tenant, machine, self.sources, self.route, self.force, self.meta, self.staged
-        return hashlib.sha256(msgspec.json.encode(asked, order="sorted")).digest()
+        asked = (
+            self.tenant,
+            machine,
+            self.sources,
+            self.route,
+            self.force,
+            meta_column(self.meta),
+            self.staged,
+        )
+        narrowed = self.selection, self.limit, self.nonce
+        return hashlib.sha256(msgspec.json.encode((asked, narrowed), order="sorted")).digest()
 
     def description(self) -> str:
         more = f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else ""
@@ -67,6 +87,7 @@ def open_job(tx: Transaction, request: Request) -> int:
         "producer": process_name(),
         "submitted": False,
         "trace": request.trace,
+        "max_failures": request.max_failures,
     }
     key = request.key()
     for job in tx.rows(select(jobs).where(jobs.c.state.in_(("running", "paused")), jobs.c.key == key)):
@@ -78,6 +99,8 @@ def open_job(tx: Transaction, request: Request) -> int:
             still_detached = job.state == "running" and job.detached
             tx.update(jobs, [attendance | {"detached": request.detach or still_detached, "id": job.id}])
             set_state(tx, job.id, "running")
+            # Its sources are listed again.
+            release(tx, job.id)
             _try_faults_again(tx)
             return int(job.id)
     [job_id] = tx.new_ids(jobs, 1)
@@ -86,6 +109,7 @@ def open_job(tx: Transaction, request: Request) -> int:
     stale_through = tx.new_ids(results, 1)[0] if request.force else 0
     start = {"state": "running", "stale_through": stale_through, "created_at": tx.now}
     start |= {"staged": request.staged, "meta": meta_column(request.meta), "order": request.order.as_column()}
+    start["sample_after"] = SAMPLE if request.may_stop else None
     tx.insert(jobs, [identity | start | attendance])
     save_route(tx, job_id, request.route)
     _try_faults_again(tx)
@@ -95,6 +119,7 @@ def open_job(tx: Transaction, request: Request) -> int:
 def close_submission(tx: Transaction, job_id: int) -> None:
     tx.update(jobs, [{"submitted": True, "id": job_id}])
     finish_if_whole(tx, job_id)
+    stop_if_hopeless(tx, job_id)
 
 
 def _try_faults_again(tx: Transaction) -> None:

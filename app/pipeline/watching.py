@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tidemill.errors import UsageError
 from tidemill.pipeline.fetching import is_url
+from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.walk import walk
 
 # What downloaders and copiers call a file until it is whole.
@@ -16,7 +17,7 @@ _REST_RATIO = 5
 
 
 def settled_files(
-    names: Sequence[bytes], own_folders: Collection[Path], seconds: float
+    names: Sequence[bytes], own_folders: Collection[Path], seconds: float, selection: Selection
 ) -> Iterator[list[bytes]]:
     """Each set of new or changed files that have stood still for `seconds`."""
     if any(is_url(name) and not name.startswith(b"s3://") for name in names):
@@ -28,7 +29,7 @@ def settled_files(
         # An empty file is most often one that is about to be written.
         stamps = {
             one.name: one.stamp
-            for one in walk(names, own_folders)
+            for one in walk(names, own_folders, selection)
             if one.size and not one.name.lower().endswith(_UNFINISHED_SUFFIXES)
         }
         now = time.monotonic()

@@ -5,19 +5,35 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 from urllib.parse import quote
 
 from tidemill.errors import NotFound, UsageError
-from tidemill.messages import MOST_SOURCES, Cleared, Clearing, Count, Known, PreCheck, Submission, Webhook
+from tidemill.exports import Export, Selection
+from tidemill.messages import (
+    MOST_SOURCES,
+    Cleared,
+    Clearing,
+    Count,
+    Known,
+    Link,
+    PreCheck,
+    Submission,
+    Webhook,
+)
+from tidemill.pipeline.defaults import Defaults, Patterns
 from tidemill.pipeline.fetching import UPLOAD, is_url
 from tidemill.pipeline.lanes import Worker
+from tidemill.pipeline.listing import Listing
+from tidemill.pipeline.manifest import Entries
 from tidemill.pipeline.progress import Progress
-from tidemill.pipeline.walk import resolve, walk
+from tidemill.pipeline.walk import resolve
 from tidemill.remote.connection import Connection, exported, row_of
+from tidemill.remote.export import RemoteExport
 from tidemill.remote.job import RemoteJob
 from tidemill.settings import Settings
-from tidemill.store.columns import printable
+from tidemill.store.columns import as_json_values, meta_of, printable
 from tidemill.store.rows import Row
 
 if TYPE_CHECKING:
@@ -51,10 +67,16 @@ class Remote:
         steps: Sequence[str] | None = None,
         models: Mapping[str, str] | None = None,
         params: Mapping[str, Any] | None = None,
-        meta: Mapping[str, str] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        manifest: Entries | None = None,
+        include: Patterns = None,
+        exclude: Patterns = None,
+        limit: int | None = None,
+        max_failures: int | str | None = None,
+        found_in: Sequence[Source] = (),
         passwords: Sequence[str] = (),
         force: bool = False,
-        priority: int = 0,
+        priority: int | None = None,
         detach: bool = False,
         on_progress: "Watcher | None" = None,
         webhook: Webhook | None = None,
@@ -62,27 +84,37 @@ class Remote:
         """Paths are this machine's, and the files that the server lacks are sent. It fetches URLs itself."""
         from tidemill.remote.sending import Sender
 
-        # A string is iterable too, and one of its characters may be the root folder.
-        listed = [listed] if isinstance(listed, str) else listed
+        defaults = Defaults(self.settings.file())
+        work, tolerated = (
+            defaults.work(steps, models, params, runs_here=False),
+            defaults.max_failures(max_failures),
+        )
         passwords = [passwords] if isinstance(passwords, str) else passwords
-        names = [resolve(one) for one in sources] + [resolve(one, must_exist=False) for one in listed]
+        listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit, found_in)
         # Listed in full first, so that nothing is sent for a job that is too large.
-        found = list(walk((name for name in names if not is_url(name)), self._own_folders()))
+        found = list(islice(listing.found(self._own_folders(), lists_objects=False), MOST_SOURCES + 1))
         if len(found) > MOST_SOURCES:
             raise UsageError(f"A job on a server has at most {MOST_SOURCES:,} sources. Ingest it in parts.")
+        if (limit or (listing.selection and not found_in)) and any(
+            one.name.startswith(b"s3://") for one in found
+        ):
+            raise UsageError(
+                "A server lists s3:// whole. Run it there, or leave out the limit and the patterns."
+            )
         sender = Sender(self._connection, passwords)
-        sender.send({one.name: one for one in found}.values())
+        sender.send({one.name: one for one in found if not is_url(one.name)}.values())
         asked = Submission(
-            urls=[printable(name) for name in names if is_url(name)],
+            urls=[Link(printable(one.name), meta_of(one.meta)) for one in found if is_url(one.name)],
             uploads=sender.uploads,
             unsent=sender.unsent,
-            steps=None if steps is None else list(steps.split(",") if isinstance(steps, str) else steps),
-            models=dict(models or {}),
-            params=dict(params or {}),
-            meta={printable(key): printable(str(value)) for key, value in (meta or {}).items()},
-            priority=priority,
+            steps=work.steps,
+            models=work.models,
+            params=work.params,
+            meta=as_json_values(defaults.meta(meta)),
+            priority=defaults.priority(priority),
             force=force,
             webhook=webhook,
+            max_failures=tolerated,
         )
         progress = self._connection.post("/jobs", Progress, asked, {"Idempotency-Key": secrets.token_hex(16)})
         if on_progress:
@@ -92,9 +124,11 @@ class Remote:
     def watch(self, *sources: Source, settle_seconds: float = 2, **options: Any) -> Iterator[RemoteJob]:
         from tidemill.pipeline.watching import settled_files
 
-        for names in settled_files([resolve(one) for one in sources], self._own_folders(), settle_seconds):
+        selection = Defaults(self.settings.file()).selection(options.get("include"), options.get("exclude"))
+        roots = [resolve(one) for one in sources]
+        for names in settled_files(roots, self._own_folders(), settle_seconds, selection):
             if names:
-                yield self.ingest(listed=map(os.fsdecode, names), **options)
+                yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
 
     def forecast(self, *_: Source, **__: Any) -> NoReturn:
         raise UsageError("A server makes no forecast. Leave out --dry-run.")
@@ -113,6 +147,17 @@ class Remote:
 
     def results(self, *, vectors: bool = False, unique: bool = False) -> Iterator[Row]:
         return exported(self._connection, vectors=vectors, unique=unique)
+
+    def export(
+        self,
+        job: int | None = None,
+        *,
+        chunks: bool = False,
+        since: str | None = None,
+        vectors: bool = False,
+        unique: bool = False,
+    ) -> Export:
+        return RemoteExport(self._connection, Selection(job, chunks, since, vectors, unique))
 
     def result(self, source: Source, *, vectors: bool = False) -> Row:
         """By the name that rows show, or by the path here that it was last uploaded from."""
@@ -141,7 +186,7 @@ class Remote:
         label: str | None = None,
         since: date | None = None,
         until: date | None = None,
-        meta: Mapping[str, str] | None = None,
+        meta: Mapping[str, Any] | None = None,
     ) -> "list[Hit]":
         """A `path` that exists here means what was uploaded from it."""
         from tidemill.search import Hit
@@ -157,7 +202,10 @@ class Remote:
             "label": label,
             "since": _moment(since),
             "until": _moment(until),
-            "meta": [f"{key}={value}" for key, value in (meta or {}).items()],
+            "meta": [
+                f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+                for key, value in (meta or {}).items()
+            ],
         }
         if like and os.path.isfile(like):
             with open(like, "rb") as file:
@@ -172,7 +220,7 @@ class Remote:
         return self._connection.get("/duplicates", list[Group])
 
     def known(self, hashes: Iterable[str]) -> set[str]:
-        return set(self._connection.post("/precheck", Known, PreCheck(list(hashes))).known)
+        return set(self._connection.post("/precheck", Known, Link, PreCheck(list(hashes))).known)
 
     def clear(self, sha256: str, *, reprocess: bool = False) -> Cleared:
         return self._connection.post("/cache/clear", Cleared, Clearing(sha256, reprocess))

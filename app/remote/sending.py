@@ -16,7 +16,7 @@ from tidemill.pipeline.intake import Found
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.submit import unlocked_copy
 from tidemill.remote.connection import Connection, pool_for
-from tidemill.store.columns import printable
+from tidemill.store.columns import meta_of, printable
 from tidemill.store.database import chunked
 
 log = logging.getLogger("tidemill")
@@ -40,24 +40,32 @@ class Sender:
     def send(self, found: Iterable[Found]) -> None:
         """Each ends in `uploads` or in `unsent`."""
         for chunk in chunked(found, _CHECKED_AT_ONCE):
-            hashes = {one.name: hashed for one in chunk if (hashed := self._hash(one))}
+            hashes = {one: hashed for one in chunk if (hashed := self._hash(one))}
             asked = PreCheck([hashed.sha256.hex() for hashed in hashes.values()])
             there = set(self._connection.post("/precheck", Known, asked).known)
-            there |= self._upload({h: name for name, h in hashes.items() if h.sha256.hex() not in there})
-            for name, hashed in hashes.items():
+            there |= self._upload({h: one.name for one, h in hashes.items() if h.sha256.hex() not in there})
+            for one, hashed in hashes.items():
                 if hashed.sha256.hex() in there:
-                    self.uploads.append(Upload(hashed.sha256.hex(), printable(name)))
+                    self.uploads.append(Upload(hashed.sha256.hex(), printable(one.name), meta_of(one.meta)))
                 else:
-                    self._leave_out(name, Outcome.of(changed()))
+                    self._leave_out(one, Outcome.of(changed()))
 
-    def _leave_out(self, name: bytes, outcome: Outcome) -> None:
+    def _leave_out(self, one: Found, outcome: Outcome) -> None:
         assert outcome.problem
         problem, is_skipped = outcome.problem, outcome.status == "skipped"
-        self.unsent.append(Unsent(printable(name), problem.code, printable(problem.message), is_skipped))
+        self.unsent.append(
+            Unsent(
+                printable(one.name),
+                problem.code,
+                printable(problem.message)[:1000],
+                is_skipped,
+                meta_of(one.meta),
+            )
+        )
 
     def _hash(self, one: Found) -> Hashed | None:
         if one.outcome:
-            self._leave_out(one.name, one.outcome)
+            self._leave_out(one, one.outcome)
             return None
         try:
             if one.size > self._server.upload_limit:
@@ -68,7 +76,7 @@ class Sender:
                 return Hashed(hashlib.sha256(copy).digest(), len(copy))
             return read_steadily(one.name, lambda: hash_file(one.name))[0]
         except InputError as error:
-            self._leave_out(one.name, Outcome.of(error))
+            self._leave_out(one, Outcome.of(error))
             return None
 
     def _upload(self, missing: dict[Hashed, bytes]) -> set[str]:

@@ -9,19 +9,20 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple, get_args
 
 import msgspec
-from sqlalchemy import ColumnElement, Text, cast, exists, func, literal, select
-from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy import ColumnElement, exists, func, select
 
 from tidemill.errors import UsageError
 from tidemill.media.content import Kind
 from tidemill.pipeline.control import find_job
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.walk import resolve
+from tidemill.search.meta import has_value
 from tidemill.steps.base import Label
-from tidemill.store.columns import output_of, printable
+from tidemill.store.carried import in_job
+from tidemill.store.columns import output_of
 from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction
-from tidemill.store.tables import contents, items, jobs, needs, recipes, results, sources, stops
+from tidemill.store.tables import contents, items, needs, recipes, results, sources, stops
 from tidemill.store.visibility import is_searchable
 
 # A picture is given its few likeliest labels however unlikely they are, so those far behind do not count.
@@ -38,7 +39,7 @@ class Filters(NamedTuple):
     # Of the time that the item ended. A date is a whole day of local time, and counts at both ends.
     since: date | None = None
     until: date | None = None
-    meta: Mapping[str, str] | None = None
+    meta: Mapping[str, Any] | None = None
 
     @property
     def narrows(self) -> bool:
@@ -148,7 +149,7 @@ def _conditions(tx: Transaction, tenant: str, filters: Filters) -> Iterable[Colu
         own = items.alias()
         yield exists().where(
             own.c.source_id == items.c.source_id,
-            own.c.job_id == find_job(tx, tenant, filters.job).id,
+            in_job(tx, find_job(tx, tenant, filters.job).id, own),
             own.c.content_id == items.c.content_id,
         )
     if filters.since:
@@ -156,17 +157,7 @@ def _conditions(tx: Transaction, tenant: str, filters: Filters) -> Iterable[Colu
     if filters.until:
         yield items.c.finished_at < _instant(filters.until, timedelta(days=1))
     for key, value in (filters.meta or {}).items():
-        own_value, job_value = (_meta_value(tx, table.c.meta, printable(key)) for table in (items, jobs))
-        of_job = select(job_value).where(jobs.c.id == items.c.job_id).correlate(items).scalar_subquery()
-        yield func.coalesce(own_value, of_job) == printable(value)
-
-
-def _meta_value(tx: Transaction, meta: Any, key: str) -> Any:
-    if not tx.is_sqlite:
-        return cast(meta, JSONB).op("->>", return_type=Text)(cast(literal(key), Text))
-    # A JSON path could not name every key.
-    pairs = func.json_each(meta).table_valued("key", "value")
-    return select(pairs.c.value).where(pairs.c.key == key).correlate(meta.table).scalar_subquery()
+        yield has_value(tx, key, value)
 
 
 def _instant(moment: date, past_midnight: timedelta) -> float:

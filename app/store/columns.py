@@ -24,12 +24,22 @@ def problem_of(row: Any) -> Problem | None:
     return Problem(row.error_code, row.error_message) if row.error_code else None
 
 
-def meta_column(meta: Mapping[str, str] | None) -> str | None:
-    cleaned = {printable(key): printable(str(value)) for key, value in (meta or {}).items()}
-    return msgspec.json.encode(cleaned, order="sorted").decode() if cleaned else None
+def meta_column(meta: Mapping[str, Any] | None) -> str | None:
+    return msgspec.json.encode(as_json_values(meta), order="sorted").decode() if meta else None
 
 
-def meta_of(*columns: str | None) -> dict[str, str]:
+def as_json_values(value: Any) -> Any:
+    """With its text printable. What JSON has no type for becomes text."""
+    if isinstance(value, Mapping):
+        return {printable(str(key)): as_json_values(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(as_json_values, value))
+    if isinstance(value, float):
+        return float(value)
+    return value if value is None or isinstance(value, int) else printable(str(value))
+
+
+def meta_of(*columns: str | None) -> dict[str, Any]:
     """Later columns overrule earlier ones."""
     return {key: value for column in columns if column for key, value in msgspec.json.decode(column).items()}
 

@@ -7,11 +7,12 @@ import msgspec
 from sqlalchemy import exists, select, tuple_
 
 from tidemill.errors import NotFound, Problem
+from tidemill.store import carried
 from tidemill.store.columns import UNFINISHED, printable, problem_of
 from tidemill.store.database import Transaction
 from tidemill.store.rows import Row, newest_item, rows_of_items
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, needs, results, sources
+from tidemill.store.tables import contents, items, jobs, needs, results, sources
 
 LARGEST_ID = (1 << 62) - 1
 _PAGE_BYTES = 64 << 20
@@ -77,24 +78,26 @@ def page(
     query = _OWN.add_columns(order.label("at")).where(sources.c.tenant == tenant)
     if job is None:
         query = query.where(sources.c.gone.is_(None), items.c.id == newest_item())
-    else:
-        query = query.where(items.c.job_id == job)
     if status:
         query = query.where(items.c.status.in_(UNFINISHED if status == "pending" else (status,)))
     if code:
         query = query.where(items.c.error_code == printable(code))
     if source_key:
         query = query.where(sources.c.key == source_key)
-    if after is not None:
-        query = query.where(order < after if descending else order > after)
     with store.read() as tx:
-        found = tx.rows(query.order_by(order.desc() if descending else order).limit(limit + 1))
+        if job is not None:
+            found: Sequence[Any] = carried.page(tx, job, query, after, limit + 1, descending)
+        else:
+            if after is not None:
+                query = query.where(order < after if descending else order > after)
+            found = tx.rows(query.order_by(order.desc() if descending else order).limit(limit + 1))
     taken, size = [], 0
     for item in found[:limit]:
         taken.append(item)
         if (size := size + item.size) > _PAGE_BYTES:
             break
-    return Page(_with_rows(store, taken, vectors), taken[-1].at if len(found) > len(taken) else None)
+    shown = [item._replace(job=job or item.job) for item in _with_rows(store, taken, vectors)]
+    return Page(shown, taken[-1].at if len(found) > len(taken) else None)
 
 
 def _with_rows(store: Store, found: Sequence[Any], vectors: bool) -> list[Item]:
@@ -109,26 +112,28 @@ def _with_rows(store: Store, found: Sequence[Any], vectors: bool) -> list[Item]:
 
 def ended_since(tx: Transaction, job_id: int, after: tuple[float, int], limit: int) -> list[Ended]:
     """`after` is an item's `finished_at` and id. Writers take turns, so nothing turns up behind it."""
-    found = tx.rows(
+    ended = (
         _OWN.add_columns(*items.c["status", "reused", "error_code", "error_message"], contents.c.sha256)
         .outerjoin(contents, contents.c.id == items.c.content_id)
-        .where(items.c.job_id == job_id, items.c.finished_at.is_not(None))
-        .where(tuple_(items.c.finished_at, items.c.id) > after)
+        .where(items.c.finished_at.is_not(None))
+    )
+    own = tx.rows(
+        ended.where(items.c.job_id == job_id, tuple_(items.c.finished_at, items.c.id) > after)
         .order_by(items.c.finished_at, items.c.id)
         .limit(limit)
     )
-    return [
-        Ended(
-            item.id,
-            printable(item.name),
-            item.sha256 and item.sha256.hex(),
-            item.status,
-            problem_of(item),
-            item.reused,
-            item.finished_at,
-        )
-        for item in found
-    ]
+    found = [_ended(item, item.reused, item.finished_at) for item in own]
+    # For this job, carried items ended when it took them on.
+    carried_at = tx.scalar(select(jobs.c.carried_at).filter_by(id=job_id))
+    if carried_at and carried_at >= after[0]:
+        rest = carried.carried_page(tx, job_id, ended, after[1] if carried_at == after[0] else None, limit)
+        found += [_ended(item, item.status == "done", carried_at) for item in rest]
+    return sorted(found, key=lambda one: (one.finished_at, one.item))[:limit]
+
+
+def _ended(item: Any, reused: bool, at: float) -> Ended:
+    sha256 = item.sha256 and item.sha256.hex()
+    return Ended(item.id, printable(item.name), sha256, item.status, problem_of(item), reused, at)
 
 
 def has_artifact(tx: Transaction, tenant: str, key: str) -> bool:

@@ -2,7 +2,8 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tidemill.files import atomic_writer
 from tidemill.store.storage import Stored
 
 _CHUNK_BYTES = 1 << 20
+_LAST_CHARACTER = "\U0010ffff"
 
 
 def split_url(url: str) -> tuple[str, str]:
@@ -66,10 +68,41 @@ class Refusal(SetupError):
     """S3 will not give this key, though it may give others."""
 
 
-def list_objects(bucket: str, prefix: str) -> Iterator[dict[str, Any]]:
+def _page(bucket: str, prefix: str, **start: str) -> tuple[list[dict[str, Any]], str | None]:
+    """Entries, and the token that gives the next ones."""
     with _calling(bucket) as client:
-        for page in client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix):
-            yield from page.get("Contents", ())
+        page = client.list_objects_v2(Bucket=bucket, Prefix=prefix, **start)
+    return page.get("Contents", []), page.get("NextContinuationToken")
+
+
+def list_objects(
+    bucket: str, prefix: str, unwanted_folder: Callable[[str], str | None] = lambda _: None
+) -> Iterator[dict[str, Any]]:
+    """If `unwanted_folder` gives a folder for a page's last key, the rest of that folder is left out."""
+    entries, token = _page(bucket, prefix)
+    yield from entries
+    while token:
+        folder = unwanted_folder(last := entries[-1]["Key"]) if entries else None
+        start = (
+            {"StartAfter": max(last, folder + _LAST_CHARACTER)} if folder else {"ContinuationToken": token}
+        )
+        entries, token = _page(bucket, prefix, **start)
+        yield from entries
+
+
+def look_up(bucket: str, keys: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """The entries of those keys of one folder that exist. Each page begins at one that is still sought."""
+    sought = sorted(wanted := set(keys))
+    prefix = sought[0] if len(sought) == 1 else "".join(sought[0].rpartition("/")[:2])
+    last, token = "", None
+    while (at := bisect_right(sought, last)) < len(sought):
+        before = sought[at][:-1]
+        start = {"StartAfter": before} if before > last else {"ContinuationToken": token} if token else {}
+        entries, token = _page(bucket, prefix, **start)
+        yield from (entry for entry in entries if entry["Key"] in wanted)
+        if not token:
+            return
+        last = entries[-1]["Key"] if entries else max(last, before)
 
 
 def object_chunks(bucket: str, key: str) -> Iterator[bytes]:

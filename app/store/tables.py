@@ -89,7 +89,31 @@ jobs = Table(
     # How long it lay finished before retries and corrections opened it again.
     _count("idle_ms"),
     *map(_count, ("total", "done", "failed", "skipped", "cancelled", "reused", "computed")),
+    # Which spans of earlier items it carries, and since when. With no edition, it carries none.
+    Column("series", LargeBinary),
+    Column("edition", Id),
+    Column("carried_at", Double),
+    # A count, or a share with %.
+    Column("max_failures", Text),
+    # At this many failures it may stop early; the items that decide it, as JSON; and why it has stopped.
+    Column("sample_after", BigInteger),
+    Column("sample", Text),
+    Column("stopped", Text),
     _index("jobs_by_state", "state"),
+)
+
+spans = Table(
+    "tidemill_spans",
+    metadata,
+    _id(),
+    _required("series", LargeBinary),
+    _required("first_item", Id),
+    _required("last_item", Id),
+    # The first edition that has it, and the first that no longer does.
+    _required("since", Id),
+    Column("until", Id),
+    _index("spans_by_series", "series", "last_item"),
+    _index("spans_by_item", "last_item"),
 )
 
 recipes = Table(
@@ -217,6 +241,7 @@ results = Table(
     # Set too if it is done but some of the input was not read.
     Column("error_code", Text),
     Column("error_message", Text),
+    Column("traceback", Text),
     Column("artifact", Text),
     Column("input", LargeBinary),
     Column("output", LargeBinary),
@@ -230,6 +255,7 @@ results = Table(
         "id",
         where="job_id IS NOT NULL AND batch_id IS NULL",
     ),
+    _index("results_superseded", "id", where="superseded_at IS NOT NULL"),
     _index("results_by_batch", "batch_id", where="batch_id IS NOT NULL"),
     _index("results_by_fingerprint", "fingerprint", where="fingerprint IS NOT NULL"),
     _index("results_by_artifact", "artifact", where="artifact IS NOT NULL"),

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from tidemill.errors import Problem
 from tidemill.media.content import Kind
 from tidemill.pipeline.intake import source_key
+from tidemill.store import carried
 from tidemill.store.columns import UNFINISHED, printable, problem_of, unescaped
 from tidemill.store.rows import newest_item
 from tidemill.store.store import Store
@@ -32,7 +33,7 @@ class Listing(msgspec.Struct):
 
 
 _FILES = (
-    select(*items.c["id", "size", "status", "error_code", "error_message", "reused"])
+    select(*items.c["id", "job_id", "size", "status", "error_code", "error_message", "reused"])
     .add_columns(sources.c.name, contents.c.kind)
     .join(sources, sources.c.id == items.c.source_id)
     .outerjoin(contents, contents.c.id == items.c.content_id)
@@ -43,16 +44,14 @@ def files_of_job(
     store: Store, job_id: int, status: str | None, code: str | None, after: int, before: int, limit: int
 ) -> Listing:
     """The first `limit` after an item or, if `before` is given, the last before that one."""
-    query = _FILES.where(items.c.job_id == job_id)
+    query = _FILES
     if status:
         query = query.where(items.c.status.in_(UNFINISHED if status == "pending" else (status,)))
     if code:
         query = query.where(items.c.error_code == printable(code))
-    if before:
-        query = query.where(items.c.id < before).order_by(items.c.id.desc())
     with store.read() as tx:
-        found = tx.rows(query.where(items.c.id > after).order_by(items.c.id).limit(limit + 1))
-    files, has_more = [_listed(row) for row in found[:limit]], len(found) > limit
+        found = carried.page(tx, job_id, query, before or after, limit + 1, descending=bool(before))
+    files, has_more = [_listed(row, job_id) for row in found[:limit]], len(found) > limit
     return Listing(files[::-1], has_more, True) if before else Listing(files, after > 0, has_more)
 
 
@@ -62,9 +61,10 @@ def files_named(store: Store, tenant: str, names: Collection[str]) -> list[Liste
     keys = [source_key(tenant, spelling) for spelling in spellings]
     with store.read() as tx:
         found = tx.among(_FILES.where(items.c.id == newest_item()), sources.c.key, keys)
-    return [_listed(row) for row in found]
+    return [_listed(row, row.job_id) for row in found]
 
 
-def _listed(row: Any) -> Listed:
+def _listed(row: Any, job_id: int) -> Listed:
     status = "pending" if row.status in UNFINISHED else row.status
-    return Listed(row.id, printable(row.name), row.kind, row.size, status, problem_of(row), row.reused)
+    reused = row.reused or (row.job_id != job_id and status == "done")
+    return Listed(row.id, printable(row.name), row.kind, row.size, status, problem_of(row), reused)

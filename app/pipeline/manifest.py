@@ -1,0 +1,125 @@
+"""Reads a manifest: a JSON object on each line, which names a source with its id and metadata."""
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from itertools import chain, islice
+from typing import Any
+
+import msgspec
+from sqlalchemy import func, select
+
+from tidemill.errors import Problem, UsageError
+from tidemill.pipeline.fetching import is_url
+from tidemill.pipeline.intake import Found
+from tidemill.pipeline.plan import Outcome
+from tidemill.pipeline.walk import resolve
+from tidemill.store.columns import meta_column, printable
+from tidemill.store.database import Transaction
+from tidemill.store.tables import items, jobs, sources
+from tidemill.store.visibility import mark_gone
+
+BAD_LINE = "bad_line"
+Entries = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
+
+_LONGEST_LINE = 1 << 16
+# A file that begins with this many bad lines is no manifest.
+_MOST_BAD_AT_FIRST = 100
+_FORM = 'Write each line as {"source": "a.pdf", "id": 7, "meta": {"year": 2024}}.'
+
+
+class Manifest:
+    """A file, `-` for standard input, or the objects themselves. It is read once, a line at a time."""
+
+    def __init__(self, given: Entries) -> None:
+        path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
+        self.name = resolve("manifest" if path in (None, "-") else path or "", must_exist=False)
+        self.is_file = path not in (None, "-") and os.path.isfile(self.name)
+        self._folder = os.path.dirname(self.name) if self.is_file else os.getcwdb()
+        self._bad: set[bytes] = set()
+        self._is_read = False
+        lines: Iterable[Any] = given if not isinstance(given, str | os.PathLike) else self._lines(path == "-")
+        self._entries = self._parsed(lines)
+        self._first = list(islice(self._entries, _MOST_BAD_AT_FIRST))
+        problems = [one.outcome.problem for one in self._first if one.outcome and one.outcome.problem]
+        if problems and len(problems) == len(self._first):
+            raise UsageError(problems[0].message)
+
+    def __iter__(self) -> Iterator[Found]:
+        """Each line's source, not yet looked at. A bad line is a failed source of its own."""
+        yield from chain(self._first, self._entries)
+        self._is_read = True
+
+    def drop_mended(self, tx: Transaction, tenant: str) -> None:
+        """Lines that were bad in an earlier run, and are not now, leave `export`."""
+        if not self._is_read:
+            return
+        prefix = self._line_name("")
+        failed = select(sources.c.id, sources.c.name).where(
+            items.c.job_id.in_(select(jobs.c.id).where(jobs.c.tenant == tenant, jobs.c.failed > 0)),
+            items.c.status == "failed",
+            items.c.error_code == BAD_LINE,
+            sources.c.id == items.c.source_id,
+            sources.c.gone.is_(None),
+            func.substr(sources.c.name, 1, len(prefix)) == prefix,
+        )
+        mark_gone(tx, {source.id for source in tx.rows(failed) if source.name not in self._bad}, "deleted")
+
+    def _line_name(self, number: int | str) -> bytes:
+        return self.name + f":{number}".encode()
+
+    def _lines(self, is_piped: bool) -> Iterator[str]:
+        with ExitStack() as stack:
+            try:
+                raw: Any = sys.stdin.buffer if is_piped else stack.enter_context(open(self.name, "rb"))
+            except OSError as error:
+                raise UsageError(
+                    f"{printable(self.name)} cannot be read: {error.strerror}. Name a manifest."
+                ) from None
+            buffered = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
+            is_wide = buffered.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            text = io.TextIOWrapper(
+                buffered, *(("utf-16", "replace") if is_wide else ("utf-8", "surrogateescape"))
+            )
+            stack.callback(text.detach)
+            while line := text.readline(_LONGEST_LINE + 1):
+                rest = line
+                while rest and not rest.endswith("\n"):
+                    rest = text.readline(_LONGEST_LINE)
+                # Files that were joined have a mark at each seam.
+                yield line.removeprefix("\ufeff")
+
+    def _parsed(self, lines: Iterable[Any]) -> Iterator[Found]:
+        for number, line in enumerate(lines, 1):
+            if isinstance(line, str) and len(line) <= _LONGEST_LINE and not line.strip():
+                continue
+            try:
+                yield self._entry(line)
+            except (ValueError, TypeError, RecursionError, UsageError) as error:
+                cause = "it is not UTF-8" if isinstance(error, UnicodeError) else str(error).rstrip(".")
+                message = f"Line {number} of {printable(self.name)} is wrong: {cause}. {_FORM}"
+                self._bad.add(name := self._line_name(number))
+                yield Found(name, outcome=Outcome("failed", Problem(BAD_LINE, message)))
+
+    def _entry(self, line: Any) -> Found:
+        if isinstance(line, str) and len(line) > _LONGEST_LINE:
+            raise ValueError(f"it has more than {_LONGEST_LINE:,} characters")
+        entry = msgspec.json.decode(line) if isinstance(line, str) else line
+        if not isinstance(entry, Mapping):
+            raise ValueError("it is no object")
+        others = dict(entry)
+        source, meta = others.pop("source", None), others.pop("meta", None)
+        if not source or not isinstance(source, str | os.PathLike):
+            raise ValueError('it has no "source"')
+        if not isinstance(meta, Mapping | None):
+            raise ValueError('its "meta" is no object')
+        if isinstance(others.get("id"), bool | list | dict):
+            raise ValueError('its "id" is neither text nor a number')
+        name = os.fsencode(source)
+        path = name if is_url(name) else os.path.join(self._folder, os.path.expanduser(name))
+        return Found(
+            resolve(os.fsdecode(path), must_exist=False), meta=meta_column({**(meta or {}), **others})
+        )

@@ -1,0 +1,153 @@
+"""Tells the sources that a job can carry from those that need an item. It only reads."""
+
+import functools
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from sqlalchemy import exists, select
+
+from tidemill.pipeline.carrying import carry
+from tidemill.pipeline.intake import Found, failed_folders, source_key
+from tidemill.pipeline.order import Order
+from tidemill.pipeline.submit import Request
+from tidemill.store.carried import Span, joined
+from tidemill.store.columns import meta_column, meta_of, problem_columns
+from tidemill.store.database import Transaction
+from tidemill.store.routes import load_route
+from tidemill.store.tables import contents, items, jobs, needs, results, sources
+
+_later = items.alias()
+# The newest item of a source, if it has ended and answers searches.
+_STANDING = items.c.live & items.c.finished_at.is_not(None)
+_STANDING &= ~exists().where(_later.c.source_id == items.c.source_id, _later.c.id > items.c.id)
+_IS_SUPERSEDED = results.c.superseded_at.is_not(None)
+_IS_CURRENT = ~exists().where(
+    needs.c.item_id == items.c.id, results.c.id == needs.c.result_id, _IS_SUPERSEDED
+)
+_ITEM = (
+    *items.c["id", "job_id", "source_id", "status", "meta", "error_code", "error_message"],
+    items.c.content_id.label("read"),
+    *sources.c["key", "content_id", "stamp", "container_id"],
+    contents.c.members.is_not(None).label("has_members"),
+)
+_OF_SOURCE = sources.outerjoin(contents, contents.c.id == sources.c.content_id)
+
+
+class _Item(msgspec.Struct):
+    """A row of `_ITEM`, whose fields are many times quicker to read."""
+
+    id: int | None
+    job_id: int
+    source_id: int
+    status: str
+    meta: str | None
+    error_code: str | None
+    error_message: str | None
+    read: int | None
+    key: bytes
+    content_id: int | None
+    stamp: str | None
+    container_id: int | None
+    has_members: bool
+
+
+class Sifter:
+    """An item is carried if a new one would come out the same: same bytes, recipes, results and metadata."""
+
+    def __init__(self, request: Request, job_id: int, *, has_passwords: bool = False) -> None:
+        self._request, self._job_id = request, job_id
+        self._job_meta = meta_column(request.meta)
+        self._retried = ("changed", "locked") if has_passwords else ("changed",)
+        # For each earlier job that was ordered alike, its metadata.
+        self._alike: dict[int, str | None] = {}
+        self._seen = {job_id}
+        self._spans: list[Span] = []
+        # By status.
+        self.counts: Counter[str] = Counter()
+
+    def sift(self, tx: Transaction, found: Sequence[Found]) -> list[Found]:
+        """Notes what can be carried, and returns the rest."""
+        if self._request.force or self._request.staged:
+            return list(found)
+        by_key = {source_key(self._request.tenant, one.name): one for one in found}
+        query = _standing(tx.first(select(results.c.id).where(_IS_SUPERSEDED).limit(1)) is not None)
+        standing = [_Item(*row) for row in tx.among(query, sources.c.key, by_key)]
+        self._learn(tx, {item.job_id for item in standing if item.id} - self._seen)
+        same = [item for item in standing if self._is_same(item, by_key[item.key])]
+        # Admitting a file takes back the failure of a folder that could not be listed.
+        if same and failed_folders(tx, self._request.tenant, found):
+            return list(found)
+        members = self._members(tx, query, [item for item in same if item.has_members])
+        kept = []
+        for item in same:
+            if not item.has_members or item.source_id in members:
+                kept.append(item)
+                kept += members.get(item.source_id, ())
+                del by_key[item.key]
+        self._spans += joined((item.id, item.id) for item in kept if item.id)
+        self.counts.update(item.status for item in kept)
+        return list(by_key.values())
+
+    def commit(self, tx: Transaction) -> None:
+        request = self._request
+        # Where the sources lie, rather than their names, so that `ingest folder/*` stays in its series.
+        place = os.path.commonpath([b"/" + name for name in request.sources] or [b"/"])
+        asked = request.tenant, place, request.route, request.selection, request.limit
+        series = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).digest()[:8]
+        carry(tx, self._job_id, series, joined(self._spans))
+
+    def _learn(self, tx: Transaction, job_ids: set[int]) -> None:
+        ordered = self._request.order.work()
+        for job in tx.among(select(*jobs.c["id", "order", "meta"]), jobs.c.id, job_ids):
+            if Order.of(job).work() == ordered and load_route(tx, job.id).stops == list(self._request.route):
+                self._alike[job.id] = job.meta
+        self._seen |= job_ids
+
+    def _is_same(self, item: _Item, one: Found) -> bool:
+        if item.job_id not in self._alike or not self._has_stood(item):
+            return False
+        meta = self._alike[item.job_id], item.meta
+        # As text, since 1 and true are equal in Python.
+        if meta != (asked := (self._job_meta, one.meta)) and _merged(*meta) != _merged(*asked):
+            return False
+        if one.outcome:
+            ending = {"error_code": item.error_code, "error_message": item.error_message}
+            return (one.outcome.status, problem_columns(one.outcome.problem)) == (item.status, ending)
+        return item.read == item.content_id and one.is_unchanged(item)
+
+    def _has_stood(self, item: _Item) -> bool:
+        return item.id is not None and item.status != "cancelled" and item.error_code not in self._retried
+
+    def _members(self, tx: Transaction, query: Any, containers: Sequence[_Item]) -> dict[int, list[_Item]]:
+        """All that lies in each container, for those whose members all stand as its own job left them."""
+        members: dict[int, list[_Item]] = {container.source_id: [] for container in containers}
+        outermost = {container.source_id: container for container in containers}
+        while outermost:
+            found = [_Item(*row) for row in tx.among(query, sources.c.container_id, outermost)]
+            inner = {}
+            for item in found:
+                container = outermost[item.container_id or 0]
+                if item.job_id != container.job_id or not self._has_stood(item):
+                    members.pop(container.source_id, None)
+                elif container.source_id in members:
+                    members[container.source_id].append(item)
+                    if item.has_members:
+                        inner[item.source_id] = container
+            outermost = inner
+        return members
+
+
+def _merged(*columns: str | None) -> str | None:
+    return meta_column(meta_of(*columns))
+
+
+@functools.cache
+def _standing(may_be_superseded: bool) -> Any:
+    """A row for each source that is not gone. It has no `id` if no item stands for the source."""
+    stands = _STANDING & _IS_CURRENT if may_be_superseded else _STANDING
+    joins = _OF_SOURCE.outerjoin(items, (items.c.source_id == sources.c.id) & stands)
+    return select(*_ITEM).select_from(joins).where(sources.c.gone.is_(None))
