@@ -10,6 +10,7 @@ from tidemill.models.devices import Device
 from tidemill.outages import as_outage
 from tidemill.pipeline.blame import is_out_of_memory
 from tidemill.steps.base import AnyStep
+from tidemill.tracebacks import one_line
 from tidemill.workers.hardware import return_free_memory
 
 # Twice the default steps, so that a worker that lives for months does not keep every recipe it ever met.
@@ -59,7 +60,7 @@ class ModelHost:
         except Exception as error:
             if is_out_of_memory(error) and self.free_memory(keep=step):
                 return self._load(step)
-            cause = f"{type(error).__name__}: {error}".strip().rstrip(".")
+            cause = one_line(error)
             raise as_outage(error) or SetupError(
                 f"The model of {step.recipe.step} cannot be loaded on {self.device.name}: {cause}. "
                 "Choose another with --model, or another device with TIDEMILL_DEVICE."

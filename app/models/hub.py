@@ -18,24 +18,41 @@ from tidemill.settings import Settings
 
 # Fixed here so that a default job needs no network to start, and means the same on every machine.
 _DEFAULT_REVISIONS = {
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": "31b70e2e869a7173562077fd711b654946d38674",
+    "HuggingFaceTB/SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+    "HuggingFaceTB/SmolVLM-500M-Instruct": "753c1752602b5e739af7a7fa6947a635051897a3",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
 }
 # Weights only as safetensors: the other formats are pickles, which can run code.
-_FILES = ["*.json", "*.txt", "*.model", "*.safetensors"]
+_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*"]
 
 
-class ModelRef(msgspec.Struct, frozen=True):
-    """A Hugging Face id with its commit, or an absolute folder with the hash of its files."""
+class ModelRef(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A Hugging Face id with its commit, or an absolute folder with the hash of its files.
+
+    For a model on a server: the server's name for it, with a hash of the address and the options.
+    """
 
     name: str
     revision: str
+    on_server: bool = False
+    # The rest is for generative models, whose inputs are cut to these sizes. In tokens:
+    context: int = 0
+    # Zero if it takes no images.
+    image_pixels: int = 0
+    image_bytes: int = 0
+
+    @property
+    def sees(self) -> bool:
+        return self.image_pixels > 0
 
     @property
     def is_local(self) -> bool:
-        return self.name.startswith("/")
+        return self.name.startswith("/") and not self.on_server
 
     @property
     def exact_name(self) -> str:

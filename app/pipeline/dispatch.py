@@ -8,13 +8,13 @@ from sqlalchemy import Select, func, select
 
 from tidemill.pipeline.lanes import POOL, Lane, lanes_of, live_workers
 from tidemill.pipeline.leases import Origin, Ticket, open_batch
+from tidemill.pipeline.sampling import sample_of
 from tidemill.store.database import Transaction
-from tidemill.store.tables import batches, items, jobs, recipes, results, stops
+from tidemill.store.tables import batches, items, jobs, needs, recipes, results, stops
 
 _BATCHES_PER_CONSUMER = 2
 _SCRATCH_PER_CONSUMER = 1 << 30
 _MOST_INPUTS = 1000
-_GPU_MULTIPLE = 16
 # Identifying a file costs about as much as hashing this many bytes of it.
 _BYTES_PER_IDENTIFICATION = 32 << 10
 # Past this many items in progress, a job's other files wait unread: items then end steadily, and are read
@@ -37,7 +37,7 @@ _FIRST_NEW = (
     .scalar_subquery()
 )
 _BACKLOG = (
-    select(*jobs.c["id", "priority", "pool_turn", "device_turn"], _FIRST_NEW.label("first_new"))
+    select(*jobs.c["id", "priority", "pool_turn", "device_turn", "sample"], _FIRST_NEW.label("first_new"))
     .add_columns(
         recipes.c.id.label("recipe_id"),
         *recipes.c["step", "infers", "reuses_copies", "batch_work"],
@@ -57,6 +57,8 @@ class _Job(NamedTuple):
     has_new: bool
     # The recipes that it has results queued for.
     backlog: list[Any]
+    # The items that go first, since they decide whether it stops early.
+    sample: list[int]
 
 
 def dispatch(tx: Transaction) -> list[Ticket]:
@@ -116,6 +118,7 @@ class _Filling:
                     ),
                     key=lambda row: (not self.is_pool and row.recipe_id not in lane.loaded, row.oldest),
                 ),
+                sample_of(first.sample),
             )
             for first, *rest in sorted(by_job, key=lambda group: getattr(group[0], self.turn))
         ]
@@ -127,7 +130,11 @@ class _Filling:
             if not self._has_room(job.priority):
                 break
             self.waiting_jobs.remove(job)
-            if ticket := self._batch_of_results(job) or self._batch_of_items(job):
+            if (
+                ticket := self._batch_of_sample(job)
+                or self._batch_of_results(job)
+                or self._batch_of_items(job)
+            ):
                 tickets.append(ticket)
                 self.tx.update(jobs, [{self.turn: ticket.batch_id, "id": job.id}])
                 self.taken.append((job.priority, 0))
@@ -142,8 +149,21 @@ class _Filling:
         scratch = [size for other, size in self.taken if other >= priority]
         return len(scratch) < self.slots and sum(scratch) < _SCRATCH_PER_CONSUMER * self.lane.consumers
 
+    def _batch_of_sample(self, job: _Job) -> Ticket | None:
+        if not job.sample:
+            return None
+        needed = select(needs.c.result_id).where(needs.c.item_id.in_(job.sample))
+        for recipe in job.backlog:
+            queued = select(results.c.id, results.c.work).where(_IS_QUEUED, results.c.id.in_(needed))
+            queued = queued.filter_by(job_id=job.id, recipe_id=recipe.recipe_id)
+            if chosen := self._choose([queued], recipe.batch_work, _MOST_INPUTS):
+                return self._open(job, recipe.recipe_id, recipe.step, chosen)
+        new = select(items.c.id).where(items.c.id.in_(job.sample), items.c.status == "new")
+        chosen = self.tx.scalars(new) if job.has_new else []
+        return self._open(job, None, "identify", chosen) if chosen else None
+
     def _batch_of_results(self, job: _Job) -> Ticket | None:
-        multiple = _GPU_MULTIPLE if self.lane.has_gpu else 1
+        multiple = min(one.batch_multiple for one in self.lane.abilities) if self.lane.has_gpu else 1
         while job.backlog:
             recipe = job.backlog[0]
             # Many small jobs fill a batch together.

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field
 import msgspec
 from sqlalchemy import select
 
+from tidemill.models.devices import Abilities
 from tidemill.processes import has_ended
 from tidemill.store.database import Transaction
 from tidemill.store.tables import workers
 
 POOL = "tidemill.cpu"
 INFERENCE = "tidemill.infer"
+# For steps that wait on a server, and so need no device.
+CALLS = "tidemill.calls"
 
 
 class Offer(msgspec.Struct, frozen=True):
@@ -22,11 +25,17 @@ class Offer(msgspec.Struct, frozen=True):
     device: str
 
 
+class _Report(msgspec.Struct, frozen=True):
+    loaded: list[int] = []
+    abilities: Abilities = msgspec.field(default_factory=Abilities)
+
+
 class Worker(msgspec.Struct, frozen=True):
     name: str
     node: str
     offer: Offer
     loaded: list[int]
+    abilities: Abilities = msgspec.field(default_factory=Abilities)
 
 
 @dataclass
@@ -37,15 +46,18 @@ class Lane:
     consumers: int = 0
     has_gpu: bool = False
     loaded: set[int] = field(default_factory=set)
+    # Of each worker. Any of them may get a batch, so it must suit the least.
+    abilities: list[Abilities] = field(default_factory=list)
 
-    def infers(self, step: str) -> bool:
-        _, is_special, steps = self.queue.partition(f"{INFERENCE}.")
-        return step in steps.split("+") if is_special else self.queue == INFERENCE
+    def infers(self, step: str, calls_server: bool = False) -> bool:
+        kind = CALLS if calls_server else INFERENCE
+        _, is_special, steps = self.queue.partition(f"{kind}.")
+        return step in steps.split("+") if is_special else self.queue == kind
 
 
-def inference_queue(steps: Collection[str] | None) -> str:
+def inference_queue(steps: Collection[str] | None, kind: str = INFERENCE) -> str:
     """Workers for the same steps share a queue, whose name lists those steps."""
-    return f"{INFERENCE}.{'+'.join(sorted(steps))}" if steps else INFERENCE
+    return f"{kind}.{'+'.join(sorted(steps))}" if steps else kind
 
 
 def live_workers(tx: Transaction) -> list[Worker]:
@@ -54,7 +66,7 @@ def live_workers(tx: Transaction) -> list[Worker]:
             row.name,
             row.node,
             msgspec.json.decode(row.offer, type=Offer),
-            msgspec.json.decode(row.loaded or "[]"),
+            *msgspec.structs.astuple(msgspec.json.decode(row.loaded or "{}", type=_Report)),
         )
         for row in tx.rows(select(workers).where(workers.c.due_at > tx.now).order_by(workers.c.node))
         if not has_ended(row.name)
@@ -67,8 +79,9 @@ def lanes_of(alive: Iterable[Worker]) -> dict[str, Lane]:
         for queue in worker.offer.queues:
             lane = lanes.setdefault(queue, Lane(queue))
             lane.consumers += worker.offer.processes
-            lane.has_gpu |= queue != POOL and worker.offer.device.startswith("cuda")
+            lane.has_gpu |= queue.startswith(INFERENCE) and worker.offer.device.startswith("cuda")
             lane.loaded.update(worker.loaded)
+            lane.abilities.append(worker.abilities)
     return lanes
 
 
@@ -78,5 +91,15 @@ def announce(tx: Transaction, name: str, node: str, offer: Offer, seconds: float
         tx.insert(workers, [row | {"name": name}])
 
 
-def note_loaded(tx: Transaction, name: str, recipe_ids: Collection[int]) -> None:
-    tx.update(workers, [{"loaded": msgspec.json.encode(sorted(recipe_ids)).decode(), "name": name}])
+def note_loaded(
+    tx: Transaction, name: str, recipe_ids: Collection[int], abilities: Abilities | None = None
+) -> None:
+    report = _Report(sorted(recipe_ids), abilities or Abilities())
+    tx.update(workers, [{"loaded": msgspec.json.encode(report).decode(), "name": name}])
+
+
+def decodes_jpegs(tx: Transaction, queue: str) -> bool:
+    """Whether each device of the lane decodes them, and all together faster than the pool."""
+    lanes = lanes_of(live_workers(tx))
+    rates = [one.jpeg_cores for one in lanes.get(queue, Lane(queue)).abilities]
+    return all(rates) and sum(rates) > lanes.get(POOL, Lane(POOL)).consumers

@@ -1,0 +1,65 @@
+"""Vectors from a server, by `/embeddings`."""
+
+import base64
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from tidemill.generation.chat import estimated_tokens
+from tidemill.generation.limits import Turn
+from tidemill.generation.messages import Usage
+from tidemill.generation.registry import Entry
+from tidemill.generation.server import Manner, Server
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from urllib3 import BaseHTTPResponse
+
+# The least that common servers take by default.
+_TEXTS_PER_CALL = 32
+
+
+class Embedder:
+    def __init__(self, entry: Entry, manner: Manner, spend: Callable[[Usage], None]) -> None:
+        self.entry, self._server, self._spend = entry, Server(entry, manner), spend
+
+    def embed(self, texts: Sequence[str]) -> "NDArray[Any]":
+        """A float32 row of unit length for each text."""
+        import numpy as np
+
+        groups = [texts[at : at + _TEXTS_PER_CALL] for at in range(0, len(texts), _TEXTS_PER_CALL)]
+        pool = ThreadPoolExecutor(self.entry.concurrency, "calls")
+        try:
+            return np.concatenate(list(pool.map(self._embed, groups)) or [np.zeros((0, 0), np.float32)])
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _embed(self, texts: Sequence[str]) -> "NDArray[Any]":
+        tokens = sum(map(estimated_tokens, texts))
+        probe = {"input": ["OK"] * len(texts)}
+        [(vectors, usage)] = self._server.call(
+            "/embeddings", {"input": list(texts)}, partial(self._read, len(texts)), tokens, probe=probe
+        )
+        self._spend(usage)
+        return vectors
+
+    def _read(
+        self, count: int, response: "BaseHTTPResponse", turn: Turn
+    ) -> Iterator[tuple["NDArray[Any]", Usage]]:
+        import numpy as np
+
+        found = self._server.document(response)
+        try:
+            rows = [row["embedding"] for row in sorted(found["data"], key=lambda row: row.get("index", 0))]
+            rows = [
+                np.frombuffer(base64.b64decode(row), "<f4") if isinstance(row, str) else row for row in rows
+            ]
+            vectors = np.array(rows, np.float32)
+            turn.tokens = int((found.get("usage") or {}).get("prompt_tokens") or turn.tokens)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise self._server.broken("sent no vectors") from None
+        lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+        if vectors.ndim != 2 or len(vectors) != count or not (np.isfinite(lengths) & (lengths > 0)).all():
+            raise self._server.broken("did not send one good vector for each text")
+        yield vectors / lengths, self.entry.usage(turn.tokens)

@@ -1,0 +1,54 @@
+"""Whose turn it is to call a server."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tidemill.generation.messages import ModelDown
+from tidemill.generation.registry import Entry
+
+
+@dataclass
+class Turn:
+    # An estimate at first. The caller corrects it once the server has counted.
+    tokens: int
+    # Someone is waiting for the answer, so it does not queue behind bulk work.
+    urgent: bool
+    # By the monotonic clock. It waits for no limit that would outlast this.
+    deadline: float
+
+
+class Limiter:
+    """Holds one process to each server's concurrency and pauses. A subclass shares all limits among many."""
+
+    def __init__(self) -> None:
+        self._slots: dict[tuple[str, int, bool], threading.Semaphore] = {}
+        self._paused_until: dict[str, float] = {}
+
+    @contextmanager
+    def turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
+        key = entry.quota, entry.concurrency, turn.urgent
+        with self._slots.setdefault(key, threading.Semaphore(entry.concurrency)):
+            while (seconds := self._paused_until.get(entry.quota, 0) - time.monotonic()) > 0:
+                wait_within(turn, entry, seconds)
+            with self._shared_turn(entry, turn):
+                yield
+
+    def pause(self, entry: Entry, seconds: float) -> None:
+        """Nobody calls it for this long."""
+        until = time.monotonic() + seconds
+        self._paused_until[entry.quota] = max(until, self._paused_until.get(entry.quota, 0))
+
+    @contextmanager
+    def _shared_turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
+        yield
+
+
+def wait_within(turn: Turn, entry: Entry, seconds: float) -> None:
+    if time.monotonic() + seconds > turn.deadline:
+        raise ModelDown(
+            f"The model {entry.name} is at its rate limit for {seconds:.0f} s more. Try it later."
+        )
+    time.sleep(seconds)

@@ -1,0 +1,143 @@
+"""The way to any generative model. A process keeps one router, which keeps its models warm."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tidemill.errors import SetupError
+from tidemill.generation.chat import ServerChat
+from tidemill.generation.choosing import AUTO, Task, Wishes, choose, fallbacks
+from tidemill.generation.embeddings import Embedder
+from tidemill.generation.limits import Limiter
+from tidemill.generation.local import LocalChat
+from tidemill.generation.messages import Usage
+from tidemill.generation.painting import Painter
+from tidemill.generation.registry import Entry, Registry
+from tidemill.generation.server import Manner
+from tidemill.generation.writer import Chain, Chat, Writer
+from tidemill.models.devices import Device
+from tidemill.models.hub import ModelRef
+from tidemill.settings import Settings
+
+_NO_WISHES = Wishes()
+# Long enough for a limit by the minute to give room.
+_PATIENCE_SECONDS = 65
+_PATIENCE_WITH_FALLBACK = 10
+# One for text and one for images.
+_MODELS_KEPT = 2
+
+_current: "Router | None" = None
+
+
+class Router:
+    def __init__(
+        self,
+        settings: Settings,
+        device: Device | None = None,
+        limiter: Limiter | None = None,
+        *,
+        urgent: bool = False,
+        spend: Callable[[Usage], None] = lambda _: None,
+    ) -> None:
+        """With `urgent`, someone waits for each answer. `spend` hears of every call that was answered."""
+        self.settings, self.spend = settings, spend
+        self._device, self._limiter, self._urgent = device or Device(), limiter or Limiter(), urgent
+        self._down_until: dict[str, float] = {}
+        self._kept: deque[tuple[ModelRef, LocalChat]] = deque(maxlen=_MODELS_KEPT)
+        self._read: tuple[object, Registry] | None = None
+        self._lock = threading.Lock()
+
+    @staticmethod
+    def current() -> "Router":
+        """The one that steps use. In a worker it shares its limits with all the others."""
+        return _current or Router(Settings.load())
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        global _current
+        outer, _current = _current, self
+        try:
+            yield
+        finally:
+            _current = outer
+
+    def on(self, device: Device) -> "Router":
+        """Local models that it has yet to give run on this device."""
+        self._device = device
+        return self
+
+    @property
+    def registry(self) -> Registry:
+        """As the settings file is now."""
+        path = self.settings.config
+        stamp = os.path.isfile(path) and (path.stat().st_ctime_ns, path.stat().st_size)
+        if not self._read or self._read[0] != stamp:
+            self._read = stamp, Registry.of(self.settings)
+        return self._read[1]
+
+    def writer(self, task: Task, name: str | None = None, wishes: Wishes = _NO_WISHES) -> Writer:
+        """The named model, or the best for the task. Nothing is loaded or sent until it is called."""
+        first = choose(self.registry, task, name, wishes)
+        return self._writer(first, first.pinned(), task, wishes, name not in (None, "", AUTO), keep=True)
+
+    def writer_of(
+        self, model: ModelRef, task: Task, wishes: Wishes = _NO_WISHES, *, is_named: bool = True
+    ) -> Writer:
+        """For a model that a recipe has fixed. A local one stays loaded while any writer of it is held."""
+        return self._writer(self._behind(model), model, task, wishes, is_named, keep=False)
+
+    def embedder_of(self, model: ModelRef) -> Embedder:
+        return Embedder(self._behind(model), self._manner(_NO_WISHES, False), self._spend)
+
+    def painter(self, task: str, name: str | None = None, wishes: Wishes = _NO_WISHES) -> Painter:
+        wanted = Task(task, output="image")
+        chain = self._chain(choose(self.registry, wanted, name, wishes), wanted, wishes, bool(name))
+        return Painter(chain, self._manner(wishes, len(chain.entries) > 1), self._spend)
+
+    def _spend(self, usage: Usage) -> None:
+        self.spend(usage)
+
+    def _behind(self, model: ModelRef) -> Entry:
+        """A recipe holds no address: data goes only where this machine's own file says."""
+        if entry := self.registry.behind(model):
+            return entry
+        file = (
+            self.settings.config if os.path.isfile(self.settings.config) else "this process's tidemill.toml"
+        )
+        raise SetupError(
+            f"The server of the model {model.name} is not in {file} as it was when the job was submitted. "
+            "Give every worker the same [models] tables, or cancel the job and run ingest again."
+        )
+
+    def _chain(self, first: Entry, task: Task, wishes: Wishes, is_named: bool) -> Chain:
+        return Chain(
+            [first, *fallbacks(self.registry, first, task, wishes, is_named=is_named)], self._down_until
+        )
+
+    def _manner(self, wishes: Wishes, has_fallback: bool) -> Manner:
+        usual = _PATIENCE_WITH_FALLBACK if has_fallback and self._urgent else _PATIENCE_SECONDS
+        return Manner(self._limiter, self._urgent, wishes.max_wait or usual)
+
+    def _writer(
+        self, first: Entry, model: ModelRef, task: Task, wishes: Wishes, is_named: bool, *, keep: bool
+    ) -> Writer:
+        chain = self._chain(first, task, wishes, is_named)
+        manner = self._manner(wishes, len(chain.entries) > 1)
+
+        def chat_for(entry: Entry) -> Chat:
+            if entry.url:
+                return ServerChat(entry, manner)
+            own = model if entry is first else entry.pinned()
+            chat = LocalChat(entry, own, self._device)
+            if keep or entry is not first:
+                self._keep(own, chat)
+            return chat
+
+        return Writer(chain, model, chat_for, self._spend)
+
+    def _keep(self, model: ModelRef, chat: LocalChat) -> None:
+        with self._lock:
+            others = [kept for kept in self._kept if kept[0] != model]
+            self._kept = deque([*others, (model, chat)], _MODELS_KEPT)

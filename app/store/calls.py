@@ -1,0 +1,168 @@
+"""The limits on calls to a server, as every process on every machine shares them."""
+
+import random
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Table, Text, func, select
+
+from tidemill.errors import Outage
+from tidemill.generation.limits import Limiter, Turn, wait_within
+from tidemill.generation.registry import Entry
+from tidemill.processes import has_ended, process_name
+from tidemill.store.database import Transaction
+from tidemill.store.tables import metadata
+
+if TYPE_CHECKING:
+    from tidemill.store.store import Store
+
+# A row for each call that is running, or that began within the last minute at a server with a rate limit.
+calls = Table(
+    "tidemill_calls",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("quota", Text, nullable=False),
+    Column("urgent", Boolean, nullable=False),
+    Column("started_at", Double, nullable=False),
+    Column("tokens", BigInteger, nullable=False),
+    # The process, for as long as it runs, and when its lease ends.
+    Column("holder", Text),
+    Column("due_at", Double, nullable=False),
+    Index("tidemill_calls_by_quota", "quota", "started_at"),
+)
+
+pauses = Table(
+    "tidemill_pauses",
+    metadata,
+    Column("quota", Text, primary_key=True),
+    Column("due_at", Double, nullable=False),
+)
+
+_WINDOW_SECONDS = 60
+_POLL_SECONDS = 0.05
+# Bulk work leaves this share of a rate to those who wait for an answer.
+_RESERVE = 0.05
+
+
+class SharedLimiter(Limiter):
+    def __init__(self, store: "Store") -> None:
+        super().__init__()
+        self._store, self._lease = store, store.settings.lease_seconds
+        self._held: set[str] = set()
+        self._lock = threading.Lock()
+        self._is_renewing = False
+        # One thread for each server asks the database, while the rest wait behind it.
+        self._asking: dict[tuple[str, bool], threading.Lock] = {}
+
+    def pause(self, entry: Entry, seconds: float) -> None:
+        super().pause(entry, seconds)
+        with self._store.write() as tx:
+            until = max(tx.now + seconds, _paused_until(tx, entry))
+            tx.run(pauses.delete().where((pauses.c.quota == entry.quota) | (pauses.c.due_at < tx.now)))
+            tx.insert(pauses, [{"quota": entry.quota, "due_at": until}])
+
+    @contextmanager
+    def _shared_turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
+        if turn.urgent and not _is_rated(entry):
+            # It has slots of its own, so it need not wait for the writers' lock.
+            while seconds := self._pause_left(entry):
+                wait_within(turn, entry, seconds)
+            yield
+            return
+        key = uuid.uuid4().hex
+        with self._asking.setdefault((entry.quota, turn.urgent), threading.Lock()):
+            while (wait := self._take(key, entry, turn)) != 0:
+                if wait is None:
+                    time.sleep(_POLL_SECONDS * random.uniform(0.5, 1.5))
+                else:
+                    wait_within(turn, entry, wait)
+        self._hold(key)
+        try:
+            yield
+        finally:
+            self._held.discard(key)
+            # Its lease ends by itself, and the answer must not be lost for this.
+            with suppress(Outage), self._store.write() as tx:
+                if _is_rated(entry):
+                    tx.update(calls, [{"holder": None, "tokens": turn.tokens, "key": key}])
+                else:
+                    tx.run(calls.delete().filter_by(key=key))
+
+    def _pause_left(self, entry: Entry) -> float:
+        with self._store.read() as tx:
+            return max(_paused_until(tx, entry) - tx.now, 0)
+
+    def _take(self, key: str, entry: Entry, turn: Turn) -> float | None:
+        """Zero if the turn is taken. Otherwise as `wait_for`."""
+        with self._store.read() as tx:
+            if (wait := wait_for(tx, entry, turn)) != 0:
+                return wait
+        with self._store.write() as tx:
+            if (wait := wait_for(tx, entry, turn)) == 0:
+                is_over = calls.c.holder.is_(None) | (calls.c.due_at < tx.now)
+                is_old = calls.c.started_at < tx.now - _WINDOW_SECONDS
+                tx.run(calls.delete().filter_by(quota=entry.quota).where(is_old, is_over))
+                call = {"key": key, "quota": entry.quota, "urgent": turn.urgent, "tokens": turn.tokens}
+                lease = {"started_at": tx.now, "holder": process_name(), "due_at": tx.now + self._lease}
+                tx.insert(calls, [call | lease])
+            return wait
+
+    def _hold(self, key: str) -> None:
+        with self._lock:
+            self._held.add(key)
+            if not self._is_renewing:
+                self._is_renewing = True
+                threading.Thread(target=self._renew, daemon=True).start()
+
+    def _renew(self) -> None:
+        while True:
+            time.sleep(self._lease / 3)
+            with self._lock:
+                self._is_renewing = bool(held := list(self._held))
+            if not held:
+                return
+            with suppress(Outage), self._store.write() as tx:
+                tx.among(calls.update().values(due_at=tx.now + self._lease), calls.c.key, held)
+
+
+def wait_for(tx: Transaction, entry: Entry, turn: Turn) -> float | None:
+    """The seconds until the rates and pauses allow a call, or None if it waits for another to end."""
+    wait = _paused_until(tx, entry) - tx.now
+    if _is_rated(entry):
+        wait = max(wait, _wait_for_rates(tx, entry, turn))
+    if wait > 0:
+        return wait
+    running = select(calls.c.holder, func.count()).filter_by(quota=entry.quota, urgent=turn.urgent)
+    running = running.where(calls.c.holder.is_not(None), calls.c.due_at > tx.now).group_by(calls.c.holder)
+    taken = sum(count for holder, count in tx.rows(running) if not has_ended(holder))
+    return 0 if taken < entry.concurrency else None
+
+
+def _wait_for_rates(tx: Transaction, entry: Entry, turn: Turn) -> float:
+    started = calls.c.started_at
+    in_window = (calls.c.quota == entry.quota) & (started > tx.now - _WINDOW_SECONDS)
+    count, tokens, oldest, newest = tx.first(
+        select(func.count(), func.sum(calls.c.tokens), func.min(started), func.max(started)).where(in_window)
+    )
+    if not count:
+        return 0
+    share = 1 if turn.urgent else 1 - _RESERVE
+    requests, most_tokens = entry.requests_per_minute, entry.tokens_per_minute
+    if (requests and count >= requests * share) or (
+        most_tokens and int(tokens) + turn.tokens > most_tokens * share
+    ):
+        return float(oldest + _WINDOW_SECONDS - tx.now)
+    # Bulk work is spread evenly, since servers also count by the second.
+    return float(newest + _WINDOW_SECONDS / requests - tx.now) if requests and not turn.urgent else 0
+
+
+def _is_rated(entry: Entry) -> bool:
+    return bool(entry.requests_per_minute or entry.tokens_per_minute)
+
+
+def _paused_until(tx: Transaction, entry: Entry) -> float:
+    return float(tx.scalar(select(pauses.c.due_at).filter_by(quota=entry.quota)) or 0)
