@@ -1,7 +1,6 @@
 """Reads an image as a person would see it: upright, in proportion, and on a ground that shows it."""
 
 import errno
-import functools
 import math
 import os
 import struct
@@ -15,12 +14,14 @@ from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 from tidemill.errors import InputError
 from tidemill.media import animations, tiff
 from tidemill.media.image_formats import format_of
+from tidemill.startup import is_own_process
 
 MAX_PIXELS = 120_000_000
 # A JPEG can be decoded at half size, in a quarter of the memory. WebP's decoder holds four copies.
 _OWN_LIMITS = {"jpeg": 250_000_000, "webp": 60_000_000}
 
-Image.MAX_IMAGE_PIXELS = max(_OWN_LIMITS.values())
+if is_own_process():
+    Image.MAX_IMAGE_PIXELS = max(_OWN_LIMITS.values())
 
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -76,11 +77,9 @@ def read_image(path: Path, page: int = 1, shorter: int | None = None) -> Image.I
 def _opened(path: Path, page: int = 1) -> Iterator[ImageFile.ImageFile]:
     with path.open("rb") as file, ExitStack() as more:
         format = format_of(file.read(64)) or "jpeg"
-        if format == "heif":
-            _register_heif()
         try:
             source = more.enter_context(tiff.PageFile(path, page)) if format == "tiff" else file
-            image = Image.open(source, formats=[format])
+            image = _open_heif(source) if format == "heif" else Image.open(source, formats=[format])
             _check_size(image.width * image.height, format)
             yield image
         except Image.DecompressionBombError:
@@ -123,11 +122,16 @@ def _ends_early(path: Path, file: BinaryIO, format: str) -> bool:
     return at > size
 
 
-@functools.cache
-def _register_heif() -> None:
-    import pi_heif
+def _open_heif(file: Any) -> ImageFile.ImageFile:
+    """Not by registering it with Pillow, which would replace an application's own reader."""
+    from pi_heif import HeifImageFile, options
 
-    pi_heif.register_heif_opener(decode_threads=1, thumbnails=False, depth_images=False, aux_images=False)
+    if is_own_process():
+        options.DECODE_THREADS = 1
+        options.THUMBNAILS = options.DEPTH_IMAGES = options.AUX_IMAGES = False
+    file.seek(0)
+    image: ImageFile.ImageFile = HeifImageFile(file)
+    return image
 
 
 def _check_size(pixels: float, format: str) -> None:
