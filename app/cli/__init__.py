@@ -1,5 +1,6 @@
 """The command line. Each command imports the client only when it runs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -90,4 +91,6 @@ def main() -> None:
     except (TidemillError, OSError) as error:
         click.echo(redact(f"Error: {error}"), err=True)
         status = _SETUP_OR_USAGE
+    # The last collection would take a tenth of a short command.
+    gc.freeze()
     sys.exit(status)

@@ -8,12 +8,14 @@ from sqlalchemy import Column, MetaData, String, Table, inspect, select
 
 from tidemill.errors import SetupError
 from tidemill.store import (  # noqa: F401 (each module adds its tables)
+    calls,
     changes,
     copies,
     corrections,
     pieces,
     service,
     snapshots,
+    spending,
     step_columns,
     switches,
     tables,
