@@ -5,7 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tidemill.errors import UsageError
-from tidemill.pipeline.lanes import POOL, inference_queue
+from tidemill.pipeline.lanes import CALLS, POOL, inference_queue
+
+# Each runs one batch's calls at once. Several keep a slow server from holding up the others.
+_CALLING_PROCESSES = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ def lay_out(
         if name not in on_gpus
     ]
     return specs
+
+
+def calls_worker(steps: Collection[str] | None, core_count: int) -> WorkerSpec:
+    """It only waits on servers. Its threads are for a local model that stands in for one."""
+    return WorkerSpec("calls", inference_queue(steps, CALLS), _CALLING_PROCESSES, core_count)
 
 
 def _device_names(devices: str, gpu_count: int) -> list[str]:

@@ -53,7 +53,7 @@ class _Event(msgspec.Struct):
 
 
 def estimated_tokens(text: str) -> int:
-    """On the high side, since a server's tokenizer is unknown: each digit, mark and 4 letters count as one."""
+    """On the high side, as a server's tokenizer is unknown: each digit, mark and 4 letters count as one."""
     beyond_ascii = len(text.encode(errors="replace")) - len(text)
     return len(_LIKELY_TOKEN.findall(text)) + beyond_ascii // 3
 

@@ -69,7 +69,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         return Usage(self.name, input_tokens, output_tokens, round(cost, 10))
 
     def pinned(self) -> ModelRef:
-        """All that decides its answers. Its name, prices and limits decide none, so they may change freely."""
+        """All that decides its answers. Its name, prices and limits decide none, and may change freely."""
         if self.url:
             revision = _digest(self.url, self.revision, self.output, self.options, sorted(self.omit))
             model = ModelRef(self.model, revision, on_server=True)

@@ -77,7 +77,7 @@ class Server:
         probe: Mapping[str, Any] | None,
         is_shown: bool = False,
     ) -> Generator[T, None, None]:
-        """Yields what `read` makes of the response. Unless that `is_shown` as it comes, only once it is whole.
+        """Yields what `read` makes of the response. Unless that `is_shown` as it comes, only when whole.
 
         `probe` is a request like this one that holds none of the input. If the server fails this request
         again and again but answers that, the input is to blame, and otherwise the server.
@@ -227,7 +227,7 @@ class Server:
         key = os.environ.get(name, "").strip() if name else ""
         if name and not (key and key.isascii() and key.isprintable()):
             raise SetupError(
-                f"The variable {name} holds no key for {self.entry.name}. Set it wherever the model is called."
+                f"The variable {name} holds no key for {self.entry.name}. Set it where the model is called."
             )
         return key
 

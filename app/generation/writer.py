@@ -52,7 +52,7 @@ class Chain:
                         yield entry, piece
                 return
             except (InputError, SetupError, UsageError) as error:
-                # A local model is down if it cannot be loaded. A server that is set up wrongly must be mended.
+                # A local model is down if it cannot be loaded. A wrong key or url must be mended.
                 is_down = isinstance(error, ModelDown if entry.url else SetupError)
                 if has_begun or (entry is first and not is_down):
                     raise

@@ -101,7 +101,7 @@ class ChatModel:
                 except Exception as error:
                     cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
                     raise SetupError(
-                        f"The model {self._model.name} cannot be loaded: {cause}. Choose another with --model."
+                        f"The model {self._model.name} cannot be loaded: {cause}. Name another with --model."
                     ) from error
         return self._loaded[what]
 

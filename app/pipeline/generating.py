@@ -48,7 +48,7 @@ def _worker_router(store: Store, device: Device) -> Router:
 
 @contextmanager
 def metered(run: StageRun, step: AnyStep) -> Iterator[None]:
-    """Calls within it keep to the shared limits, and are charged to the batch's job however the stage ends."""
+    """Calls within it keep to the shared limits, and are charged to the job however the stage ends."""
     if not (step.calls_server or isinstance(step, GenerativeStep)):
         yield
         return
