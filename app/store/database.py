@@ -21,6 +21,7 @@ from tidemill.errors import Outage, SetupError
 from tidemill.outages import DISK_FULL
 from tidemill.settings import Settings
 from tidemill.startup import WRITING
+from tidemill.store import bulk
 from tidemill.store.tables import counters
 
 T = TypeVar("T")
@@ -79,20 +80,25 @@ class Transaction:
         """Run a select, update or delete on the rows whose `column` is among `values`, however many."""
         found: list[Any] = []
         for chunk in chunked(values, _LONGEST_LIST):
-            result = self.connection.execute(statement.where(column.in_(chunk)))
+            is_among = column.in_(chunk) if self.is_sqlite else bulk.any_of(column, chunk)
+            result = self.connection.execute(statement.where(is_among))
             if result.returns_rows:
                 found += result.all()
         return found
 
     def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """All rows have the same keys in the same order."""
-        if rows:
+        if len(rows) > 1 and not self.is_sqlite:
+            self.connection.exec_driver_sql(*bulk.insertion(table, rows))
+        elif rows:
             columns = ", ".join(f'"{name}"' for name in rows[0])
             self.many(f"INSERT INTO {table.name} ({columns}) VALUES ({', '.join('?' * len(rows[0]))})", rows)
 
     def update(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """As `insert`, and the last key is the one that finds the row."""
-        if rows:
+        if len(rows) > 1 and not self.is_sqlite:
+            self.connection.exec_driver_sql(*bulk.update(table, rows))
+        elif rows:
             *changed, key = (f'"{name}" = ?' for name in rows[0])
             self.many(f"UPDATE {table.name} SET {', '.join(changed)} WHERE {key}", rows)
 
