@@ -3,19 +3,22 @@
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tidemill import codec
-from tidemill.errors import InputError, Problem
+from tidemill.errors import InputError, Problem, UsageError
+from tidemill.media.content import WHOLE
 from tidemill.media.sniff import sniff
 from tidemill.models.devices import Device
 from tidemill.pipeline.plan import Finished, Outcome, plan
-from tidemill.steps import passages
+from tidemill.steps import passages, reading
 from tidemill.steps.base import AnyStep, File, Input, Output, Placed, Segment
-from tidemill.steps.registry import step_class, step_for
+from tidemill.steps.giving import holds_value, value_of
+from tidemill.steps.registry import lent, step_for
 from tidemill.steps.route import Route, build_route
 
 _models: dict[tuple[AnyStep, Device], Any] = {}
@@ -27,6 +30,7 @@ class Trial:
 
     outcome: Outcome = field(default_factory=lambda: Outcome("done"))
     outputs: dict[str, list[Placed]] = field(default_factory=dict)
+    text_steps: Collection[str] = ()
 
     @property
     def text(self) -> str:
@@ -37,12 +41,51 @@ class Trial:
         return passages.placed_segments(self._text_outputs())
 
     def _text_outputs(self) -> list[Placed]:
-        return [one for name, all in self.outputs.items() if step_class(name).gives_text for one in all]
+        return [one for name, all in self.outputs.items() if name in self.text_steps for one in all]
+
+
+def run_step(
+    step: str | type[AnyStep],
+    inputs: Iterable[Any],
+    *,
+    model: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    device: Device | None = None,
+) -> list[Any]:
+    """What the step gives for each input: a `Path`, or the text, picture, samples or value that it reads.
+
+    A file of several pages, scenes or windows gives a list. Whatever the step raises is raised.
+    """
+    with nullcontext(step) if isinstance(step, str) else lent(step) as name:
+        settings = {f"{name}.{param}": value for param, value in (params or {}).items()}
+        route = build_route([name], {name: model} if model else None, settings)
+        instance = next(step_for(stop.recipe) for stop in route if stop.recipe.step == name)
+        inputs = list(inputs)
+        if all(isinstance(one, os.PathLike) for one in inputs):
+            return [_given(trial, name) for trial in run_route(inputs, route, device)]
+        if isinstance(inputs[0], str) and instance.reads in ("pixels", "samples", "bytes"):
+            raise UsageError(f"{name} reads {instance.reads}, not text. Give a file as a Path.")
+        ends = [instance.prepare_value(reading.as_read(instance, one)) for one in inputs]
+        batch = [_as_carried(instance, end) for end in ends if not isinstance(end, Output)]
+        inferred = iter(instance.run(_model(instance, device), batch) if batch else ())
+        return [_value(end if isinstance(end, Output) else next(inferred)) for end in ends]
+
+
+def _given(trial: Trial, step: str) -> Any:
+    if problem := trial.outcome.problem:
+        raise InputError(problem.code, problem.message)
+    placed = trial.outputs.get(step, [])
+    values = [_value(output) for _, output in placed]
+    return values[0] if len(placed) == 1 and placed[0].part == WHOLE else values
+
+
+def _value(output: Output) -> Any:
+    return value_of(codec.decode(codec.encode(output), Output)) if holds_value(output) else None
 
 
 def run_steps(
     paths: Iterable[Path],
-    steps: Sequence[str],
+    steps: Sequence[str | type[AnyStep]],
     *,
     models: Mapping[str, str] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -53,7 +96,9 @@ def run_steps(
 
     The time spent in the models is added to `seconds["infer"]`.
     """
-    return run_route(paths, build_route(steps, models, params), device, seconds)
+    with ExitStack() as loans:
+        names = [step if isinstance(step, str) else loans.enter_context(lent(step)) for step in steps]
+        return run_route(paths, build_route(names, models, params), device, seconds)
 
 
 def run_route(
@@ -63,12 +108,12 @@ def run_route(
     seconds: defaultdict[str, float] | None = None,
 ) -> list[Trial]:
     instances = [step_for(stop.recipe) for stop in route]
-    device = device or Device(threads=os.cpu_count() or 1)
+    text_steps = {step.recipe.step for step in instances if step.gives_text}
     spent = defaultdict[str, float](float) if seconds is None else seconds
     trials: list[Trial] = []
     unfinished: list[tuple[Trial, File, dict[int, list[Finished]]]] = []
-    for path in paths:
-        trials.append(Trial())
+    for path in map(Path, paths):
+        trials.append(Trial(text_steps=text_steps))
         try:
             unfinished.append((trials[-1], File(path, sniff(path, path.name)), {}))
         except InputError as error:
@@ -94,7 +139,7 @@ def run_route(
 
 
 def _compute(
-    step: AnyStep, device: Device, inputs: Sequence[tuple[Input, File]], spent: defaultdict[str, float]
+    step: AnyStep, device: Device | None, inputs: Sequence[tuple[Input, File]], spent: defaultdict[str, float]
 ) -> list[Finished]:
     ends: dict[int, Output | Problem] = {}
     batch: dict[int, Any] = {}
@@ -107,16 +152,33 @@ def _compute(
         if isinstance(prepared, Output | Problem):
             ends[index] = prepared
         else:
-            batch[index] = codec.decode(codec.encode(prepared), step.prepared_type())
+            batch[index] = _as_carried(step, prepared)
             work += input.work
         if batch and (work >= step.batch_work or index == len(inputs) - 1):
-            if (step, device) not in _models:
-                _models[step, device] = step.load(device)
+            model = _model(step, device)
             started = time.perf_counter()
-            ends.update(zip(batch, step.run(_models[step, device], list(batch.values())), strict=True))
+            ends.update(zip(batch, _infer(step, model, list(batch.values())), strict=True))
             spent["infer"] += time.perf_counter() - started
             batch, work = {}, 0
     return [_finished(input, ends[index]) for index, (input, _) in enumerate(inputs)]
+
+
+def _as_carried(step: AnyStep, prepared: Any) -> Any:
+    return codec.decode(codec.encode(prepared), step.prepared_type())
+
+
+def _model(step: AnyStep, device: Device | None) -> Any:
+    device = device or Device(threads=os.cpu_count() or 1)
+    if (step, device) not in _models:
+        _models[step, device] = step.load(device)
+    return _models[step, device]
+
+
+def _infer(step: AnyStep, model: Any, batch: Sequence[Any]) -> Sequence[Output | Problem]:
+    try:
+        return step.run(model, batch)
+    except InputError as error:
+        return [error.problem] if len(batch) == 1 else [_infer(step, model, [one])[0] for one in batch]
 
 
 def _finished(input: Input, end: Output | Problem) -> Finished:

@@ -10,7 +10,7 @@ from kombu import Queue
 from kombu.transport import TRANSPORT_ALIASES
 
 from tidemill.errors import SetupError
-from tidemill.pipeline.lanes import INFERENCE, POOL
+from tidemill.pipeline.lanes import CALLS, INFERENCE, POOL
 from tidemill.settings import Settings
 from tidemill.tasks.isolated import IsolatedApp
 from tidemill.tasks.overrides import operators_overrides
@@ -23,7 +23,7 @@ _DEFAULTS: dict[str, Any] = {
     "include": ["tidemill.tasks.stages", "tidemill.tasks.upkeep", "tidemill.workers.hooks"],
     "accept_content": ["json"],
     "task_ignore_result": True,
-    "task_queues": [Queue(name, name, name) for name in (POOL, INFERENCE)],
+    "task_queues": [Queue(name, name, name) for name in (POOL, INFERENCE, CALLS)],
     "task_default_queue": POOL,
     "task_queue_max_priority": TOP_PRIORITY,
     # With these two a worker holds no message that it cannot start, so priorities take effect at once.

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -12,12 +11,14 @@ from tidemill import activity, codec
 from tidemill.errors import Problem
 from tidemill.pipeline import scratch
 from tidemill.pipeline.blame import blame_input, is_out_of_memory
+from tidemill.pipeline.generating import generate, metered
 from tidemill.pipeline.lanes import note_loaded
 from tidemill.pipeline.piecing import infer_by_piece
 from tidemill.pipeline.read_ahead import entries_to_infer
 from tidemill.pipeline.scratch import Entry
 from tidemill.pipeline.stage import Commit, Models, StageRun, step_of
 from tidemill.steps.base import AnyStep, Output
+from tidemill.steps.generative import GenerativeStep
 from tidemill.steps.registry import confirm_assets
 from tidemill.store.database import Transaction
 from tidemill.store.tables import recipes, results
@@ -38,20 +39,24 @@ def infer(run: StageRun) -> Commit:
     inputs = {entry.result_id: codec.decode(entry.prepared, kind) for entry in wanted}
     confirm_assets(step)
     compute = partial(_infer, run.models, step)
-    if step.reuses_pieces:
-        ended += infer_by_piece(run.store, step, inputs, compute)
-    else:
-        ended += map(Entry.ended, inputs, compute(list(inputs.values())))
+    with metered(run, step):
+        if isinstance(step, GenerativeStep):
+            ended += generate(run, step, inputs)
+        elif step.reuses_pieces:
+            ended += infer_by_piece(run.store, step, inputs, compute)
+        else:
+            ended += map(Entry.ended, inputs, compute(list(inputs.values())))
     confirm_assets(step)
     scratch.write(run.store.storage, batch.id, "store", ended)
-    device = f"{run.models.device.name} {run.models.device.precision}" if wanted else None
+    own = run.models.device
+    device = None if not wanted else "server" if step.calls_server else f"{own.name} {own.precision}"
+    abilities = own.abilities
 
     def commit(tx: Transaction) -> None:
         tx.among(results.update().values(device=device), results.c.id, [entry.result_id for entry in wanted])
         keys = [step.recipe.key() for step in run.models.loaded()]
-        note_loaded(
-            tx, batch.holder, [found for (found,) in tx.among(select(recipes.c.id), recipes.c.key, keys)]
-        )
+        loaded = [found for (found,) in tx.among(select(recipes.c.id), recipes.c.key, keys)]
+        note_loaded(tx, batch.holder, loaded, abilities)
 
     return commit
 
@@ -82,8 +87,7 @@ def _attempt(models: Models, step: AnyStep, inputs: Sequence[Any]) -> list[Outpu
     """Returns no exception, whose traceback would keep the model's tensors in memory."""
     model = models.get(step)
     try:
-        # A call that raises is made again, which must not see what the first one did to its inputs.
-        outputs = step.run(model, inputs if step.is_built_in else deepcopy(inputs))
+        outputs = step.run(model, inputs)
         return codec.decode(codec.encode(outputs), list[Output])
     except Exception as error:
         problem = blame_input(error, step)

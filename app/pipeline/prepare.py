@@ -4,7 +4,8 @@ import hashlib
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -17,6 +18,7 @@ from tidemill.pipeline.blame import blame_input
 from tidemill.pipeline.fetching import changed
 from tidemill.pipeline.holders import in_source, in_storage
 from tidemill.pipeline.jobs import Ending, end_items, restart_items
+from tidemill.pipeline.lanes import decodes_jpegs
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.scratch import Entry
 from tidemill.pipeline.stage import STAGE_SECONDS, Commit, StageRun, step_of
@@ -29,6 +31,8 @@ from tidemill.store.tables import batches, contents, items, needs, results, sour
 
 _MOST_BYTES = 128 << 20
 _MOST_RESTARTS = 3
+
+_Decode = Callable[[int, Input, File | None], Entry]
 
 # A result names no source, so its bytes are found through the items that await it.
 _HOLDERS = (
@@ -49,6 +53,7 @@ def prepare(run: StageRun) -> Commit:
     holders: dict[int, list[Any]] = defaultdict(list)
     with run.store.read() as tx:
         step = step_of(tx, run.batch)
+        is_for_decoder = not step.calls_server and decodes_jpegs(tx, run.batch.lane)
         pending = tx.rows(
             select(results.c.id, results.c.input).filter_by(batch_id=batch_id).order_by(results.c.id)
         )
@@ -56,6 +61,7 @@ def prepare(run: StageRun) -> Commit:
             holders[result_id].append(holder)
 
     confirm_assets(step)
+    decode = partial(_prepare, step, step.prepare_for_decoder if is_for_decoder else step.prepare)
     entries: list[Entry] = []
     sketches: list[dict[str, Any]] = []
     stale_items: set[int] = set()
@@ -64,9 +70,9 @@ def prepare(run: StageRun) -> Commit:
         run.pulse.turn_to(result_id)
         input = codec.decode(packed, Input)
         if input.reads_file:
-            entry = _from_any_holder(run.store, step, result_id, input, holders[result_id], stale_items)
+            entry = _from_any_holder(run.store, decode, result_id, input, holders[result_id], stale_items)
         else:
-            entry = _prepare(step, result_id, input, None) if holders[result_id] else None
+            entry = decode(result_id, input, None) if holders[result_id] else None
         if entry:
             entries.append(entry)
             size += len(entry.prepared)
@@ -97,23 +103,25 @@ def prepare(run: StageRun) -> Commit:
 
 
 def _from_any_holder(
-    store: Store, step: AnyStep, result_id: int, input: Input, holders: Sequence[Any], stale_items: set[int]
+    store: Store, decode: _Decode, result_id: int, input: Input, holders: Sequence[Any], stale_items: set[int]
 ) -> Entry | None:
     """None if no source has the bytes any more. Items whose source has changed join `stale_items`."""
     for item_id, name, stamp, stamp_applies, sha256, packed_shape, stored in holders:
         shape = codec.decode(packed_shape, Shape)
         held = stored and in_storage(store, sha256, shape)
         if held := held or in_source(name, stamp if stamp_applies else None, sha256, shape):
-            entry = _prepare(step, result_id, input, held.file)
+            entry = decode(result_id, input, held.file)
             if held.is_unchanged() and (entry.problem is None or os.access(held.file.path, os.R_OK)):
                 return entry
         stale_items.add(item_id)
     return None
 
 
-def _prepare(step: AnyStep, result_id: int, input: Input, file: File | None) -> Entry:
+def _prepare(
+    step: AnyStep, method: Callable[..., Any], result_id: int, input: Input, file: File | None
+) -> Entry:
     try:
-        prepared = step.prepare(input, file)
+        prepared = method(input, file)
         # Encoded here even if it is an output, so that one that cannot be stored fails alone.
         packed = codec.encode(prepared)
     except Exception as error:

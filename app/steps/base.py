@@ -1,13 +1,15 @@
 """The interface of a step. A short step sets `reads` and writes `load` and `infer`; the rest has defaults."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Callable, Sequence
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import msgspec
 from typing_extensions import TypeVar
 
-from tidemill.errors import Problem
+from tidemill.errors import Problem, SetupError
 from tidemill.media.content import Kind, Shape
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, fetch, pin
@@ -27,6 +29,7 @@ from tidemill.steps.records import (
 )
 
 if TYPE_CHECKING:
+    from tidemill.steps.choice import Choice
     from tidemill.steps.columns import Column
 
 __all__ = [
@@ -103,6 +106,11 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         return pin(name)
 
     @classmethod
+    def choose_model(cls, name: str, choice: "Choice") -> ModelRef:
+        """As `pin_model`, for a step that goes by its parameters or by the registry."""
+        return cls.pin_model(name)
+
+    @classmethod
     def prepared_type(cls) -> Any:
         """What `prepare` hands to `infer`. A Struct or dataclass that is not named comes as a dict."""
         return Any
@@ -131,6 +139,11 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         return type(self).infer is not Step.infer
 
     @property
+    def calls_server(self) -> bool:
+        """Its `infer` then runs in a lane of its own, which holds no device."""
+        return bool(self.recipe.model and self.recipe.model.on_server)
+
+    @property
     def reuses_copies(self) -> bool:
         return type(self).for_copy is not Step.for_copy
 
@@ -157,8 +170,9 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     def prepare(self, input: Input, file: File | None) -> PreparedT | Output:
         """Decode one input, on the CPU pool. An `Output` ends it there. `InputError` fails it alone."""
         value = reading.read(self, input, file)
-        if isinstance(value, Output):
-            return value
+        return value if isinstance(value, Output) else self.prepare_value(value)
+
+    def prepare_value(self, value: Any) -> PreparedT | Output:
         prepared: PreparedT = self.transform(value)
         return prepared if self.infers else self.output_of(prepared)
 
@@ -181,13 +195,35 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         """One output for each input, in order, for `output_of`. None may depend on its batch mates."""
         raise NotImplementedError
 
+    def picture_network(
+        self,
+        build: Callable[[], Any],
+        device: Device,
+        *,
+        mean: Sequence[float] = (0, 0, 0),
+        std: Sequence[float] = (1, 1, 1),
+    ) -> Callable[[Sequence[Any]], Any]:
+        """For `load`: the torch module that `build` returns, run as the built-in steps run theirs.
+
+        It takes pictures of `image_size`, which it normalises, and gives an array with a row for each.
+        """
+        from tidemill.models.own_networks import picture_network
+
+        if not isinstance(self.image_size, tuple):
+            raise SetupError(f"{self.recipe.step} has no fixed size. Set image_size to a width and a height.")
+        named = f"{self.recipe.key().hex()} {getattr(build, '__qualname__', '')} {mean} {std}"
+        key = hashlib.sha256(named.encode()).hexdigest()[:24]
+        return picture_network(build, device, key, self.image_size, mean, std)
+
     def output_of(self, given: Any) -> Output:
         """Takes an `Output`, labels, segments, a vector, an artifact, text, or any JSON value."""
         return giving.output_of(given, gives_text=self.gives_text)
 
     def run(self, model: ModelT, batch: Sequence[PreparedT]) -> list[Output]:
         """`infer`, checked. It is what the pipeline calls."""
-        outputs = [self.output_of(given) for given in self.infer(model, batch)]
+        # A call that raises is made again, which must not see what the first one did to its inputs.
+        own = batch if self.is_built_in else [_copied(one) for one in batch]
+        outputs = [self.output_of(given) for given in self.infer(model, own)]
         if len(outputs) != len(batch):
             raise ValueError(
                 f"infer must give one output for each input, not {len(outputs)} for {len(batch)}"
@@ -219,6 +255,13 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         Defining it opts in to verified reuse, which pays only if the model costs far more than decoding.
         """
         raise NotImplementedError
+
+
+def _copied(value: Any) -> Any:
+    """Arrays come read-only, and a picture copies itself faster than `deepcopy` does."""
+    if hasattr(value, "getbands"):
+        return value.copy()
+    return value if hasattr(value, "dtype") else deepcopy(value)
 
 
 AnyStep = Step[Any, Any, Any]

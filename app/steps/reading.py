@@ -26,6 +26,9 @@ _KINDS: dict[str, frozenset[Kind]] = {
     "samples": frozenset({"audio", "video"}),
 }
 _MOST_BYTES = 1 << 30
+_MOST_PIXELS = 60_000_000
+# Decoded at less than this multiple of its final size, fine print looks different.
+_SPARE = 3
 
 
 def kinds_with(reads: str) -> frozenset[Kind]:
@@ -82,6 +85,11 @@ def read(step: "AnyStep", input: Input, file: File | None) -> Any:
     return file.path.read_bytes()
 
 
+def as_read(step: "AnyStep", value: Any) -> Any:
+    """A value that a test gives, as `read` would have given it."""
+    return _scaled(value.convert("RGB"), step.image_size) if step.reads == "pixels" else value
+
+
 def pictures(shape: Shape, earlier: Earlier) -> list[Part]:
     """Each page of an image or a PDF, or a frame for each scene of a video."""
     if shape.kind == "video":
@@ -113,16 +121,20 @@ def _windows(seconds: float, longest: float) -> list[Part]:
 
 
 def _picture(file: File, part: Part, size: int | tuple[int, int] | None) -> "Image":
-    from PIL.Image import Resampling
-
     from tidemill.media.pixels import pixels
 
     least = size if isinstance(size, int | None) else max(size)
-    image = pixels(file.path, file.shape, Part(page=1) if part == WHOLE else part, shorter=least)
+    page = Part(page=1) if part == WHOLE else part
+    return _scaled(pixels(file.path, file.shape, page, shorter=least and _SPARE * least), size)
+
+
+def _scaled(image: "Image", size: int | tuple[int, int] | None) -> "Image":
+    from PIL.Image import Resampling
+
     if isinstance(size, int):
         scale = size / min(image.size)
         size = round(image.width * scale), round(image.height * scale)
-        if max(size) > 1000 * min(size):
+        if size[0] * size[1] > _MOST_PIXELS:
             raise InputError("too_large", "This picture is too long and thin to be scaled. Crop it.")
     return image.resize(size, Resampling.BICUBIC) if size else image
 

@@ -94,6 +94,8 @@ class Output(msgspec.Struct, omit_defaults=True):
     unread: str | None = None
     # Any JSON value. If the input is the whole item, rows show it bare under the step's name.
     value: Any = None
+    # It serves the items that await it, but no later job: a fallback gave it, not the recipe's model.
+    provisional: bool = False
 
 
 class Placed(NamedTuple):

@@ -3,7 +3,9 @@
 import functools
 import os
 import pkgutil
-from collections.abc import Callable, Iterable
+import secrets
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -117,15 +119,18 @@ def recall_folders(recipes: Iterable[Recipe]) -> None:
             _folders[name] = code.folder
 
 
-def lend(step: type[AnyStep]) -> str:
+@contextmanager
+def lent(step: type[AnyStep]) -> Iterator[str]:
     """A name under which this process alone finds this very class."""
-    name = f"{step.__module__}:{step.__qualname__}"
-    _lent[name] = Found(_checked(name, step), f"object.{id(step)}")
-    return name
-
-
-def take_back(name: str) -> None:
-    _lent.pop(name, None)
+    name = f"{_checked(repr(step), step).__module__}:{step.__qualname__}"
+    # A lasting version spares each run of a test from converting the model again.
+    code = None if "<locals>" in name else read_code(name)
+    mark = code.digest + versions.assets_mark(step, code) if code else secrets.token_hex(8)
+    _lent[name] = Found(step, f"object.{mark}")
+    try:
+        yield name
+    finally:
+        _lent.pop(name, None)
 
 
 def _target(name: str) -> str:

@@ -7,7 +7,10 @@ import msgspec
 import msgspec.inspect
 
 from tidemill.errors import UsageError
+from tidemill.generation.choosing import ROUTER, Wishes
+from tidemill.settings import Settings
 from tidemill.steps.base import AnyStep, Recipe, Requirement
+from tidemill.steps.choice import Choice
 from tidemill.steps.passages import TEXT_STEPS
 from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_for
 
@@ -29,6 +32,7 @@ def build_route(
     steps: Sequence[str] | None = None,
     models: Mapping[str, str] | None = None,
     params: Mapping[str, Any] | None = None,
+    config: Settings | None = None,
 ) -> Route:
     """`models` is keyed by step and `params` by `step.param`. Each stop comes after those that it reads."""
     named = list(dict.fromkeys(DEFAULT_STEPS if steps is None else steps))
@@ -42,7 +46,13 @@ def build_route(
             raise UsageError(f"Write {key!r} as STEP.PARAM, such as transcribe.language.")
         settings.setdefault(step, {})[param] = value
 
-    recipes = {name: _recipe(name, models.get(name), settings.get(name, {})) for name in named}
+    settings.pop(ROUTER, None)
+    wishes = Wishes.among(params or {})
+
+    def recipe_for(name: str, model: str | None) -> Recipe:
+        return _recipe(name, model, settings.get(name, {}), wishes, config)
+
+    recipes = {name: recipe_for(name, models.get(name)) for name in named}
     has_text = any(_gives_own_text(step_for(recipe)) for recipe in recipes.values())
 
     def required(recipe: Recipe) -> list[Requirement]:
@@ -52,7 +62,7 @@ def build_route(
     for recipe in unexamined:
         for name, model, _ in required(recipe):
             if name not in recipes:
-                recipes[name] = _recipe(name, models.get(name, model), settings.get(name, {}))
+                recipes[name] = recipe_for(name, models.get(name, model))
                 unexamined.append(recipes[name])
     if unused := sorted({*models, *settings} - set(recipes)):
         raise UsageError(f"{unused[0]} is given a model or a setting, but is not among the steps that run.")
@@ -71,7 +81,7 @@ def build_route(
         before = [*step.after, *(_text_sources(recipe, recipes) if step.reads_text else ())]
         reads = {name: place(recipes[name]) for name in before if name in recipes}
         for name, model, _ in required(recipe):
-            reads[name] = place(_recipe(name, model, settings.get(name, {})) if model else recipes[name])
+            reads[name] = place(recipe_for(name, model) if model else recipes[name])
         route.append(Stop(recipe, reads, hidden=recipe != recipes[recipe.step]))
         return len(route) - 1
 
@@ -103,12 +113,16 @@ def _text_sources(reader: Recipe, recipes: Mapping[str, Recipe]) -> list[str]:
     return sorted(found, key=lambda name: (*TEXT_STEPS, name).index(name))
 
 
-def _recipe(name: str, model: str | None, given: Mapping[str, Any]) -> Recipe:
+def _recipe(
+    name: str, model: str | None, given: Mapping[str, Any], wishes: Wishes, config: Settings | None
+) -> Recipe:
     step, version, *_ = find(name)
     if model and not step.default_model:
         raise UsageError(f"The step {name} uses no model.")
     model = model or step.default_model
-    return Recipe(name, version, _params(name, step.Params, given), step.pin_model(model) if model else None)
+    values = _params(name, step.Params, given)
+    chosen = step.choose_model(model, Choice(name, values, wishes, config)) if model else None
+    return Recipe(name, version, values, chosen)
 
 
 def _params(name: str, kind: type[msgspec.Struct], given: Mapping[str, Any]) -> dict[str, Any]:

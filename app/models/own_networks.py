@@ -1,0 +1,76 @@
+"""Runs a user's torch model of pictures on the runtimes that the built-in steps use."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+
+from tidemill import activity
+from tidemill.files import flush_to_disk
+from tidemill.models.compiled import openvino
+from tidemill.models.devices import Device
+from tidemill.models.networks import CompiledNetwork, Floats, Runner
+from tidemill.settings import Settings
+
+_PIXELS_PER_TOKEN = 16**2
+
+
+def picture_network(
+    build: Callable[[], Any],
+    device: Device,
+    key: str,
+    size: tuple[int, int],
+    mean: Sequence[float],
+    std: Sequence[float],
+) -> Callable[[Sequence[Any]], Floats]:
+    """`key` names what `build` gives. On a CPU it is called only the first time that a machine meets it."""
+
+    def module() -> Any:
+        from tidemill.models.image_modules import FromBytes
+
+        return FromBytes(build(), mean, std)
+
+    network: Runner
+    if device.uses_torch:
+        from tidemill.models.torch_networks import TorchNetwork
+
+        network = TorchNetwork(module(), device)
+    else:
+        network = CompiledNetwork(_converted(module, key, size), device)
+
+    def run(pictures: Sequence[Any]) -> Floats:
+        step = max(network.tokens_per_call * _PIXELS_PER_TOKEN // (size[0] * size[1]), 1)
+        calls = ([_stacked(pictures[at : at + step], size)] for at in range(0, len(pictures), step))
+        return np.concatenate(network.map(calls))
+
+    return run
+
+
+def _stacked(pictures: Sequence[Any], size: tuple[int, int]) -> Any:
+    stack = np.stack([np.asarray(picture) for picture in pictures])
+    if stack.dtype != np.uint8 or stack.shape[1:] != (size[1], size[0], 3):
+        raise ValueError(f"the network takes RGB pictures of {size}, as they are read or as arrays of uint8")
+    return stack
+
+
+def _converted(module: Callable[[], Any], key: str, size: tuple[int, int]) -> Path:
+    target = Settings.load().cache / "models" / f"own-{key}"
+    if not target.is_dir():
+        unfinished = target.with_suffix(".unfinished")
+        unfinished.mkdir(parents=True, exist_ok=True)
+        with activity.loading("Converting a step's model, once"), FileLock(target.parent / "converting.lock"):
+            if not target.is_dir():
+                import torch
+
+                from tidemill.models.torch_networks import exported
+
+                ramp = np.asarray(Image.radial_gradient("L").resize(size).convert("RGB"))
+                model = exported(module().eval(), torch.from_numpy(np.stack([ramp] * 2)))
+                openvino().save_model(model, unfinished / "network.xml")
+                for path in unfinished.iterdir():
+                    flush_to_disk(path)
+                unfinished.rename(target)
+    return target / "network.xml"
