@@ -47,7 +47,8 @@ class Project:
 
     def edit(self, name, old, new):
         name = name.replace("PACKAGE", self.package)
-        assert old in (text := (self.folder / name).read_text())
+        text = (self.folder / name).read_text()
+        assert old in text
         self.write(name, text.replace(old, new))
 
     def recipe(self):
