@@ -37,6 +37,10 @@ class ChatTokens:
             raise SetupError(
                 f"{model.name} has no chat template. Name a model that is tuned to instructions."
             )
+        # Thinking aloud would use up the answer's tokens.
+        self._switches = (
+            {"enable_thinking": False} if "enable_thinking" in self._processor.chat_template else {}
+        )
         # A copy, since the wrapper changes its own between calls.
         self.tokenizer = Tokenizer.from_str(wrapper.backend_tokenizer.to_str())
         self.tokenizer.no_truncation()
@@ -55,7 +59,7 @@ class ChatTokens:
     def encode(self, conversation: Conversation) -> Encoded:
         messages = [{"role": role, "content": self._content(parts)} for role, parts in conversation]
         text = self._processor.apply_chat_template(
-            messages, add_generation_prompt=True, tokenize=False, enable_thinking=False
+            messages, add_generation_prompt=True, tokenize=False, **self._switches
         )
         pictures = [part for _, parts in conversation for part in parts if isinstance(part, bytes)]
         if not pictures:

@@ -90,6 +90,14 @@ def fetch(model: ModelRef) -> Path:
     return Path(_remembered(key, lambda: _download(model)))
 
 
+def fetch_file(model: ModelRef, filename: str) -> Path:
+    """One file of a repository that holds many models, downloaded if need be."""
+    from huggingface_hub import hf_hub_download
+
+    with _reaching_hub(f"{model.name}/{filename}"):
+        return Path(hf_hub_download(model.name, filename, revision=model.revision))
+
+
 def read_json(model: ModelRef, filename: str) -> Any:
     """One of the model's JSON files, or None if it has none by that name. Downloads no weights."""
     if model.is_local:
