@@ -1,11 +1,13 @@
 """Records as Arrow batches, and those as a stream or as Parquet."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, BinaryIO
 
 import msgspec
 import pyarrow as pa
+from msgspec.structs import astuple
 
 from tidemill.exports.records import (
     Layout,
@@ -18,6 +20,7 @@ from tidemill.exports.records import (
     without_vectors,
 )
 from tidemill.steps.columns import ColumnType
+from tidemill.store.chunks import Chunk
 from tidemill.store.rows import Row
 from tidemill.store.step_columns import StepColumn
 
@@ -52,12 +55,14 @@ _OF_CHUNKS = {"id": _TEXT, "source": _TEXT, **_PLACE, "position": _COUNT} | dict
 _OF_STEPS = {"text": _TEXT, "integer": _COUNT, "number": _NUMBER, "boolean": pa.bool_(), "json": _TEXT}
 # In Parquet, a dictionary pays only for these, and it would slow vectors down several times.
 _REPETITIVE = ["op", "source", "sha256", "kind", "status", "format", "meta", "step", "model", "recipe"]
+# Those by whose range a reader may skip a group of rows.
+_SOUGHT = [*_REPETITIVE, "id", "page", "pages", "size", "seconds"]
 
 
 def reader(records: Iterable[Record], layout: Layout) -> pa.RecordBatchReader:
     schema = _schema(layout)
     return pa.RecordBatchReader.from_batches(
-        schema, (_batch(group, schema, layout) for group in _groups(records))
+        schema, (_batch(group, schema, layout) for group in _groups(records, layout.vectors))
     )
 
 
@@ -70,11 +75,10 @@ def write_parquet(records: Iterable[Record], file: BinaryIO, layout: Layout) -> 
     from pyarrow.parquet import ParquetWriter
 
     batches = reader(records, layout)
-    options: dict[str, Any] = {"compression": "zstd", "use_dictionary": _REPETITIVE}
-    if layout.chunks:
-        # Vectors hardly compress, and no reader skips by their range.
-        plain = [name for name in batches.schema.names if name != "vector"]
-        options |= {"compression": dict.fromkeys(plain, "zstd"), "write_statistics": plain}
+    options: dict[str, Any] = {"use_dictionary": _REPETITIVE, "write_statistics": _SOUGHT}
+    # Vectors hardly compress.
+    packed = [name for name in batches.schema.names if name != "vector"]
+    options["compression"] = dict.fromkeys(packed, "zstd") if layout.chunks else "zstd"
     outlet = _Outlet(file)
     writer = ParquetWriter(outlet, batches.schema, **options)
     try:
@@ -116,15 +120,15 @@ def _step_type(declared: StepColumn) -> pa.DataType:
     return pa.list_(kind) if declared.column.repeats else kind
 
 
-def _groups(records: Iterable[Record]) -> Iterator[list[Record]]:
+def _groups(records: Iterable[Record], vectors: bool) -> Iterator[list[Record]]:
     group, size = [], 0
     for record in records:
         group.append(record)
-        if isinstance(record, Row):
-            numbers = sum(len(entry["vector"]) for _, entry in _entries_with_vectors(record))
+        if isinstance(record, Chunk):
+            size += len(record.text) + (4 * len(record.vector) if record.vector else 0)
+        elif isinstance(record, Row):
+            numbers = sum(len(entry["vector"]) for entry in _vectors(record)) if vectors else 0
             size += 3 * len(record.text) + _FLOAT_BYTES * numbers
-        elif not isinstance(record, Removal):
-            size += len(record.text) + 4 * len(record.vector or ())
         if len(group) == _BATCH_RECORDS or size > _BATCH_BYTES:
             yield group
             group, size = [], 0
@@ -133,22 +137,32 @@ def _groups(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def _batch(group: Sequence[Record], schema: pa.Schema, layout: Layout) -> pa.RecordBatch:
-    of_steps = {one.name: one for one in layout.step_columns}
-    arrays = []
-    for name, kind in zip(schema.names, schema.types, strict=True):
-        if name == "op":
-            values: list[Any] = [*map(op_of, group)]
-        elif name in of_steps:
-            values = [_step_cell(one, of_steps[name]) if isinstance(one, Row) else None for one in group]
-        elif derive := _DERIVED.get(name):
-            values = [None if isinstance(one, Removal) else derive(one) for one in group]
-        else:
-            values = [getattr(one, name, None) for one in group]
-        if name == "vector":
-            arrays.append(_vector_array(values))
-        else:
-            arrays.append(pa.array(msgspec.to_builtins(values) if kind.num_fields else values, kind))
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+    names = (Chunk if layout.chunks else Row).__struct_fields__
+    fields = [
+        [getattr(one, name, None) for name in names] if isinstance(one, Removal) else astuple(one)
+        for one in group
+    ]
+    columns: dict[str, Sequence[Any]] = dict(zip(names, zip(*fields, strict=True), strict=True))
+    columns["op"] = [*map(op_of, group)] if layout.changes else ()
+    columns["meta"] = _each(msgspec.json.encode, columns["meta"])
+    if not layout.chunks:
+        rows = [one if isinstance(one, Row) else None for one in group]
+        columns["vectors"] = _each(_vectors if layout.vectors else lambda _: [], rows)
+        outputs = _each(_without_vectors, rows) if layout.vectors else columns["outputs"]
+        # Steps' outputs have no common type, so they go as JSON.
+        columns["outputs"] = _each(msgspec.json.encode, outputs)
+        columns |= {one.name: _each(partial(_step_cell, one), rows) for one in layout.step_columns}
+    return pa.RecordBatch.from_arrays([_array(field, columns[field.name]) for field in schema], schema=schema)
+
+
+def _each(change: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
+    return [None if value is None else change(value) for value in values]
+
+
+def _array(field: pa.Field, values: Sequence[Any]) -> pa.Array:
+    if field.name == "vector":
+        return _vector_array(values)
+    return pa.array(msgspec.to_builtins(values) if field.type.num_fields else values, field.type)
 
 
 def _vector_array(vectors: Sequence[memoryview | None]) -> pa.Array:
@@ -160,7 +174,7 @@ def _vector_array(vectors: Sequence[memoryview | None]) -> pa.Array:
     return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), numbers, mask=is_missing)
 
 
-def _step_cell(row: Row, declared: StepColumn) -> Any:
+def _step_cell(declared: StepColumn, row: Row) -> Any:
     value, column = step_value(row, declared), declared.column
     if value is None or not column.repeats:
         return _typed(value, column.type)
@@ -179,22 +193,9 @@ def _typed(value: Any, kind: ColumnType) -> Any:
 
 
 def _vectors(row: Row) -> list[dict[str, Any]]:
-    return [entry | {"step": step} for step, entry in _entries_with_vectors(row)]
+    listed = ((step, output) for step, output in row.outputs.items() if isinstance(output, list))
+    return [entry | {"step": step} for step, output in listed for entry in output if vector_of(entry)]
 
 
-def _entries_with_vectors(row: Row) -> Iterator[tuple[str, dict[str, Any]]]:
-    for step, output in row.outputs.items():
-        if isinstance(output, list):
-            yield from ((step, entry) for entry in output if vector_of(entry))
-
-
-def _outputs(row: Row) -> str:
-    """Steps' outputs have no common type, so they go as JSON, apart from vectors."""
-    return json_text({step: without_vectors(output) for step, output in row.outputs.items()})
-
-
-_DERIVED: dict[str, Callable[[Any], Any]] = {
-    "meta": lambda record: json_text(record.meta),
-    "vectors": _vectors,
-    "outputs": _outputs,
-}
+def _without_vectors(row: Row) -> dict[str, Any]:
+    return {step: without_vectors(output) for step, output in row.outputs.items()}

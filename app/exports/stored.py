@@ -9,7 +9,7 @@ from sqlalchemy import select
 from tidemill.exports.export import Export, Selection
 from tidemill.exports.records import Layout, Record, Removal
 from tidemill.exports.tables import TABLES
-from tidemill.store import changes
+from tidemill.store import carried, changes
 from tidemill.store.chunks import CHUNKED_ITEMS, Chunk, ChunkReader
 from tidemill.store.columns import printable
 from tidemill.store.copies import families_of
@@ -125,12 +125,8 @@ class StoredExport(Export):
     def _sources(self, tx: Transaction, last: Any, limit: int) -> tuple[Sequence[Any], Sequence[Any]]:
         """The next sources, each with its id first, and the items that hold their chunks."""
         if self.selection.job is not None:
-            own, after = select(items.c.source_id, items.c.id), last.id if last else 0
-            page = tx.rows(
-                own.where(items.c.job_id == self.selection.job, items.c.id > after)
-                .order_by(items.c.id)
-                .limit(limit)
-            )
+            own = select(items.c.source_id, items.c.id)
+            page = carried.page(tx, self.selection.job, own, last and last.id, limit)
             return page, tx.among(CHUNKED_ITEMS, items.c.id, [one.id for one in page])
         if self._after:
             page = self._changed_page(tx, last, limit)

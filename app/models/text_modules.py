@@ -13,15 +13,7 @@ from tidemill.models.text_integers import add_integer_copy
 from tidemill.models.text_models import FLOAT_FILE, TextFacts
 from tidemill.models.tokens import save_tokenizer
 from tidemill.models.torch_networks import exported
-
-# No query here has anything to do with any passage, so their cosines show where the model's scale starts.
-_QUERIES = ["how to repot a cactus", "invoice for roof repairs", "rules of water polo", "moons of Saturn"]
-_PASSAGES = [
-    "Simmer the lentils until they are soft, then stir in the lemon juice.",
-    "The committee put off its vote on the library's opening hours.",
-    "A cache is emptied whenever the compiler's version changes.",
-    "She tuned the cello twice before the second movement.",
-]
+from tidemill.models.unrelated_texts import PASSAGES, QUERIES
 
 
 class SentenceModule(torch.nn.Module):  # type: ignore[misc]
@@ -54,8 +46,8 @@ def _export(source: Path, target: Path) -> tuple[str, int]:
     query = prompts.get("query", usual)
     document = next((prompts[name] for name in ("document", "passage", "corpus") if name in prompts), usual)
     unrelated = torch.cosine_similarity(
-        model.encode(_QUERIES, prompt=query, convert_to_tensor=True)[:, None],
-        model.encode(_PASSAGES, prompt=document, convert_to_tensor=True)[None],
+        model.encode(QUERIES, prompt=query, convert_to_tensor=True)[:, None],
+        model.encode(PASSAGES, prompt=document, convert_to_tensor=True)[None],
         dim=-1,
     )
     facts = TextFacts(

@@ -17,6 +17,7 @@ from tidemill.pipeline.fetching import hash_file
 from tidemill.pipeline.jobs import reopen_items, set_state
 from tidemill.pipeline.needs import AWAITS_A_RESULT, advance
 from tidemill.store import artifacts
+from tidemill.store.carried import counts_by_job
 from tidemill.store.changes import note_items, note_sources, unnoted_sources
 from tidemill.store.columns import output_of
 from tidemill.store.copies import sketches
@@ -196,22 +197,23 @@ def _in_corrections(store: Store) -> Iterator[_Damage]:
     yield _Damage("correction", "items that do not show their corrections", ignoring, plan_again)
 
 
-def _true_counts() -> dict[str, Any]:
-    own = select(func.count()).where(items.c.job_id == jobs.c.id)
-    counts = {"total": own} | {status: own.where(items.c.status == status) for status in _COUNTED}
-    return {name: count.scalar_subquery() for name, count in counts.items()}
+def _wrong_counts(tx: Transaction) -> list[dict[str, int]]:
+    """The true ones, for each job that has others."""
+    by_job = counts_by_job(tx)
+    wrong = []
+    for job in tx.rows(select(*jobs.c[("total", *_COUNTED, "id")])):
+        counts = by_job[job.id]
+        true = {"total": counts.total()} | {status: counts[status] for status in _COUNTED} | {"id": job.id}
+        wrong += [true] if true != job._asdict() else []
+    return wrong
 
 
 def _in_counts(store: Store) -> Iterator[_Damage]:
     with store.read() as tx:
-        wrong = {
-            job_id
-            for name, count in _true_counts().items()
-            for job_id in tx.scalars(select(jobs.c.id).where(jobs.c[name] != count))
-        }
+        wrong = [job["id"] for job in _wrong_counts(tx)]
 
     def recount(tx: Transaction, job_ids: list[int]) -> None:
-        tx.among(jobs.update().values(_true_counts()), jobs.c.id, job_ids)
+        tx.update(jobs, _wrong_counts(tx))
         for job_id, state in tx.among(select(jobs.c.id, jobs.c.state), jobs.c.id, job_ids):
             set_state(tx, job_id, "running" if state == "finished" else state)
 

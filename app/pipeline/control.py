@@ -6,11 +6,15 @@ from typing import Any
 from sqlalchemy import exists, select
 
 from tidemill.errors import NotFound
+from tidemill.pipeline.carrying import adopt
 from tidemill.pipeline.fetching import is_url
-from tidemill.pipeline.jobs import add_counts, restart_items, set_state
+from tidemill.pipeline.jobs import add_counts, count_in_carriers, restart_items, set_state
+from tidemill.steps.route import refuse_edited
+from tidemill.store import carried
 from tidemill.store.changes import note_items
 from tidemill.store.columns import UNFINISHED
 from tidemill.store.database import Transaction
+from tidemill.store.routes import load_route
 from tidemill.store.rows import newest_item
 from tidemill.store.tables import items, jobs, needs, results, sources
 
@@ -43,6 +47,7 @@ def cancel(tx: Transaction, job_id: int) -> int:
     note_items(tx, cancelled)
     add_counts(tx, job_id, {"cancelled": len(cancelled)})
     set_state(tx, job_id, "cancelled")
+    count_in_carriers(tx, dict.fromkeys(cancelled, "cancelled"), 1)
     # No more sources will come, so a retry can finish it.
     tx.update(jobs, [{"submitted": True, "id": job_id}])
     is_wanted = exists().where(needs.c.result_id == results.c.id)
@@ -56,23 +61,24 @@ def retry(tx: Transaction, job_id: int, code: str | None) -> dict[int, list[Any]
     If a later job failed on the same source, its item goes too, since that is the row that users see. If it
     did not, there is nothing to mend.
     """
+    refuse_edited(load_route(tx, job_id).stops)
     newest = items.alias()
     query = (
         select(items.c.id, newest.c.id)
         .join(sources, sources.c.id == items.c.source_id)
         .join(newest, newest.c.id == newest_item())
         .where(
-            items.c.job_id == job_id,
             items.c.status == "failed",
+            # Only the manifest can mend that.
+            items.c.error_code != "bad_line",
             newest.c.status == "failed",
             sources.c.gone.is_(None),
         )
     )
-    ids = {
-        item_id
-        for pair in tx.rows(query.where(items.c.error_code == code) if code else query)
-        for item_id in pair
-    }
+    query = query.where(items.c.error_code == code) if code else query
+    ids = {one for part in carried.parts(tx, job_id) for pair in tx.rows(query.where(part)) for one in pair}
+    own = adopt(tx, job_id, ids)
+    ids = {own.get(item_id, item_id) for item_id in ids}
     named = select(*items.c["id", "job_id", "stamp", "depth", "upload", "meta"], sources.c.name).join(
         sources, sources.c.id == items.c.source_id
     )

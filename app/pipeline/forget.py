@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import exists, func, or_, select
 
 from tidemill.errors import UsageError
-from tidemill.pipeline.jobs import add_counts, finish_if_whole, hand_over_results
+from tidemill.pipeline.jobs import add_counts, count_in_carriers, finish_if_whole, hand_over_results
 from tidemill.store import copies, pieces, service, words
 from tidemill.store.artifacts import COMPRESSED_SUFFIX
 from tidemill.store.changes import note_items
@@ -74,6 +74,7 @@ def _forget(tx: Transaction, source_ids: Collection[int]) -> list[str]:
     tx.among(needs.delete(), needs.c.item_id, item_ids)
     tx.among(items.delete(), items.c.id, item_ids)
     prune_corrections(tx)
+    count_in_carriers(tx, {item.id: item.status for item in doomed}, -1, with_total=True)
 
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     for item in doomed:

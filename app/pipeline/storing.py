@@ -76,9 +76,18 @@ def store(run: StageRun) -> Commit:
         words.add(tx, [entry for result_id in held for entry in found.get(result_id, ())])
         pieces.add(tx, [(result_id, own_pieces[result_id]) for result_id in held if result_id in computed])
         artifacts.register(tx, {key for result_id in held if (key := ends[result_id].artifact)})
+        passing = [result_id for result_id in held if _is_passing(ends[result_id])]
+        tx.among(results.update().values(superseded_at=tx.now), results.c.id, passing)
         _end(tx, [rows[result_id] for result_id in held])
 
     return commit
+
+
+def _is_passing(end: Settled) -> bool:
+    """A fallback's answer, or a model's failure, serves only the items that await it."""
+    if end.problem:
+        return end.problem.code in ("model_failed", "fallback_failed")
+    return bool(end.output and end.output.provisional)
 
 
 def _passages(ends: Mapping[int, Settled]) -> dict[int, list[dict[str, int | str]]]:
@@ -92,6 +101,13 @@ def _for_copy(step: AnyStep | None, original: Settled, size: tuple[int, int] | N
     if original.output is None or original.output.unread:
         return None
     return original._replace(output=step.for_copy(original.output, *size))
+
+
+def settle(tx: Transaction, ends: Sequence[Settled], *, gives_text: bool) -> None:
+    """End pending results that are in no batch, with outputs that have no artifact."""
+    found = _passages({end.result_id: end for end in ends}) if gives_text else {}
+    words.add(tx, [entry for entries in found.values() for entry in entries])
+    _end(tx, [_row(end) for end in ends])
 
 
 def fail_result(tx: Transaction, result_id: int, problem: Problem) -> None:
@@ -118,5 +134,6 @@ def _row(end: Settled) -> dict[str, Any]:
         "vectors": (output and output.vectors) or None,
         "artifact": end.artifact,
         **problem_columns(problem),
+        "traceback": problem and problem.traceback,
         "id": end.result_id,
     }

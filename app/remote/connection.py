@@ -1,7 +1,7 @@
 """HTTP to one server, with its refusals as Tidemill's own errors."""
 
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 from urllib.parse import urlencode
@@ -77,9 +77,11 @@ class Connection:
         with self._opened(*request) as response:
             return response.read()
 
-    def lines(self, path: str, **query: Any) -> Iterator[bytes]:
+    def lines(self, path: str, body: bytes | None = None, /, **query: Any) -> Generator[bytes, None, None]:
+        """With a `body` of JSON, it is a POST."""
         begun: list[bytes] = []
-        with self.stream(path, **query) as response:
+        headers = {"Content-Type": "application/json"} if body else None
+        with self._opened("POST" if body else "GET", path, query, body, headers) as response:
             for chunk in response.stream(_CHUNK_BYTES):
                 *whole, rest = chunk.split(b"\n")
                 for end in whole:

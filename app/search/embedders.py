@@ -14,6 +14,7 @@ from tidemill.steps.registry import step_for
 from tidemill.store.store import Store
 
 if TYPE_CHECKING:
+    from tidemill.generation.router import Router
     from tidemill.index.stored import Floats
 
 log = logging.getLogger("tidemill")
@@ -47,10 +48,7 @@ class Embedder:
         if not hasattr(self._step, "embed_query"):
             return None
         try:
-            with self._turn:
-                vector = self._step.embed_query(query, DEVICE)
-                if self._blank is None and not self.sees_pictures:
-                    self._blank = self._step.embed_query("", DEVICE)
+            vector = self._embed(query)
         except Exception as error:
             self._complain(error)
             return None
@@ -61,6 +59,20 @@ class Embedder:
     def near_example(self, vector: "Floats") -> Closeness:
         relevance = getattr(self._step, "relevance", _as_they_are)
         return self._near(vector, getattr(self._step, "likeness", relevance))
+
+    def _embed(self, query: str) -> Any:
+        if self.recipe.model and self.recipe.model.on_server:
+            return self._step.embed_query(query, DEVICE, self.router)
+        with self._turn:
+            if self._blank is None and not self.sees_pictures:
+                self._blank = self._step.embed_query("", DEVICE)
+            return self._step.embed_query(query, DEVICE)
+
+    @functools.cached_property
+    def router(self) -> "Router":
+        from tidemill.pipeline.generating import resident_router
+
+        return resident_router(self._store, DEVICE)
 
     def _near(self, vector: "Floats", relevance: Any) -> Closeness:
         import numpy as np

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,7 +53,9 @@ def example_of(
         routes = {} if outputs else {one: _route_to(tx, tenant, one) for one in embedders}
     if not outputs:
         runnable = {one: route for one, route in routes.items() if embedders[one].is_runnable}
-        outputs = _computed(Path(os.fsdecode(name)), runnable)
+        served = [one for one in embedders.values() if one.recipe.model and one.recipe.model.on_server]
+        with served[0].router.as_current() if served else nullcontext():
+            outputs = _computed(Path(os.fsdecode(name)), runnable)
     return Example(source_id, {recipe_id: _samples(own) for recipe_id, own in outputs.items()})
 
 

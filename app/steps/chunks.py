@@ -35,7 +35,9 @@ class _Span(NamedTuple):
     tokens: int
 
 
-def chunk(text: str, count: Count, size: int, overlap: int = 0) -> Iterator[str]:
+def chunk(
+    text: str, count: Count, size: int, overlap: int = 0, *, every_heading: bool = False
+) -> Iterator[str]:
     """Chunks of about `size` tokens at most, each repeating up to `overlap` from the one before.
 
     Tokens can merge or part where spans meet, so the caller checks each chunk and may `halve` it.
@@ -44,7 +46,11 @@ def chunk(text: str, count: Count, size: int, overlap: int = 0) -> Iterator[str]
     tokens = fresh = 0
     for span in _spans(text, 0, len(text), count, size, 0):
         opens_section = bool(_HEADING.match(text, span.start, span.end))
-        if fresh and (tokens + span.tokens > size or (opens_section and tokens > size // 2)):
+        # A heading straight below another stays with it.
+        closes_chunk = opens_section and fresh and not _is_heading(text, held[-1])
+        if fresh and (
+            tokens + span.tokens > size or (closes_chunk and (every_heading or tokens > size // 2))
+        ):
             last = held[-1]
             # A heading belongs with what follows it.
             moves = fresh > 1 and last.tokens + span.tokens <= size and _is_heading(text, last)
@@ -62,7 +68,8 @@ def chunk(text: str, count: Count, size: int, overlap: int = 0) -> Iterator[str]
 
 def halve(text: str) -> tuple[str, str]:
     middle = len(text) // 2
-    at = max(text.rfind(" ", middle // 2, middle), text.rfind("\n", middle // 2, middle))
+    row_end = text.rfind("|\n", middle // 2, middle + middle // 2) + 1
+    at = row_end or max(text.rfind(" ", middle // 2, middle), text.rfind("\n", middle // 2, middle))
     return text[: at if at > 0 else middle].rstrip(), text[at if at > 0 else middle :].lstrip()
 
 
@@ -89,13 +96,18 @@ def _is_heading(text: str, span: _Span) -> bool:
     return bool(_HEADING.match(words)) and "\n" not in words
 
 
+def _is_part_of_row(text: str, span: _Span) -> bool:
+    line = text.rfind("\n", 0, span.start) + 1
+    return line < span.start and text.startswith("|", line)
+
+
 def _tail(text: str, spans: Sequence[_Span], count: Count, room: int) -> list[_Span]:
-    """The last sentences or words of `spans` that fit in `room` tokens."""
+    """The last sentences, words or whole table rows of `spans` that fit in `room` tokens."""
     tail: list[_Span] = []
     if room > 0:
         for span in reversed(list(_spans(text, spans[0].start, spans[-1].end, count, room, 0))):
             room -= span.tokens
-            if room < 0:
+            if room < 0 or _is_part_of_row(text, span):
                 break
             tail.insert(0, span)
     return tail

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
@@ -11,12 +11,13 @@ from tidemill.media.content import Part, Shape
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, pin, read_json
 from tidemill.steps import chunks, passages
-from tidemill.steps.base import Earlier, File, Input, Output, Requirement, Segment, Step
+from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step
+from tidemill.steps.text_embedders import LocalEmbedder, Piece, ServedEmbedder
 
 if TYPE_CHECKING:
-    from tidemill.models.networks import Floats, Runner
-    from tidemill.models.text_models import TextModel
-    from tidemill.models.tokens import Tokenizer
+    from tidemill.generation.router import Router
+    from tidemill.models.networks import Floats
+    from tidemill.steps.choice import Choice
 
 _FEWEST_TOKENS = 16
 # A model that can read whole chapters still finds more with chunks of this size.
@@ -24,14 +25,19 @@ _MOST_TOKENS_UNASKED = 512
 
 
 class EmbedTextParams(msgspec.Struct, frozen=True):
-    # In tokens, and never more than the model reads.
+    # In `unit`, and never more than the model reads.
     chunk_size: Annotated[int, msgspec.Meta(ge=_FEWEST_TOKENS)] | None = None
     overlap: Annotated[int, msgspec.Meta(ge=0)] = 0
+    unit: Literal["tokens", "characters"] = "tokens"
+    # Whether each heading opens a chunk, however short the one before.
+    every_heading: bool = False
     # Unset, the model's own prompts are used.
     document_prefix: str | None = None
     query_prefix: str | None = None
 
     def __post_init__(self) -> None:
+        if self.unit == "characters" and not self.chunk_size:
+            raise ValueError("unit=characters needs a chunk_size")
         size = self.chunk_size or _MOST_TOKENS_UNASKED
         if self.overlap > size // 2:
             raise ValueError("overlap must be at most half of chunk_size")
@@ -39,20 +45,20 @@ class EmbedTextParams(msgspec.Struct, frozen=True):
             raise ValueError("document_prefix leaves too little of chunk_size for the text")
 
 
-class Chunk(msgspec.Struct, array_like=True):
-    text: str
-    ids: list[int]
-
-
-class EmbedText(Step[EmbedTextParams, list[Chunk], "Runner"]):
-    kinds = frozenset({"document", "image", "audio", "video"})
+class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
+    reads = "pages"
     default_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     Params = EmbedTextParams
-    after = passages.TEXT_STEPS
     # In thousands of characters.
     batch_work = 96
 
-    _query_network: "Runner | None" = None
+    @classmethod
+    def choose_model(cls, name: str, choice: "Choice") -> ModelRef:
+        if name not in choice.registry.listed:
+            return cls.pin_model(name)
+        from tidemill.generation.choosing import Task, choose
+
+        return choose(choice.registry, Task("embed-text", output="embeddings"), name, choice.wishes).pinned()
 
     @classmethod
     def pin_model(cls, name: str) -> ModelRef:
@@ -65,10 +71,7 @@ class EmbedText(Step[EmbedTextParams, list[Chunk], "Runner"]):
 
     @classmethod
     def prepared_type(cls) -> Any:
-        return list[Chunk]
-
-    def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
-        return () if any(step in named for step in self.after) else [Requirement("parse")]
+        return list[Piece]
 
     def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
         return [
@@ -78,33 +81,35 @@ class EmbedText(Step[EmbedTextParams, list[Chunk], "Runner"]):
             for one in passages.passages(placed for outputs in earlier.values() for placed in outputs)
         ]
 
-    def prepare(self, input: Input, file: File | None) -> list[Chunk] | Output:
-        room = self._size - len(self._tokenizer.sequence(self._prefix))
+    def prepare(self, input: Input, file: File | None) -> list[Piece] | Output:
+        params, (_, spent) = self.params, self._embedder.piece("")
+        room = self._most_tokens - spent
         if room < _FEWEST_TOKENS // 2:
             raise SetupError(
                 "The prefix leaves no room for text. Shorten it, or raise embed-text.chunk_size."
             )
-        overlap = min(self.params.overlap, room // 2)
-        texts = chunks.chunk(input.text or "", lambda text: len(self._tokenizer(text)), room, overlap)
-        return [chunk for text in texts for chunk in self._fitted(text)] or Output()
+        count, size = (len, self._most_characters) if self._most_characters else (self._embedder.count, room)
+        overlap = min(params.overlap, size // 2)
+        texts = chunks.chunk(input.text or "", count, size, overlap, every_heading=params.every_heading)
+        return [piece for text in texts for piece in self._fitted(text)] or Output()
 
-    def load(self, device: Device) -> "Runner":
-        return self._text_model.network(self.model, device)
+    def load(self, device: Device) -> Any:
+        return self._embedder.load(device)
 
-    def infer(self, model: "Runner", batch: Sequence[list[Chunk]]) -> Sequence[Output]:
-        vectors = self._text_model.embed(model, [chunk.ids for text in batch for chunk in text])
+    def infer(self, model: Any, batch: Sequence[list[Piece]]) -> Sequence[Output]:
+        vectors = self._embedder.embed(model, [piece for text in batch for piece in text])
         outputs = []
         for text in batch:
             own, vectors = vectors[: len(text)], vectors[len(text) :]
-            outputs.append(Output([Segment(chunk.text) for chunk in text], vectors=own.tobytes()))
+            outputs.append(Output([Segment(piece.text) for piece in text], vectors=own.tobytes()))
         return outputs
 
-    def pieces(self, prepared: list[Chunk]) -> Sequence[list[Chunk]]:
-        return [[Chunk("", chunk.ids)] for chunk in prepared]
+    def pieces(self, prepared: list[Piece]) -> Sequence[list[Piece]]:
+        return [[self._embedder.as_read(piece)] for piece in prepared]
 
-    def join(self, prepared: list[Chunk], outputs: Sequence[Output]) -> Output:
+    def join(self, prepared: list[Piece], outputs: Sequence[Output]) -> Output:
         vectors = b"".join(output.vectors or b"" for output in outputs)
-        return Output([Segment(chunk.text) for chunk in prepared], vectors=vectors)
+        return Output([Segment(piece.text) for piece in prepared], vectors=vectors)
 
     def split(self, output: Output) -> Sequence[Output]:
         vectors, count = output.vectors, len(output.segments)
@@ -113,44 +118,38 @@ class EmbedText(Step[EmbedTextParams, list[Chunk], "Runner"]):
         size = len(vectors) // count
         return [Output(vectors=vectors[at : at + size]) for at in range(0, len(vectors), size)]
 
-    def embed_query(self, text: str, device: Device) -> "Floats":
-        """A unit vector to compare with the chunks'. It runs on the CPU, which starts sooner than a GPU."""
-        facts = self._text_model.facts
-        prefix = facts.query_prefix if self.params.query_prefix is None else self.params.query_prefix
-        if self._query_network is None:
-            self._query_network = self._text_model.query_network(device)
-        ids = self._tokenizer.sequence(prefix + text, facts.max_tokens)
-        vector: Floats = self._text_model.embed(self._query_network, [ids])[0]
-        return vector
+    def embed_query(self, text: str, device: Device, router: "Router | None" = None) -> "Floats | None":
+        """A unit vector to compare with the chunks'."""
+        return self._embedder.embed_query(text, device, router)
 
     def relevance(self, cosines: "Floats") -> "Floats":
         """From 0, for the cosine that this model gives unrelated texts, to 1."""
-        floor = self._text_model.facts.unrelated_cosine
+        floor = self._embedder.unrelated_cosine
         return ((cosines - floor) / (1 - floor)).clip(0, 1)
 
-    @cached_property
-    def _text_model(self) -> "TextModel":
-        from tidemill.models.text_models import TextModel
-
-        return TextModel.of(self.model)
+    def likeness(self, cosines: "Floats") -> "Floats":
+        """Stored vectors are compared without asking their server."""
+        return cosines.clip(0, 1) if self.model.on_server else self.relevance(cosines)
 
     @cached_property
-    def _tokenizer(self) -> "Tokenizer":
-        return self._text_model.tokenizer()
+    def _embedder(self) -> LocalEmbedder | ServedEmbedder:
+        kind = ServedEmbedder if self.model.on_server else LocalEmbedder
+        return kind(self.model, self.params.document_prefix, self.params.query_prefix)
 
     @property
-    def _size(self) -> int:
-        return min(self.params.chunk_size or _MOST_TOKENS_UNASKED, self._text_model.facts.max_tokens)
+    def _most_characters(self) -> int | None:
+        return self.params.chunk_size if self.params.unit == "characters" else None
 
     @property
-    def _prefix(self) -> str:
-        given = self.params.document_prefix
-        return self._text_model.facts.document_prefix if given is None else given
+    def _most_tokens(self) -> int:
+        limit = self._embedder.max_tokens
+        return limit if self._most_characters else min(self.params.chunk_size or _MOST_TOKENS_UNASKED, limit)
 
-    def _fitted(self, text: str) -> Iterator[Chunk]:
-        ids = self._tokenizer.sequence(self._prefix + text)
-        if len(ids) <= self._size or len(text) == 1:
-            yield Chunk(text, ids[: self._size])
+    def _fitted(self, text: str) -> Iterator[Piece]:
+        piece, tokens = self._embedder.piece(text)
+        fits = tokens <= self._most_tokens and len(text) <= (self._most_characters or len(text))
+        if fits or len(text) == 1:
+            yield Piece(text, piece.ids[: self._most_tokens])
         else:
             for half in chunks.halve(text):
                 yield from self._fitted(half)

@@ -108,7 +108,7 @@ def _chunks(made: dict[str, _Made]) -> Iterator[Chunk]:
         (*_, own_meta, job_meta, name, content, _), maker, outputs = made[step]
         source, sha256, meta = printable(name), content.hex(), meta_of(job_meta, own_meta)
         for packed_part, packed, vectors in outputs:
-            part, output = _part(packed_part), output_of(packed)
+            part, output = part_of(packed_part), output_of(packed)
             numbers = vectors and memoryview(vectors).cast("f")
             width = len(numbers) // len(output.segments) if numbers and output.segments else 0
             for at, segment in enumerate(output.segments):
@@ -133,7 +133,7 @@ def _chunks(made: dict[str, _Made]) -> Iterator[Chunk]:
 
 
 @functools.lru_cache(4096)
-def _part(packed: bytes) -> Part:
+def part_of(packed: bytes) -> Part:
     return codec.decode(packed, Part)
 
 

@@ -28,7 +28,7 @@ def save_route(tx: Transaction, job_id: int, route: Route) -> None:
         {
             "job_id": job_id,
             "position": position,
-            "recipe_id": _recipe_id(tx, stop.recipe),
+            "recipe_id": recipe_id(tx, stop.recipe),
             "reads": msgspec.json.encode(stop.reads).decode(),
             "hidden": stop.hidden,
         }
@@ -51,7 +51,7 @@ def load_route(tx: Transaction, job_id: int) -> StoredRoute:
     )
 
 
-def _recipe_id(tx: Transaction, recipe: Recipe) -> int:
+def recipe_id(tx: Transaction, recipe: Recipe) -> int:
     step = step_for(recipe)
     traits = {name: getattr(step, name) for name in ("gives_text", "infers", "reuses_copies", "batch_work")}
     known: int | None = tx.scalar(select(recipes.c.id).filter_by(key=recipe.key()))

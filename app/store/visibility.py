@@ -15,6 +15,7 @@ from tidemill.store.tables import items, jobs, recipes, sources, stops
 
 # For a query on jobs. Spelled as the partial index is, so that SQLite uses it.
 HAS_LIVE_ITEM = exists().where(items.c.job_id == jobs.c.id, text("tidemill_items.live IS TRUE"))
+_IS_GONE = exists().where(sources.c.id == items.c.source_id, sources.c.gone.is_not(None))
 
 
 def is_searchable(tenant: str) -> ColumnElement[bool]:
@@ -69,6 +70,8 @@ def publish(tx: Transaction, job_id: int, item_ids: Collection[int], *, staged: 
         uncovered = items.update().where(~is_covered).values(live=True).returning(items.c.id)
         item_ids = [item_id for (item_id,) in tx.among(uncovered, items.c.id, item_ids)]
     _retire_earlier(tx, job_id, item_ids)
+    # Its source was found deleted while it ran.
+    tx.among(items.update().where(_IS_GONE).values(live=False), items.c.id, item_ids)
 
 
 def publish_staged(tx: Transaction, job_id: int) -> None:
@@ -77,9 +80,8 @@ def publish_staged(tx: Transaction, job_id: int) -> None:
     is_overtaken = exists().where(
         later.c.source_id == items.c.source_id, later.c.job_id > job_id, later.c.live
     )
-    is_gone = exists().where(sources.c.id == items.c.source_id, sources.c.gone.is_not(None))
     waiting = items.update().where(
-        items.c.job_id == job_id, items.c.status != "cancelled", ~items.c.live, ~is_overtaken, ~is_gone
+        items.c.job_id == job_id, items.c.status != "cancelled", ~items.c.live, ~is_overtaken, ~_IS_GONE
     )
     item_ids = tx.scalars(waiting.values(live=True).returning(items.c.id))
     _retire_earlier(tx, job_id, item_ids)

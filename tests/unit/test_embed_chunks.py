@@ -49,8 +49,25 @@ def test_overlap_repeats_the_end_of_the_chunk_before():
     assert list(chunk("a b. c d. e f. g h.", words, 6, overlap=2)) == ["a b. c d. e f.", "e f. g h."]
 
 
+@pytest.mark.parametrize(("overlap", "repeated"), [(5, 0), (12, 1)])
+def test_overlap_repeats_only_whole_table_rows(overlap, repeated):
+    rows = [f"| No. {number}. | Rope, tarred. Sold out. |" for number in range(4)]
+    first, second, *_ = chunk("\n".join(rows), words, 25, overlap)
+    assert (first.splitlines(), second.splitlines()) == (rows[:2], rows[2 - repeated : 4 - repeated])
+
+
+def test_every_heading_can_open_a_chunk():
+    text = "a\n\n# Mill\n\n## Pond\n\nb\n\n## Wheel\n\nc"
+    assert list(chunk(text, words, 99, every_heading=True)) == [
+        "a",
+        "# Mill\n\n## Pond\n\nb",
+        "## Wheel\n\nc",
+    ]
+
+
 def test_halving_prefers_a_space():
     assert halve("one two three four") == ("one two", "three four")
+    assert halve("| a b | c d |\n| e |  f |") == ("| a b | c d |", "| e |  f |")
     assert halve("ab") == ("a", "b")
 
 

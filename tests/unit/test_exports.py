@@ -1,14 +1,21 @@
 import csv
+import gc
 import io
 import json
+import zipfile
 
+import openpyxl
 import pyarrow.parquet
 import pytest
 
 from tidemill import exports
 from tidemill.errors import Problem
+from tidemill.exports import sheets, views
+from tidemill.exports.records import Layout
 from tidemill.steps.base import Label, Segment
+from tidemill.steps.columns import Column
 from tidemill.store.rows import Row
+from tidemill.store.step_columns import StepColumn
 
 
 def row(source="/in/a.txt", text="text", **fields):
@@ -16,9 +23,9 @@ def row(source="/in/a.txt", text="text", **fields):
     return Row(**blank | {"source": source, "status": "done", "text": text} | fields)
 
 
-def written(form, rows):
+def written(form, rows, **layout):
     file = io.BytesIO()
-    exports.TABLES[form](rows, file)
+    exports.TABLES[form].write(rows, file, Layout(**layout))
     return file.getvalue()
 
 
@@ -53,12 +60,63 @@ def test_parquet_holds_nested_fields_and_vectors():
         ),
         row(status="failed", error=Problem("empty", "It is empty.")),
     ]
-    first, second = pyarrow.parquet.read_table(io.BytesIO(written("parquet", rows))).to_pylist()
+    first, second = pyarrow.parquet.read_table(io.BytesIO(written("parquet", rows, vectors=True))).to_pylist()
     assert first["segments"][0]["box"] == [1, 2, 3, 4]
     assert first["vectors"][0]["vector"] == [0.5, -1.0]
     assert json.loads(first["outputs"]) == {"embed-text": [{"text": "line", "page": 2}]}
-    assert first["meta"] == [("k", "v")]
-    assert second["error"] == {"code": "empty", "message": "It is empty."}
+    assert json.loads(first["meta"]) == {"k": "v"}
+    assert second["error"] == {"code": "empty", "message": "It is empty.", "traceback": None}
+
+
+@pytest.mark.parametrize("form", ["parquet", "xlsx"])
+def test_a_file_that_broke_off_does_not_open(form):
+    def rows():
+        yield from [row()] * 9000 if form == "parquet" else [row()]
+        raise OSError
+
+    file = io.BytesIO()
+    with pytest.raises(OSError):
+        exports.TABLES[form].write(rows(), file, Layout())
+    gc.collect()
+    assert not file.getvalue()[4:].endswith(b"PAR1") and not zipfile.is_zipfile(file)
+
+
+def sheets_of(data):
+    return {sheet.title: list(sheet.iter_rows()) for sheet in openpyxl.load_workbook(io.BytesIO(data))}
+
+
+@pytest.mark.parametrize("text", ["=1+1", "007", "1/2", "http://h/", " a\n b ", "<r>&</r>", "<r>", "潮🌊"])
+def test_text_stays_text_in_xlsx(text):
+    names, cells = sheets_of(written("xlsx", [row(text=text, pages=3)]))["rows"]
+    record = {name.value: (cell.value, cell.data_type) for name, cell in zip(names, cells, strict=True)}
+    assert (record["text"], record["pages"]) == ((text, "s"), (3, "n"))
+
+
+def test_xlsx_goes_on_where_a_cell_or_a_sheet_is_full(monkeypatch):
+    monkeypatch.setattr(sheets, "SHEET_ROWS", 3)
+    text = "🌊" * 20_000 + "x" * 40_000
+    book = sheets_of(written("xlsx", [row(), row(), row(text=text)]))
+    assert [len(book[name]) for name in ("rows", "rows 2", "continued")] == [3, 2, 3]
+    assert [cell.value for cell in book["continued"][1][:3]] == ["rows 2", 2, "text"]
+    pieces = [book["rows 2"][1][6].value, *(line[3].value for line in book["continued"][1:])]
+    assert "".join(pieces) == text
+    assert all(len(piece.encode("utf-16-le")) <= 2 * 32_767 for piece in pieces)
+
+
+def test_declared_fields_become_columns():
+    declared = [Column("total", "number"), Column("lines", "json"), Column("count", "integer")]
+    columns = [StepColumn("bill", one) for one in declared]
+    columns.append(StepColumn("blur", Column("value", "number", repeats=True)))
+    outputs = {
+        "bill": {"total": 3, "lines": ["=a"], "count": "many"},
+        "blur": [{"page": 1, "value": 0.5}, {"page": 2, "value": 1.0}],
+    }
+    rows, names = [row(outputs=outputs), row()], ["bill.total", "bill.lines", "bill.count", "blur"]
+    full, empty = csv.DictReader(io.StringIO(written("csv", rows, step_columns=columns).decode()))
+    assert [full[name] for name in names] == ["3", '["=a"]', "many", "[0.5,1.0]"]
+    assert not any(empty[name] for name in names)
+    table = pyarrow.parquet.read_table(io.BytesIO(written("parquet", rows, step_columns=columns)))
+    assert [table[name][0].as_py() for name in names] == [3.0, '["=a"]', None, [0.5, 1.0]]
 
 
 def test_subtitles():
@@ -68,17 +126,17 @@ def test_subtitles():
             Segment("Go.", start=3661, end=3662.25),
         ]
     )
-    assert exports.srt(spoken) == (
+    assert views.srt(spoken) == (
         "1\n00:00:00,500 --> 00:01:00,000\nHigh <tide> is near.\n\n2\n01:01:01,000 --> 01:01:02,250\nGo.\n"
     )
-    assert exports.vtt(spoken).startswith(
+    assert views.vtt(spoken).startswith(
         "WEBVTT\n\n00:00:00.500 --> 00:01:00.000\nHigh &lt;tide&gt; is near.\n"
     )
-    assert exports.srt(row(segments=[Segment("a page", page=1)])) is None
+    assert views.srt(row(segments=[Segment("a page", page=1)])) is None
 
 
 def test_the_html_view_keeps_markup_as_text():
-    page = exports.html_view(
+    page = views.html_view(
         row("/<b>.txt", "# Title\n\n<script>x</script> ![a](http://h/a.png) [b](javascript:x)")
     )
     assert "<h1>Title</h1>" in page
@@ -86,9 +144,7 @@ def test_the_html_view_keeps_markup_as_text():
 
 
 def test_the_html_view_shows_powers_outside_code():
-    assert "10<sup>6</sup> <code>2&lt;sup&gt;" in exports.html_view(
-        row(text="10<sup>6</sup> `2<sup>3</sup>`")
-    )
+    assert "10<sup>6</sup> <code>2&lt;sup&gt;" in views.html_view(row(text="10<sup>6</sup> `2<sup>3</sup>`"))
 
 
 def test_exported_names_stay_in_their_folder_and_apart(tmp_path):
