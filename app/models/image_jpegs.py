@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 # In levels of 255: for any cell of a picture's grid, and for the mean pixel of the trial's pictures.
 _CELL_TOLERANCE, _TRIAL_TOLERANCE = 6, 2
-_TRIAL_COUNT = 64
+_TRIAL_COUNT = 128
 _SIDE_STEP = 32
 
 
@@ -34,9 +34,6 @@ _FILTERS: dict[int, Callable[[Any], Any]] = {
     Image.Resampling.BICUBIC: _bicubic,
     Image.Resampling.LANCZOS: lambda x: x.sinc() * (x / 3).sinc() * (x < 3),
 }
-
-warnings.filterwarnings("ignore", "The given buffer is not writable")
-warnings.filterwarnings("ignore", "The image decoding and encoding capabilities of TorchVision")
 
 
 class JpegFitter:
@@ -67,8 +64,10 @@ class JpegFitter:
 
         # nvJPEG writes from a stream of its own, into memory that this stream may not yet have done with.
         self._device.finish()
-        files = [torch.frombuffer(jpeg.data, dtype=torch.uint8) for jpeg in jpegs]
-        images = decode_jpeg(files, ImageReadMode.RGB, self._device.place)
+        # It warns of read-only buffers, and that torchvision will drop its decoders: see `trial`.
+        with warnings.catch_warnings(action="ignore"):
+            files = [torch.frombuffer(jpeg.data, dtype=torch.uint8) for jpeg in jpegs]
+            images = decode_jpeg(files, ImageReadMode.RGB, self._device.place)
         sides = [max(jpeg.size[axis] for jpeg in jpegs) for axis in (1, 0)]
         canvas = images[0].new_zeros((len(jpegs), 3, *(side + -side % _SIDE_STEP for side in sides)))
         for corner, image, jpeg in zip(canvas, images, jpegs, strict=True):

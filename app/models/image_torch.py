@@ -27,8 +27,7 @@ _MANY_REFUSED = 256
 class TorchLooker:
     def __init__(self, module: Any, fitting: Fitting, device: Device) -> None:
         self._fitting, self._device = fitting, torch_device(device)
-        # The pictures come with their channels last, which tensor cores prefer too.
-        self._network = TorchNetwork(module.to(memory_format=torch.channels_last), device)
+        self._network = TorchNetwork(module, device)
         self._fitter = JpegFitter(fitting, self._device)
         self._device.abilities.jpeg_cores = self._fitter.trial()
         self._decodes = bool(self._device.abilities.jpeg_cores)

@@ -99,7 +99,7 @@ class Crew:
     def _hear(self, helper: _Channel) -> tuple[str, Any]:
         try:
             name, body = helper.receive(borrow=True)
-        except EOFError:
+        except (EOFError, ConnectionError):
             raise RuntimeError(f"A helper of ocr ended with status {self._helpers[helper].wait()}") from None
         if name == _FAILED:
             raise pickle.loads(body)

@@ -23,7 +23,8 @@ class TorchDevice:
         self.dtype = torch.float16 if self.is_gpu else torch.float32
         self.memory = _STAND_IN_MEMORY
         if self.is_gpu:
-            self.memory = torch.cuda.get_device_properties(0).total_memory
+            # What is free, since other programs may share it.
+            self.memory = torch.cuda.mem_get_info(0)[0]
             self._side = torch.cuda.Stream()
             # An H100 would prefer cuDNN's attention, which builds a plan for each batch size and length.
             torch.backends.cuda.enable_cudnn_sdp(False)

@@ -74,7 +74,8 @@ class Replayer:
 
 
 def _agree(found: Any, expected: Any) -> bool:
-    return bool(torch.isclose(found.float(), expected.float(), 1e-2, 1e-2, equal_nan=True).all())
+    slack = 1e-2 if found.is_floating_point() else 0
+    return bool(torch.allclose(found, expected, slack, slack, equal_nan=True))
 
 
 class _CudaCapture:

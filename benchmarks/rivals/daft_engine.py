@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,6 +38,10 @@ def run(folder: str, out: str, decode: Callable, model: type, field: str, gives:
     frame = daft.from_pydict({"file": files_in(Path(folder))}).into_batches(BATCH_SIZE)
     frame = frame.with_column(column, decoded(daft.col("file")))
     frame = frame.with_column(field, Model().infer(daft.col(column))).exclude("pixels")
+    times = []
     with Path(out).open("w", encoding="utf-8") as rows:
         for row in frame.iter_rows():
+            times.append(time.perf_counter())
             rows.write(json.dumps(row | {"file": Path(row["file"]).name}) + "\n")
+    # The steady state, which leaves out its start and its first batch.
+    print(json.dumps({"files": max(len(times) - BATCH_SIZE, 0), "seconds": times[-1] - times[0]}))

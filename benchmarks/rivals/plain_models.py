@@ -3,12 +3,15 @@
 `python plain_models.py` downloads them.
 """
 
+import os
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 
+# A model to take in place of the usual one.
+FOLDER = os.environ.get("RIVAL_MODEL")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DTYPE = torch.float16 if DEVICE == "cuda" else torch.float32
 BATCH_SIZE = 256 if DEVICE == "cuda" else 32
@@ -31,7 +34,9 @@ class TextEmbedder:
     def __init__(self) -> None:
         from sentence_transformers import SentenceTransformer
 
-        self.model = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device=DEVICE).to(DTYPE)
+        self.model = SentenceTransformer(
+            FOLDER or "sentence-transformers/all-MiniLM-L6-v2", device=DEVICE
+        ).to(DTYPE)
 
     def __call__(self, texts: list[str]) -> list[list[list[float]]]:
         """For each text, its chunks' vectors."""
@@ -44,7 +49,7 @@ class TextEmbedder:
 
 
 class Classifier:
-    name = "hf-hub:timm/resnet18.a1_in1k"
+    name = f"local-dir:{FOLDER}" if FOLDER else "hf-hub:timm/resnet18.a1_in1k"
 
     def __init__(self) -> None:
         import timm
@@ -74,7 +79,9 @@ class ImageEmbedder:
     def __init__(self) -> None:
         from transformers import SiglipVisionModel
 
-        self.model = SiglipVisionModel.from_pretrained("google/siglip-base-patch16-224").to(DEVICE, DTYPE)
+        self.model = SiglipVisionModel.from_pretrained(FOLDER or "google/siglip-base-patch16-224").to(
+            DEVICE, DTYPE
+        )
 
     @staticmethod
     def pixels(path: str) -> np.ndarray:

@@ -1,0 +1,65 @@
+"""OCR's way on a GPU, with the processor in its place."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from fixtures.ocr import sheet, write
+from harness.capture import capture_strictly
+from harness.crew import doubler
+from tidemill.media.scans import scan_of
+from tidemill.models.compiled import Network
+from tidemill.models.devices import Device
+from tidemill.models.ocr import Reader
+from tidemill.models.ocr_crew import Crew
+from tidemill.models.ocr_files import BUNDLED, find_networks, pin_networks
+from tidemill.models.ocr_graphs import detector_graph, recogniser_graphs
+from tidemill.models.ocr_torch_graph import TorchGraph
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="CUDA needs Linux")
+
+
+def test_the_folded_graphs_compute_what_openvino_does():
+    files = find_networks(pin_networks(BUNDLED))
+    batch = np.random.default_rng(0).integers(0, 256, (2, 32, 128, 3), np.uint8)
+    for graph in (detector_graph(files), recogniser_graphs(files).body):
+        expected = Network(graph, Device(), INFERENCE_PRECISION_HINT="f32")(batch)
+        folded = TorchGraph(graph, "cpu")
+        for found, wanted in zip(folded(torch.from_numpy(batch)), expected, strict=True):
+            np.testing.assert_allclose(found, wanted, atol=0.02)
+
+
+def test_helpers_read_each_page_as_the_worker_alone_does(monkeypatch, caplog):
+    captured = capture_strictly(monkeypatch)
+    texts = ["Four sacks of barley", "The ferry leaves at 9:40", "Mind the step"]
+    pages = [sheet(480, 96) for _ in texts]
+    for page, text in zip(pages, texts, strict=True):
+        write(page, text, (20, 30))
+    scans = list(map(scan_of, pages))
+    reader = Reader(pin_networks(BUNDLED), Device("torch-cpu", 2))
+    together = reader.read(scans)
+    assert [page.lines[0].text for page in together] == texts
+    assert reader.read(scans[1:2])[0].lines[0].confidence == pytest.approx(
+        together[1].lines[0].confidence, abs=1e-4
+    )
+    assert captured == {"_odds", "_ranked"}
+    assert "without CUDA graphs" not in caplog.text
+
+
+def test_a_crew_outlives_a_bad_input_and_leaves_no_process(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
+    before = set(psutil.Process().children())
+    crew = Crew(2, doubler, {"double": lambda arrays: [2 * array for array in arrays]})
+    # The last is too large for the shared memory.
+    arrays = [np.arange(size) for size in (1, 5, 1000, 9_000_000)]
+    with pytest.raises(ValueError, match="nothing to double"):
+        crew.map([*arrays[:3], None])
+    with pytest.raises(RuntimeError, match="ended with status 3"):
+        crew.map([*arrays[:3], 3])
+    assert all((found == 2 * array).all() for found, array in zip(crew.map(arrays), arrays, strict=True))
+    del crew
+    assert set(psutil.Process().children()) <= before
