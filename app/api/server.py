@@ -7,7 +7,19 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from tidemill.api import callers, contents, events, export, items, jobs, monitoring, openapi, page, search
+from tidemill.api import (
+    ask,
+    callers,
+    contents,
+    events,
+    export,
+    items,
+    jobs,
+    monitoring,
+    openapi,
+    page,
+    search,
+)
 from tidemill.api.faults import handle_faults
 from tidemill.api.guard import Guard
 from tidemill.api.tender import Tender
@@ -48,7 +60,7 @@ def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     hosts = entries(mill.settings.allowed_hosts)
     app.add_middleware(Guard, hosts, is_exposed, Reach.of(mill.settings).largest)
 
-    for noun in (contents, jobs, events, items, search, export, callers):
+    for noun in (contents, jobs, events, items, search, ask, export, callers):
         app.include_router(noun.router, prefix=PREFIX)
 
     # The web page and its own routes.

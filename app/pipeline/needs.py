@@ -16,6 +16,7 @@ from tidemill.pipeline.forget import drop_unneeded_results
 from tidemill.pipeline.jobs import Ending, end_items
 from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
 from tidemill.steps.registry import step_for
+from tidemill.store.asked import NO_ITEM, asked_by_others
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction, chunked
@@ -150,7 +151,7 @@ def _finished_needs(
         finished[item_id].setdefault(stop, []).append(need)
         if computed_for == item_id:
             computing.add(item_id)
-    return finished, computing | _served_by_strangers(tx, job, met)
+    return finished, computing | _served_by_strangers(tx, job, met) | _asked_by_strangers(tx, job, met)
 
 
 def _served_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[int]:
@@ -161,6 +162,14 @@ def _served_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[
     origins = {need.computed_for for need in met if need.computed_for != need.item_id}
     strangers = {item_id for (item_id,) in tx.among(foreign, items.c.id, origins)}
     return {need.item_id for need in met if need.computed_for in strangers}
+
+
+def _asked_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[int]:
+    """The same, for results that another tenant's question led to."""
+    foreign = asked_by_others(
+        tx, job.tenant, {need.result_id for need in met if need.computed_for == NO_ITEM}
+    )
+    return {need.item_id for need in met if need.result_id in foreign}
 
 
 def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:

@@ -8,6 +8,7 @@ from sqlalchemy import Column, MetaData, String, Table, inspect, select
 
 from tidemill.errors import SetupError
 from tidemill.store import (  # noqa: F401 (each module adds its tables)
+    asked,
     calls,
     changes,
     copies,
