@@ -20,10 +20,15 @@ _LEFT, _WIDTH, _STEP = 200, 330, 28
 def main() -> None:
     closest: dict[str, tuple[float, str]] = {}
     for work, rival, ratio in _ROW.findall((_DOCS / "performance.md").read_text()):
+        # It runs another model.
+        if rival == "Tesseract":
+            continue
         closest[work] = min(closest.get(work, (float("inf"), "")), (float(ratio), rival))
     scale = _WIDTH / max(ratio for ratio, _ in closest.values())
     bottom = 40 + _STEP * len(closest)
-    marks = ['<text x="12" y="22" font-weight="600">Times as fast as the closest rival, on two cores</text>']
+    marks = [
+        '<text x="12" y="22" font-weight="600">Times as fast as the closest rival with the same model, on two cores</text>'
+    ]
     for at, (work, (ratio, rival)) in enumerate(closest.items()):
         top = 40 + at * _STEP
         marks += [

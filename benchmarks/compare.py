@@ -5,6 +5,7 @@
 
 Tidemill starts each round with an empty home, and stores everything as it does by default. Models are
 downloaded and converted beforehand. The timed runs have no network but loopback, which needs `unshare`.
+Tesseract, which has a model of its own, must be on the PATH.
 """
 
 import argparse

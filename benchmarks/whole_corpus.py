@@ -1,6 +1,8 @@
 """The whole corpus with default steps into an empty home, then again unchanged, then the quick commands.
 
 python -m benchmarks.whole_corpus CORPUS [HOME]
+
+With TIDEMILL_CACHE set to an empty folder, the first run converts its models, as it does after an install.
 """
 
 import json

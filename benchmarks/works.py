@@ -61,12 +61,12 @@ def _engines(work: str) -> dict[str, list[str]]:
     return {"Daft": [f"daft_{work}.py"], "Ray Data": [f"ray_{work}.py"]}
 
 
-_RAPIDOCR = {"RapidOCR": ["rapidocr_ocr.py"]}
+_READERS = {"RapidOCR": ["rapidocr_ocr.py"], "Tesseract": ["tesseract_ocr.py"]}
 _FASTER_WHISPER = ["faster_whisper_transcribe.py", WHISPER]
 
 WORKS = {
-    "receipts": Work(["receipts"], "ocr", {}, _RAPIDOCR, f1),
-    "pages": Work(["pages"], "ocr", {}, _RAPIDOCR, f1),
+    "receipts": Work(["receipts"], "ocr", {}, _READERS, f1),
+    "pages": Work(["pages"], "ocr", {}, _READERS, f1),
     "speech": Work(["speech"], "transcribe", {}, {"faster-whisper": _FASTER_WHISPER}, wer),
     "hour": Work([], "transcribe", {}, {"faster-whisper, batched": [*_FASTER_WHISPER, "--batched"]}, wer),
     "pdfs": Work(
