@@ -1,0 +1,15 @@
+"""What an output names, for finding the sources that name the same thing."""
+
+import msgspec
+
+# The type whose key is an invoice's vendor, date and total. The others are those of entities.
+INVOICE = "invoice"
+
+
+class Mention(msgspec.Struct, frozen=True, order=True):
+    """An output has at most one for each type and key."""
+
+    type: str
+    # Equal for spellings that differ only in form. It is short enough to be indexed.
+    key: str
+    spelling: str

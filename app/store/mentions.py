@@ -1,0 +1,80 @@
+"""An index of what results name. It is derived data, and like a result it belongs to no source or tenant."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from sqlalchemy import Column, Index, Table, Text, select
+
+from tidemill.steps.mentions import INVOICE, Mention
+from tidemill.store.columns import output_of
+from tidemill.store.corrections import IN_FORCE
+from tidemill.store.database import Transaction
+from tidemill.store.tables import Id, items, metadata, needs, results, sources
+
+mentions = Table(
+    "tidemill_mentions",
+    metadata,
+    Column("result_id", Id, primary_key=True, autoincrement=False),
+    Column("type", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("spelling", Text, nullable=False),
+    Index("tidemill_mentions_by_key", "type", "key"),
+)
+
+_OF_ITEMS = mentions.join(needs, needs.c.result_id == mentions.c.result_id).join(
+    items, items.c.id == needs.c.item_id
+)
+
+
+def shown_to(tenant: str, *columns: Any) -> Any:
+    """A query on the mentions that the tenant's sources make now."""
+    held = _OF_ITEMS.join(sources, sources.c.id == items.c.source_id)
+    is_current = items.c.live & (sources.c.content_id == items.c.content_id)
+    return select(*columns).select_from(held).where(sources.c.tenant == tenant, is_current, IN_FORCE)
+
+
+def add(tx: Transaction, found: Iterable[tuple[int, Sequence[Mention]]]) -> None:
+    rows = [{"result_id": result_id} | msgspec.structs.asdict(one) for result_id, own in found for one in own]
+    tx.insert(mentions, rows)
+
+
+def remove(tx: Transaction, result_ids: Collection[int]) -> None:
+    tx.among(mentions.delete(), mentions.c.result_id, result_ids)
+
+
+def sharing_an_invoice(tx: Transaction, source_ids: Collection[int]) -> set[int]:
+    """The sources, of any tenant, that have or had an invoice which one of these has or had."""
+    is_invoice = mentions.c.type == INVOICE
+    if not tx.first(select(mentions.c.result_id).where(is_invoice).limit(1)):
+        return set()
+    own = select(mentions.c.key).select_from(_OF_ITEMS).where(is_invoice)
+    keys = {key for (key,) in tx.among(own, items.c.source_id, source_ids)}
+    return {one for (one,) in tx.among(own.with_only_columns(items.c.source_id), mentions.c.key, keys)}
+
+
+def mismatches(tx: Transaction, pages: Iterator[Sequence[Any]]) -> list[int]:
+    """The results whose mentions the index lacks or holds in vain. `pages` are those that are done."""
+    indexed = set(tx.scalars(select(mentions.c.result_id).distinct()))
+    wrong: set[int] = set()
+    for page in pages:
+        ids = {result.id for result in page}
+        held = {tuple(row) for row in tx.among(select(mentions), mentions.c.result_id, ids & indexed)}
+        expected = {(row.id, *msgspec.structs.astuple(one)) for row in page for one in _named(row.output)}
+        wrong |= {row[0] for row in held ^ expected}
+        indexed -= ids
+    return sorted(wrong | indexed)
+
+
+def rebuild(tx: Transaction, result_ids: Collection[int]) -> None:
+    remove(tx, result_ids)
+    done = tx.among(select(results.c.id, results.c.output).filter_by(status="done"), results.c.id, result_ids)
+    add(tx, [(result_id, _named(output)) for result_id, output in done])
+
+
+def _named(output: bytes | None) -> Sequence[Mention]:
+    # A result that cannot be read is a finding of its own.
+    with suppress(msgspec.DecodeError):
+        return output_of(output or b"").mentions
+    return ()
