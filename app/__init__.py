@@ -14,8 +14,10 @@ if TYPE_CHECKING:
     from tidemill.pipeline.progress import Progress
     from tidemill.remote import Remote
     from tidemill.search import Hit
+    from tidemill.search.entities import Entity
     from tidemill.steps.base import Artifact, Label, Output, Segment, Step
     from tidemill.store.chunks import Chunk
+    from tidemill.store.repeats import Repeat
     from tidemill.store.rows import Row
 
 __all__ = [
@@ -23,6 +25,7 @@ __all__ = [
     "AsyncTidemill",
     "Chunk",
     "Device",
+    "Entity",
     "Export",
     "Hit",
     "InputError",
@@ -32,6 +35,7 @@ __all__ = [
     "Progress",
     "Remote",
     "Removal",
+    "Repeat",
     "Row",
     "Segment",
     "SetupError",
@@ -44,6 +48,8 @@ __all__ = [
 
 _NAMES = {
     "asynchronous": ("AsyncTidemill",),
+    "search.entities": ("Entity",),
+    "store.repeats": ("Repeat",),
     "client": ("Tidemill",),
     "exports": ("Export", "Removal"),
     "job": ("Job", "StoppedEarly"),

@@ -18,6 +18,7 @@ from tidemill.api import (
     monitoring,
     openapi,
     page,
+    relations,
     search,
 )
 from tidemill.api.faults import handle_faults
@@ -60,7 +61,7 @@ def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     hosts = entries(mill.settings.allowed_hosts)
     app.add_middleware(Guard, hosts, is_exposed, Reach.of(mill.settings).largest)
 
-    for noun in (contents, jobs, events, items, search, ask, export, callers):
+    for noun in (contents, jobs, events, items, search, ask, relations, export, callers):
         app.include_router(noun.router, prefix=PREFIX)
 
     # The web page and its own routes.

@@ -9,12 +9,14 @@ from contextlib import suppress
 import click
 
 from tidemill.cli import (
+    ask,
     completion,
     config,
     duplicates,
     ingest,
     jobs,
     reindex,
+    relations,
     results,
     search,
     serve,
@@ -58,6 +60,8 @@ for _module in (
     ingest,
     results,
     search,
+    ask,
+    relations,
     duplicates,
     jobs,
     reindex,

@@ -5,8 +5,9 @@ from tidemill.client.amending import Amending
 from tidemill.client.asking import Asking
 from tidemill.client.controlling import Controlling
 from tidemill.client.ingesting import Ingesting
+from tidemill.client.relating import Relating
 from tidemill.client.searching import Searching
 
 
-class Tidemill(Asking, Ingesting, Controlling, Searching, Amending, Administering):
+class Tidemill(Relating, Asking, Ingesting, Controlling, Searching, Amending, Administering):
     """Arguments overrule the TIDEMILL_* variables. Workers that it starts stay until it is closed."""

@@ -13,6 +13,7 @@ from tidemill.store import (  # noqa: F401 (each module adds its tables)
     changes,
     copies,
     corrections,
+    mentions,
     pieces,
     service,
     snapshots,
