@@ -1,4 +1,4 @@
-"""Tesseract over a folder, with a one-thread process on each core: `python tesseract_ocr.py FOLDER OUT.jsonl`."""
+"""Tesseract over a folder, a one-thread process to a core: `python tesseract_ocr.py FOLDER OUT.jsonl`."""
 
 import json
 import os
