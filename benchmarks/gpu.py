@@ -87,7 +87,7 @@ WORKS = {
     "vectors": Work("embed-image", _SIGLIP, "siglip", gpu_inputs.photo, "images", 6000,
                     partial(_cosine, "embed-image"), "cosine", 0.99, "daft_vectors.py"),
     "speech": Work("transcribe", "openai/whisper-base", "whisper", gpu_inputs.clip, "clips", 400,
-                   _same_text, "word F1", 0.95),
+                   _same_text, "word F1", 0.95, "daft_speech.py"),
     "pdfs": Work("parse,embed-text", _MINILM, "minilm", gpu_inputs.pdf, "pages", 2000,
                  partial(_cosine, "embed-text"), "cosine", 0.99, "daft_pdfs.py", gpu_inputs.PDF_PAGES),
     "scans": Work("ocr", None, "", gpu_inputs.scan, "pages", 60, _same_text, "word F1", 0.98),

@@ -60,7 +60,13 @@ def whisper(folder: Path) -> None:
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(folder)
     sizes = {"layers": 6, "attention_heads": 8, "ffn_dim": 2048}
     both = {f"{half}_{name}": size for half in ("encoder", "decoder") for name, size in sizes.items()}
-    model = transformers.WhisperForConditionalGeneration(transformers.WhisperConfig(d_model=512, **both))
+    config = transformers.WhisperConfig(
+        d_model=512,
+        decoder_start_token_id=ids["<|startoftranscript|>"],
+        eos_token_id=ids["<|endoftext|>"],
+        **both,
+    )
+    model = transformers.WhisperForConditionalGeneration(config)
     script = [ids["<|en|>"], ids["<|transcribe|>"], ids["<|0.00|>"], *range(_SPOKEN_TOKENS), ids["<|30.00|>"]]
     script += [ids["<|endoftext|>"]]
     decoder = model.model.decoder

@@ -116,7 +116,9 @@ class JpegFitter:
         size = 500, 375
         ramps = [Image.linear_gradient("L").resize(size), Image.radial_gradient("L").resize(size)]
         grain = np.random.default_rng(0).integers(0, 48, (*size[::-1], 1), np.uint8)
-        image = Image.fromarray(np.dstack([*ramps, ramps[0].rotate(180)]) // 4 * 3 + grain)
+        image = Image.fromarray(
+            np.asarray(Image.merge("RGB", [*ramps, ramps[0].rotate(180)])) // 4 * 3 + grain
+        )
         found = []
         for mode, subsampling in (("RGB", 0), ("RGB", 1), ("RGB", 2), ("L", 0)):
             image.convert(mode).save(file := io.BytesIO(), "jpeg", quality=80, subsampling=subsampling)

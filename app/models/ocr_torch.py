@@ -44,17 +44,17 @@ class TorchNetworks:
     def rank(self, rows: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         return self._each(self._ranked, rows, self._row_counts)
 
-    @torch.inference_mode()  # type: ignore[untyped-decorator]
     def _each(self, function: Function, arrays: Sequence[NDArray[Any]], counts: list[int]) -> list[Any]:
         alike = defaultdict(list)
         for at, array in enumerate(arrays):
             alike[array.shape].append(at)
         most = counts[-1]
         calls = [same[at : at + most] for same in alike.values() for at in range(0, len(same), most)]
-        queued = []
-        for call in calls:
-            count = next(count for count in counts if count >= len(call))
-            queued += self._replayer(function, self._device.send_rows([arrays[at] for at in call], count))
+        queued: list[Any] = []
+        with torch.inference_mode():
+            for call in calls:
+                count = next(count for count in counts if count >= len(call))
+                queued += self._replayer(function, self._device.send_rows([arrays[at] for at in call], count))
         found: dict[int, NDArray[Any]] = {}
         for call, outputs in zip(calls, self._device.fetch(queued), strict=True):
             found.update(zip(call, outputs, strict=False))

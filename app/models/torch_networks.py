@@ -28,15 +28,16 @@ class TorchNetwork:
     def map(self, calls: Iterable[Sequence[NDArray[Any]]]) -> list[NDArray[np.float32]]:
         return self.map_sent([self._device.send_array(array) for array in inputs] for inputs in calls)
 
-    @torch.inference_mode()  # type: ignore[untyped-decorator]
     def map_sent(self, calls: Iterable[Sequence[Any]]) -> list[NDArray[np.float32]]:
         """Nothing is copied back until every call is queued, so the GPU works while the next is made."""
-        queued = [(inputs, self._run(inputs).float()) for inputs in calls]
+        with torch.inference_mode():
+            queued = [(inputs, self._run(inputs).float()) for inputs in calls]
         outputs = self._device.fetch([output for _, output in queued])
         if self._dtype != torch.float32 and not all(np.isfinite(output).all() for output in outputs):
             # Some models' activations overflow half precision.
             self._module, self._dtype = self._module.float(), torch.float32
-            return self._device.fetch([self._run(inputs) for inputs, _ in queued])
+            with torch.inference_mode():
+                return self._device.fetch([self._run(inputs) for inputs, _ in queued])
         return outputs
 
     def _run(self, inputs: Sequence[Any]) -> Any:

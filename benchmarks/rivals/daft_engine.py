@@ -17,11 +17,19 @@ VECTOR = DataType.list(DataType.float32())
 PIXELS = DataType.tensor(DataType.float32(), (3, 224, 224))
 
 
-def run(folder: str, out: str, decode: Callable, model: type, field: str, gives: DataType) -> None:
+def run(
+    folder: str,
+    out: str,
+    decode: Callable,
+    model: type,
+    field: str,
+    gives: DataType,
+    takes: DataType = PIXELS,
+) -> None:
     """Writes a row for each file, with the model's output under `field`, and its text if it has any."""
     reads_text = gives == DataType.list(VECTOR)
 
-    @daft.func(return_dtype=DataType.string() if reads_text else PIXELS)
+    @daft.func(return_dtype=DataType.string() if reads_text else takes)
     def decoded(path: str):
         return decode(path)
 
