@@ -21,6 +21,9 @@ class LocalChat:
 
     def warm(self) -> None:
         self._model.load()
+        # Templates and kernels are compiled in the first call.
+        if not self._model.has_written:
+            list(self.stream(Prompt.of("Hello.", max_tokens=2), is_shown=True))
 
     def text_tokens(self, text: str) -> int:
         return self._model.tokens.count(text)

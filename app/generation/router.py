@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from tidemill.errors import SetupError
 from tidemill.generation.chat import ServerChat
 from tidemill.generation.choosing import AUTO, Task, Wishes, choose, fallbacks
@@ -87,6 +89,12 @@ class Router:
     ) -> Writer:
         """For a model that a recipe has fixed. A local one stays loaded while any writer of it is held."""
         return self._writer(self._behind(model), model, task, wishes, is_named, keep=False)
+
+    def alone(self, entry: Entry) -> Writer:
+        """With no fallback."""
+        return self._writer(
+            replace(entry, fallbacks=()), entry.pinned(), Task(""), _NO_WISHES, True, keep=False
+        )
 
     def embedder_of(self, model: ModelRef) -> Embedder:
         return Embedder(self._behind(model), self._manner(_NO_WISHES, False), self._spend)

@@ -48,7 +48,7 @@ class ChatModel:
         self._loaded: dict[str, Any] = {}
         self._lock = threading.Lock()
         self._waiting: list[Writing] = []
-        self._is_working = False
+        self._is_working = self.has_written = False
 
     @property
     def tokens(self) -> "ChatTokens":
@@ -74,6 +74,7 @@ class ChatModel:
         from tidemill.models.chat_writing import Writing
 
         self.load()
+        self.has_written = True
         writing = Writing(self.tokens, prompt, most, schema, temperature)
         if at_once:
             threading.Thread(target=self._run, args=([writing],), daemon=True).start()
@@ -86,6 +87,10 @@ class ChatModel:
         return writing
 
     def _runtime(self) -> Runtime:
+        from tidemill.models.chat_cpu import CpuChat, can_convert
+
+        if not self._device.uses_torch and can_convert(self._model):
+            return CpuChat(self._model, self._device)
         from tidemill.models.chat_torch import TorchChat
 
         return TorchChat(self._model, self._device, self.tokens)

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from tidemill.models.devices import Abilities
 from tidemill.processes import has_ended
 from tidemill.store.database import Transaction
-from tidemill.store.tables import workers
+from tidemill.store.tables import jobs, recipes, stops, workers
 
 POOL = "tidemill.cpu"
 INFERENCE = "tidemill.infer"
@@ -85,6 +85,12 @@ def lanes_of(alive: Iterable[Worker]) -> dict[str, Lane]:
     return lanes
 
 
+def any_job_calls_server(tx: Transaction) -> bool:
+    calling = select(jobs.c.id).filter_by(state="running").join(stops, stops.c.job_id == jobs.c.id)
+    calling = calling.join(recipes, recipes.c.id == stops.c.recipe_id).where(recipes.c.calls_server)
+    return tx.first(calling.limit(1)) is not None
+
+
 def announce(tx: Transaction, name: str, node: str, offer: Offer, seconds: float) -> None:
     row = {"node": node, "offer": msgspec.json.encode(offer).decode(), "due_at": tx.now + seconds}
     if not tx.run(workers.update().filter_by(name=name).values(row)):
@@ -99,7 +105,7 @@ def note_loaded(
 
 
 def decodes_jpegs(tx: Transaction, queue: str) -> bool:
-    """Whether each device of the lane decodes them, and all together faster than the pool."""
+    """Whether each device of the lane decodes them, and together at half the busy pool's pace or more."""
     lanes = lanes_of(live_workers(tx))
     rates = [one.jpeg_cores for one in lanes.get(queue, Lane(queue)).abilities]
-    return all(rates) and sum(rates) > lanes.get(POOL, Lane(POOL)).consumers
+    return all(rates) and 2 * sum(rates) > lanes.get(POOL, Lane(POOL)).consumers

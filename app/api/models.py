@@ -1,0 +1,17 @@
+"""The generative models that a caller may name."""
+
+from fastapi import APIRouter, Response
+
+from tidemill.api.bodies import as_json, gives
+from tidemill.api.callers import Mill
+from tidemill.generation.listing import Listed
+from tidemill.pipeline.reach import entries
+
+router = APIRouter(tags=["models"])
+
+
+@router.get("/models", responses=gives(list[Listed]))
+def list_models(mill: Mill) -> Response:
+    """The models that the operator lists. The router may also choose a built-in one."""
+    allowed = entries(mill.settings.allowed_models)
+    return as_json([one for one in mill.models() if one.place != "built in" or one.name in allowed])
