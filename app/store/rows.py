@@ -1,20 +1,22 @@
 """Items as users see them: one row each, put together from the results that it needed."""
 
-from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from itertools import groupby, starmap
+from operator import attrgetter
+from typing import Any, Literal
 
 import msgspec
-from sqlalchemy import ColumnElement, case, func, null, select
+from sqlalchemy import ColumnElement, case, func, null, select, true
 
 from tidemill import codec
 from tidemill.errors import Problem
-from tidemill.media.content import WHOLE, Kind, Part, Shape
+from tidemill.media.content import WHOLE, Kind, Shape
 from tidemill.steps.base import Label, Placed, Segment
 from tidemill.steps.giving import entries_of
 from tidemill.steps.passages import placed_segments, whole_text
+from tidemill.store import carried
+from tidemill.store.chunks import part_of
 from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of
 from tidemill.store.copies import SAME_INPUT, Evidence, families_of, members_of, reuses
 from tidemill.store.corrections import IN_FORCE
@@ -24,8 +26,9 @@ from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, needs, results, sources
 from tidemill.store.tracebacks import tracebacks_of
 
-_PAGE_ITEMS = 500
+_PAGE_ITEMS = 1000
 _PAGE_BYTES = 64 << 20
+_STOP, _ORIGIN = attrgetter("stop"), attrgetter("origin_id")
 
 
 class Reuse(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -49,7 +52,7 @@ class Row(msgspec.Struct):
     size: int | None
     pages: int | None
     seconds: float | None
-    meta: dict[str, str]
+    meta: dict[str, Any]
     # What each step gave besides text and labels. In JSON, each stands under its step's name.
     outputs: dict[str, Any]
 
@@ -63,7 +66,27 @@ class Row(msgspec.Struct):
         return fields | {step: output for step, output in outputs.items() if step not in fields}
 
 
-class _Met(NamedTuple):
+class _Item(msgspec.Struct, gc=False):
+    """A row of `_ITEMS`, whose own attributes are slow to read."""
+
+    id: int
+    job_id: int
+    source_id: int
+    status: Any
+    error_code: str
+    error_message: str
+    name: bytes
+    tenant: str
+    sha256: bytes
+    size: int | None
+    shape: bytes | None
+    meta: str | None
+    job_meta: str | None
+    first_copy: int | None
+    at: int
+
+
+class _Met(msgspec.Struct, gc=False):
     stop: int
     placed: Placed
     artifact: str | None
@@ -118,10 +141,8 @@ def newest_item() -> Any:
 def rows_of_job(
     store: Store, job_id: int, *, vectors: bool = False, status: str | None = None, unique: bool = False
 ) -> Iterator[Row]:
-    wanted = items.c.job_id == job_id
-    return _paged(
-        store, wanted & (items.c.status == status) if status else wanted, items.c.id, vectors, unique
-    )
+    wanted = items.c.status == status if status else true()
+    return _paged(store, wanted, items.c.id, vectors, unique, job_id)
 
 
 def rows_of_items(store: Store, item_ids: Sequence[int], *, vectors: bool = False) -> Iterator[Row]:
@@ -143,7 +164,12 @@ def rows_of_sources(store: Store, source_ids: Sequence[int], *, vectors: bool = 
 
 
 def _paged(
-    store: Store, wanted: ColumnElement[bool], order: ColumnElement[int], vectors: bool, unique: bool
+    store: Store,
+    wanted: ColumnElement[bool],
+    order: ColumnElement[int],
+    vectors: bool,
+    unique: bool,
+    of_job: int | None = None,
 ) -> Iterator[Row]:
     """A page to a transaction, so that a slow reader holds nothing open."""
     after = 0
@@ -151,14 +177,14 @@ def _paged(
     routes: dict[int, StoredRoute] = {}
     while True:
         with store.read() as tx:
-            found = tx.rows(
-                _ITEMS.add_columns(order.label("at"))
-                .where(wanted, order > after)
-                .order_by(order)
-                .limit(_PAGE_ITEMS)
+            query = _ITEMS.add_columns(order.label("at")).where(wanted)
+            found = (
+                tx.rows(query.where(order > after).order_by(order).limit(_PAGE_ITEMS))
+                if of_job is None
+                else carried.page(tx, of_job, query, after, _PAGE_ITEMS)
             )
             page, size = [], 0
-            for item in found:
+            for item in starmap(_Item, found):
                 page.append(item)
                 if (size := size + (item.size or 0)) > _PAGE_BYTES:
                     break
@@ -182,7 +208,7 @@ def _paged(
         after = page[-1].at
 
 
-def _first_sources(tx: Transaction, page: Sequence[Any], family: dict[bytes, bytes]) -> dict[int, bytes]:
+def _first_sources(tx: Transaction, page: Sequence[_Item], family: dict[bytes, bytes]) -> dict[int, bytes]:
     """For each item, the first source with the same or proven content, if it is an earlier one."""
     members = members_of(tx, set(family.values()))
     sizes = Counter(members.values())
@@ -204,7 +230,7 @@ def _first_sources(tx: Transaction, page: Sequence[Any], family: dict[bytes, byt
     return {item_id: names[first] for item_id, first in firsts.items()}
 
 
-def _met_needs(tx: Transaction, page: Sequence[Any], vectors: bool) -> dict[int, list[_Met]]:
+def _met_needs(tx: Transaction, page: Sequence[_Item], vectors: bool) -> dict[int, list[_Met]]:
     is_visible = sources.c.tenant == page[0].tenant
     query = (
         select(
@@ -223,31 +249,28 @@ def _met_needs(tx: Transaction, page: Sequence[Any], vectors: bool) -> dict[int,
     for item_id, stop, part, output, vector, artifact, origin_id, origin, evidence in tx.among(
         query, needs.c.item_id, [item.id for item in page]
     ):
-        placed = Placed(codec.decode(part, Part), output_of(output, vector))
+        placed = Placed(part_of(part), output_of(output, vector))
         met[item_id].append(_Met(stop, placed, artifact, origin_id, origin, evidence))
     return met
 
 
 def _row(
-    item: Any, route: StoredRoute, met: Sequence[_Met], original: bytes | None, trace: str | None
+    item: _Item, route: StoredRoute, met: Sequence[_Met], original: bytes | None, trace: str | None
 ) -> Row:
     shape = codec.decode(item.shape, Shape) if item.shape else None
-    shown = [need for need in met if not route.stops[need.stop].hidden]
-    texts = [need.placed for need in shown if route.gives_text[need.stop]]
-    best: dict[str, Label] = {}
-    for label in sorted(
-        (label for need in shown for label in need.placed.output.labels), key=lambda one: -one.score
-    ):
-        best.setdefault(label.name, label)
+    by_stop = [(stop, [*own]) for stop, own in groupby(met, _STOP) if not route.stops[stop].hidden]
+    texts = [need.placed for stop, own in by_stop if route.gives_text[stop] for need in own]
+    labels = [label for _, own in by_stop for need in own for label in need.placed.output.labels]
+    segments = placed_segments(texts)
     return Row(
         source=printable(item.name),
         sha256=item.sha256 and item.sha256.hex(),
         kind=shape.kind if shape else None,
         status="pending" if item.status in UNFINISHED else item.status,
         error=Problem(item.error_code, item.error_message, trace) if trace else problem_of(item),
-        text=whole_text(texts),
-        segments=placed_segments(texts),
-        labels=list(best.values()),
+        text=_text(texts, segments),
+        segments=segments,
+        labels=_best(labels) if labels else [],
         reuse=_reuse(item, met),
         duplicate_of=printable(original) if original else None,
         format=shape.format if shape else None,
@@ -255,12 +278,28 @@ def _row(
         pages=shape.pages if shape else None,
         seconds=shape.seconds if shape else None,
         meta=meta_of(item.job_meta, item.meta),
-        outputs=_outputs(route, shown),
+        outputs=_outputs(route, by_stop),
     )
 
 
-def _reuse(item: Any, met: Sequence[_Met]) -> Reuse | None:
-    if item.status != "done" or not met or any(need.origin_id == item.source_id for need in met):
+def _text(texts: Sequence[Placed], segments: Sequence[Segment]) -> str:
+    """Plain pages are their own passages, so they need not be placed again."""
+    for part, output in texts:
+        if output.text is not None or part.start is not None:
+            return whole_text(texts)
+    pages = [segment.text for segment in segments if segment.start is None]
+    return "\n\n".join(pages) if len(pages) == len(segments) else whole_text(texts)
+
+
+def _best(labels: Sequence[Label]) -> list[Label]:
+    best: dict[str, Label] = {}
+    for label in sorted(labels, key=lambda one: -one.score):
+        best.setdefault(label.name, label)
+    return list(best.values())
+
+
+def _reuse(item: _Item, met: Sequence[_Met]) -> Reuse | None:
+    if item.status != "done" or not met or item.source_id in map(_ORIGIN, met):
         return None
     if not all(need.origin for need in met):
         return None
@@ -270,14 +309,14 @@ def _reuse(item: Any, met: Sequence[_Met]) -> Reuse | None:
     return Reuse("verified" if evidence else "exact", printable(origin or b""), evidence)
 
 
-def _outputs(route: StoredRoute, shown: Sequence[_Met]) -> dict[str, Any]:
+def _outputs(route: StoredRoute, by_stop: Sequence[tuple[int, list[_Met]]]) -> dict[str, Any]:
     """By step: its value for the whole item, or else its entries."""
     outputs: dict[str, Any] = {}
-    for stop, group in groupby(shown, lambda need: need.stop):
-        met, step = list(group), route.stops[stop].recipe.step
+    for stop, met in by_stop:
+        step = route.stops[stop].recipe.step
         part, output = met[0].placed
         is_all_there_is = not (output.data or output.vectors or met[0].artifact)
-        if len(met) == 1 and part == WHOLE and output.value is not None and is_all_there_is:
+        if output.value is not None and len(met) == 1 and part == WHOLE and is_all_there_is:
             outputs[step] = output.value
         elif entries := [entry for need in met for entry in _entries(need, route.gives_text[stop])]:
             outputs[step] = entries
@@ -287,19 +326,18 @@ def _outputs(route: StoredRoute, shown: Sequence[_Met]) -> dict[str, Any]:
 def _entries(need: _Met, gives_text: bool) -> list[dict[str, Any]]:
     """What a step gave for one input: an entry for each of its segments, or else at most one."""
     part, output = need.placed
-    place = {} if part == WHOLE else msgspec.to_builtins(part)
-    common = output.data | ({"artifact": need.artifact} if need.artifact else {})
-    numbers = array("f", output.vectors or b"")
+    common = output.data | {"artifact": need.artifact} if need.artifact else output.data
+    if gives_text and not (common or output.vectors) and output.value is None:
+        return []
+    place = msgspec.to_builtins(part)
+    numbers = memoryview(output.vectors or b"").cast("f")
     if gives_text or not output.segments or output.value is not None:
         entry = common | ({"vector": numbers.tolist()} if numbers else {})
         if output.value is not None:
             return [place | one | entry for one in entries_of(output.value)]
         return [place | entry] if entry else []
-    width = len(numbers) // len(output.segments)
-    return [
-        place
-        | msgspec.to_builtins(segment)
-        | common
-        | ({"vector": numbers[at * width : (at + 1) * width].tolist()} if width else {})
-        for at, segment in enumerate(output.segments)
-    ]
+    entries = [{**place, **segment, **common} for segment in msgspec.to_builtins(output.segments)]
+    if width := len(numbers) // len(entries):
+        for at, entry in enumerate(entries):
+            entry["vector"] = numbers[at * width : (at + 1) * width].tolist()
+    return entries
