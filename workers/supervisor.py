@@ -20,9 +20,9 @@ import psutil
 from sqlalchemy import select
 
 from tidemill import lifeline
-from tidemill.errors import SetupError
+from tidemill.errors import Outage, SetupError
 from tidemill.monitoring import tracing
-from tidemill.pipeline.lanes import POOL
+from tidemill.pipeline.lanes import INFERENCE, POOL, any_job_calls_server
 from tidemill.pipeline.sweeper import clear_litter, sweep
 from tidemill.processes import is_stopped
 from tidemill.settings import Settings
@@ -33,12 +33,13 @@ from tidemill.tasks.config import make_app
 from tidemill.workers import hardware
 from tidemill.workers.forking_pool import ForkingPool
 from tidemill.workers.hooks import pin
-from tidemill.workers.layout import WorkerSpec, lay_out
+from tidemill.workers.layout import WorkerSpec, calls_worker, lay_out
 from tidemill.workers.pool_process import Assignment
 
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.03
+_CALLS_CHECK_SECONDS = 0.25
 _MOST_FAILED_STARTS = 3
 _START_SECONDS = 10
 _STORING_SECONDS = 10
@@ -54,10 +55,17 @@ class Supervisor:
         steps: Collection[str] | None = None,
         warm: Sequence[Recipe] = (),
         log_level: str = "WARNING",
+        *,
+        calls: bool | None = None,
     ) -> None:
+        """`calls` says whether to run the worker that waits on servers. By default, once a job needs it."""
         self.specs = lay_out(
             settings.device, steps, hardware.gpus(), hardware.allowed_cores(), hardware.core_count()
         )
+        self._calls = calls_worker(steps, hardware.core_count())
+        self._awaits_calls, self._calls_check_due = calls is None, 0.0
+        if calls:
+            self.specs.append(self._calls)
         self.store = Store(settings)
         self._warm, self._log_level = list(warm), log_level
         self._running: dict[WorkerSpec, tuple[BaseProcess, float]] = {}
@@ -81,6 +89,7 @@ class Supervisor:
             check_due = 0.0
             while not self._stop_requests and is_needed():
                 self._replace_missing()
+                self._add_calls_if_needed()
                 if time.monotonic() > check_due:
                     self._kill_stalled()
                     check_due = time.monotonic() + 1
@@ -94,6 +103,14 @@ class Supervisor:
 
     def _note_signal(self, *_: object) -> None:
         self._stop_requests += 1
+
+    def _add_calls_if_needed(self) -> None:
+        if self._awaits_calls and time.monotonic() > self._calls_check_due:
+            self._calls_check_due = time.monotonic() + _CALLS_CHECK_SECONDS
+            with suppress(Outage), self.store.read() as tx:
+                if any_job_calls_server(tx):
+                    self._awaits_calls = False
+                    self.specs.append(self._calls)
 
     def _replace_missing(self) -> None:
         for spec in self.specs:
@@ -109,7 +126,7 @@ class Supervisor:
                 log.warning("The worker %s ended with status %s, and is replaced", spec.name, status)
                 _kill_group(process)
             self.store.close()
-            warm = [] if spec.queue == POOL else self._warm
+            warm = self._warm if spec.queue.startswith(INFERENCE) else []
             process = _processes.Process(
                 target=_work_or_log, args=(self.store.settings, spec, warm, self._log_level)
             )

@@ -35,6 +35,7 @@ def worker(
     SIGTERM or Ctrl-C finishes the batches in hand; a second one hands them back. --model and --set say what
     to warm: a job always runs its own recipes.
     """
+    from tidemill.generation.registry import Registry
     from tidemill.settings import Settings
     from tidemill.steps.registry import step_for
     from tidemill.steps.route import build_route
@@ -46,8 +47,12 @@ def worker(
         )
     recipes = [stop.recipe for stop in build_route(steps, models, params)] if steps or warm else []
     served = sorted({recipe.step for recipe in recipes}) if steps else None
-    to_warm = [recipe for recipe in recipes if warm and step_for(recipe).infers]
-    supervisor = Supervisor(Settings.load(device=device), served, to_warm, "INFO" if verbose else "WARNING")
+    to_warm = [
+        recipe for recipe in recipes if warm and (step := step_for(recipe)).infers and not step.calls_server
+    ]
+    settings = Settings.load(device=device)
+    calls = any(entry.url for entry in Registry.of(settings).listed.values())
+    supervisor = Supervisor(settings, served, to_warm, "INFO" if verbose else "WARNING", calls=calls)
     for spec in supervisor.specs:
         logs.tell(
             supervisor.store.settings,

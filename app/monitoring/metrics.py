@@ -113,7 +113,9 @@ def _steps(tx: Transaction, alive: Sequence[Worker]) -> Iterator[Metric]:
     lanes = lanes_of(alive)
     queued: Counter[Labels] = Counter()
     unserved: dict[Labels, int] = {}
-    for recipe in tx.rows(select(*recipes.c["id", "step", "infers"]).where(recipes.c.id.in_(in_use))):
+    for recipe in tx.rows(
+        select(*recipes.c["id", "step", "infers", "calls_server"]).where(recipes.c.id.in_(in_use))
+    ):
         key = (recipe.step,)
         waiting = (
             select(results.c.id)
@@ -122,7 +124,9 @@ def _steps(tx: Transaction, alive: Sequence[Worker]) -> Iterator[Metric]:
             .limit(MOST_COUNTED - queued[key])
         )
         queued[key] += tx.scalar(select(func.count()).select_from(waiting.subquery()))
-        has_model = not recipe.infers or any(lane.infers(recipe.step) for lane in lanes.values())
+        has_model = not recipe.infers or any(
+            lane.infers(recipe.step, recipe.calls_server) for lane in lanes.values()
+        )
         unserved[key] = int(bool(queued[key]) and not (POOL in lanes and has_model))
     yield _gauge("results_queued", ["step"], f"Results that await a batch, up to {MOST_COUNTED}.", queued)
     yield _gauge("step_unserved", ["step"], "1 if results are queued that no live worker can take.", unserved)

@@ -40,7 +40,7 @@ _BACKLOG = (
     select(*jobs.c["id", "priority", "pool_turn", "device_turn", "sample"], _FIRST_NEW.label("first_new"))
     .add_columns(
         recipes.c.id.label("recipe_id"),
-        *recipes.c["step", "infers", "reuses_copies", "batch_work"],
+        *recipes.c["step", "infers", "calls_server", "reuses_copies", "batch_work"],
         _OLDEST.label("oldest"),
     )
     .select_from(jobs)
@@ -142,7 +142,8 @@ class _Filling:
         return tickets
 
     def _serves(self, row: Any) -> bool:
-        return row.oldest is not None and (self.lane.infers(row.step) if row.infers else self.is_pool)
+        is_served = self.lane.infers(row.step, row.calls_server) if row.infers else self.is_pool
+        return row.oldest is not None and is_served
 
     def _has_room(self, priority: int) -> bool:
         """Batches of lower priority take no room, so an urgent job never waits for a slot."""

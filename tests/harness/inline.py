@@ -8,7 +8,7 @@ from sqlalchemy import select
 from tidemill import Tidemill
 from tidemill.models.devices import Device
 from tidemill.pipeline.dispatch import dispatch
-from tidemill.pipeline.lanes import INFERENCE, POOL, Offer, announce
+from tidemill.pipeline.lanes import CALLS, INFERENCE, POOL, Offer, announce
 from tidemill.pipeline.leases import Holder
 from tidemill.pipeline.pulse import Pulse
 from tidemill.pipeline.runner import Runner
@@ -27,7 +27,7 @@ class Inline:
         # Of the processor, by stage.
         self.seconds = Counter()
         with self.store.write() as tx:
-            announce(tx, process_name(), "inline", Offer([POOL, INFERENCE], 1, "cpu"), 1e6)
+            announce(tx, process_name(), "inline", Offer([POOL, INFERENCE, CALLS], 1, "cpu"), 1e6)
 
     def close(self):
         self.mill.close()
