@@ -130,7 +130,8 @@ def show(source: str, step: str | None, as_json: bool) -> None:
             for name, output in row.outputs.items()
             if name not in _UNSHOWN_STEPS
         ]
-        say("\n\n".join(filter(None, ("\n".join(lines), row.error and row.error.traceback, row.text))))
+        traceback = row.error.traceback if row.error else None
+        say("\n\n".join(filter(None, ("\n".join(lines), traceback, row.text))))
 
 
 COMMANDS = (export, show)

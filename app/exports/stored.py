@@ -124,6 +124,7 @@ class StoredExport(Export):
 
     def _sources(self, tx: Transaction, last: Any, limit: int) -> tuple[Sequence[Any], Sequence[Any]]:
         """The next sources, each with its id first, and the items that hold their chunks."""
+        page: Sequence[Any]
         if self.selection.job is not None:
             own = select(items.c.source_id, items.c.id)
             page = carried.page(tx, self.selection.job, own, last and last.id, limit)

@@ -27,7 +27,7 @@ class RemoteExport(Export):
     def __iter__(self) -> Iterator[Record]:
         for line in self._connection.lines("/export", **self._query):
             fields: dict[str, Any] = msgspec.json.decode(line)
-            op = UPSERT if self.selection.since is None else fields.pop("op")
+            op: Any = UPSERT if self.selection.since is None else fields.pop("op")
             if op != UPSERT:
                 yield Removal(op, fields["source"])
             else:

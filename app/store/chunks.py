@@ -93,11 +93,9 @@ _Made = tuple[Any, _Maker, Iterable[list[Any]]]
 def _makers_of(tx: Transaction, job_id: int) -> dict[int, _Maker]:
     route = load_route(tx, job_id)
     return {
-        at: _Maker(
-            stop.recipe.step, stop.recipe.model and stop.recipe.model.name, stop.recipe.key().hex()[:16]
-        )
-        for at, stop in enumerate(route.stops)
-        if not (stop.hidden or route.gives_text[at])
+        at: _Maker(recipe.step, recipe.model.name if recipe.model else None, recipe.key().hex()[:16])
+        for at, recipe in enumerate(stop.recipe for stop in route.stops)
+        if not (route.stops[at].hidden or route.gives_text[at])
     }
 
 

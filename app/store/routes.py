@@ -53,7 +53,10 @@ def load_route(tx: Transaction, job_id: int) -> StoredRoute:
 
 def recipe_id(tx: Transaction, recipe: Recipe) -> int:
     step = step_for(recipe)
-    traits = {name: getattr(step, name) for name in ("gives_text", "infers", "reuses_copies", "batch_work")}
+    traits = {
+        name: getattr(step, name)
+        for name in ("gives_text", "infers", "calls_server", "reuses_copies", "batch_work")
+    }
     known: int | None = tx.scalar(select(recipes.c.id).filter_by(key=recipe.key()))
     if known:
         tx.update(recipes, [traits | {"id": known}])
