@@ -15,6 +15,7 @@ from tidemill.api import (
     export,
     items,
     jobs,
+    models,
     monitoring,
     openapi,
     page,
@@ -61,7 +62,7 @@ def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     hosts = entries(mill.settings.allowed_hosts)
     app.add_middleware(Guard, hosts, is_exposed, Reach.of(mill.settings).largest)
 
-    for noun in (contents, jobs, events, items, search, ask, relations, export, callers):
+    for noun in (contents, jobs, events, items, search, ask, relations, models, export, callers):
         app.include_router(noun.router, prefix=PREFIX)
 
     # The web page and its own routes.
