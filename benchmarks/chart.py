@@ -14,6 +14,7 @@ _TITLES = {
     "labels": "Photo labels",
     "vectors": "Photo vectors",
 }
+_HEADING = "Times as fast as the closest rival with the same model, on two cores"
 _LEFT, _WIDTH, _STEP = 200, 330, 28
 
 
@@ -26,9 +27,7 @@ def main() -> None:
         closest[work] = min(closest.get(work, (float("inf"), "")), (float(ratio), rival))
     scale = _WIDTH / max(ratio for ratio, _ in closest.values())
     bottom = 40 + _STEP * len(closest)
-    marks = [
-        '<text x="12" y="22" font-weight="600">Times as fast as the closest rival with the same model, on two cores</text>'
-    ]
+    marks = [f'<text x="12" y="22" font-weight="600">{_HEADING}</text>']
     for at, (work, (ratio, rival)) in enumerate(closest.items()):
         top = 40 + at * _STEP
         marks += [
