@@ -10,6 +10,7 @@ import hashlib
 import os
 import tomllib
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -27,6 +28,9 @@ _HARMLESS_DEFAULTS = ("include", "exclude", "max_failures", "priority", "meta")
 _LOCAL_STEPS = ("parse", "ocr", "transcribe", "scenes", "embed-text", "embed-image", "label", "thumbnail")
 
 Table = TypeVar("Table", bound=msgspec.Struct)
+
+# The files that this process took from its current folder, with nobody's word for them.
+_merely_found: set[Path | None] = set()
 
 
 class IngestDefaults(msgspec.Struct, frozen=True):
@@ -70,12 +74,20 @@ class ConfigFile:
         file = cls.read(Path(os.path.abspath(os.path.expanduser(candidates[0]))) if candidates else None)
         file.known(file.values, [*settings, *TABLES])
         file.table("ingest", IngestDefaults)
-        if not named and file.path not in own and (risky := file.risky()) and not file._mark().exists():
+        if file.path and not named and file.path not in own:
+            _merely_found.add(file.path)
+        else:
+            _merely_found.discard(file.path)
+        return file.checked()
+
+    def checked(self) -> Self:
+        """Asked at each reading, since a download may replace the file while a command runs."""
+        if self.path in _merely_found and (risky := self.risky()) and not self._mark().exists():
             raise UsageError(
-                f"{file.path} sets {', '.join(risky)}, which could move your data or run code. If you wrote"
-                f" it or have read it, run `tidemill config --trust` here, or name it with --config {NAME}."
+                f"{self.path} sets {', '.join(risky)}, which could move your data or run code. If you wrote"
+                f" it or have read it, run `tidemill config --trust` there, or name it with --config {NAME}."
             )
-        return file
+        return self
 
     def known(self, table: object, names: Collection[str], where: str = "") -> dict[str, Any]:
         """The table with its keys spelled as in `names`. A hyphen may stand for an underscore."""
@@ -134,6 +146,16 @@ class ConfigFile:
         except msgspec.ValidationError as error:
             cause, _, key = str(error).partition(" - at `$")
             raise UsageError(f"{where}{key.rstrip('`')} in {self.path} is wrong. {cause}.") from None
+
+
+def for_another_process(path: Path) -> Path:
+    """Naming a file vouches for it. One that nobody has trusted holds nothing that a worker lacks."""
+    if path in _merely_found:
+        with suppress(UsageError):
+            if ConfigFile.read(path).checked().risky():
+                return path
+        return Path(os.devnull)
+    return path
 
 
 def dotted(table: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, Any]]:

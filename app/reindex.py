@@ -43,7 +43,7 @@ class Reindex:
     ) -> list[Job]:
         """A job for each set of steps that has anything stale, and none if nothing is."""
         started = []
-        tolerated = Defaults(self._producer.store.settings.file()).max_failures(max_failures)
+        tolerated = Defaults(self._producer.store.settings).max_failures(max_failures)
         for group in self._survey.groups:
             if group.new or group.changed or group.outdated:
                 order = group.next_order()

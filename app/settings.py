@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 import platformdirs
 
-from tidemill.config import TABLES, ConfigFile
+from tidemill.config import TABLES, ConfigFile, for_another_process
 from tidemill.errors import UsageError
 
 _PREFIX = "TIDEMILL_"
@@ -75,7 +75,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def file(self) -> ConfigFile:
         """The settings file as it is now, for its tables."""
-        return ConfigFile.read(self.config)
+        return ConfigFile.read(self.config).checked()
 
     @property
     def upload_limit(self) -> int:
@@ -84,7 +84,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     def environment(self) -> dict[str, str]:
         """The variables that give another process these settings."""
-        values = msgspec.structs.asdict(self)
+        values = msgspec.structs.asdict(self) | {"config": for_another_process(self.config)}
         return {_PREFIX + name.upper(): "" if value is None else str(value) for name, value in values.items()}
 
 

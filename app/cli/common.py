@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once, and let the work go on.")
 
-_REMOTE = "ingest", "status", "export", "search", "cancel", "retry", "duplicates", "show"
+_REMOTE = "ask", "ingest", "status", "export", "search", "cancel", "retry", "duplicates", "show"
+_REMOTE_LISTS = "entities", "repeated-invoices"
 _NEVER_REMOTE = "serve", "keys", "beat"
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -24,7 +25,7 @@ def client() -> "Tidemill":
     context = click.get_current_context()
     command = context.find_root().invoked_subcommand
     if Settings.load().server_url and command not in _NEVER_REMOTE:
-        if command not in _REMOTE:
+        if command not in (*_REMOTE, *_REMOTE_LISTS):
             raise click.UsageError(f"Run {command} on the server itself, without TIDEMILL_SERVER_URL.")
         from tidemill.remote import Remote
 
@@ -46,9 +47,13 @@ def comma_list(_: click.Context, __: click.Parameter, value: str | None) -> list
     return None if value is None else [name.strip() for name in value.split(",") if name.strip()]
 
 
+def shown(text: str) -> str:
+    """Text that may come from a file, made so that it cannot drive the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
 def say(text: str, *, err: bool = False) -> None:
-    """Print text that may come from a file, so that it cannot drive the terminal."""
-    click.echo(_CONTROL_CHARACTER.sub(lambda found: f"\\x{ord(found[0]):02x}", text), err=err)
+    click.echo(shown(text), err=err)
 
 
 def say_json(value: object) -> None:

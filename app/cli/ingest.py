@@ -1,11 +1,12 @@
 """The main job."""
 
 import codecs
+import functools
 import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -35,6 +36,26 @@ max_failures_option = click.option(
     metavar="N|N%",
     help="Exit 0 with up to this many failed items. With 100%, never stop early.  [default: 0]",
 )
+
+
+def router_options(command: Callable[..., int]) -> Callable[..., int]:
+    """Short for `--set router.NAME=VALUE`."""
+
+    @click.option(
+        "--prefer", type=click.Choice(("quality", "speed", "cost")), help="What a model is chosen for."
+    )
+    @click.option("--min-quality", type=click.IntRange(0, 100), help="Choose no model that is rated lower.")
+    @click.option("--max-wait", type=float, metavar="SECONDS", help="Choose no model that answers slower.")
+    @functools.wraps(command)
+    def with_wishes(params: dict[str, Any], **options: Any) -> int:
+        wishes = {f"router.{name}": options.pop(name) for name in ("prefer", "min_quality", "max_wait")}
+        return command(
+            params=params | {key: one for key, one in wishes.items() if one is not None}, **options
+        )
+
+    return with_wishes
+
+
 dry_run_option = click.option(
     "--dry-run", is_flag=True, help="Only say what would be computed, and about how long it would take."
 )
@@ -50,6 +71,7 @@ dry_run_option = click.option(
 )
 @model_option
 @set_option
+@router_options
 @click.option(
     "--include", metavar="PATTERN", multiple=True, help="Only files that match, as in .gitignore: '*.pdf'."
 )

@@ -12,6 +12,7 @@ from tidemill.cli.ingest import (
     dry_run_option,
     max_failures_option,
     model_option,
+    router_options,
     set_option,
     stopping_cleanly,
 )
@@ -25,6 +26,7 @@ _MOST_DAYS = 3650
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
 @model_option
 @set_option
+@router_options
 @max_failures_option
 @dry_run_option
 @detach_option

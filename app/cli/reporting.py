@@ -136,6 +136,12 @@ def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
     if progress.skipped:
         causes = job.error_counts("skipped")
         say(f"  skipped {', '.join(f'{count:,} {code}' for code, count in causes.items())}", err=err)
+    for one in progress.spent:
+        tokens = f"{one.input_tokens:,} tokens in, {one.output_tokens:,} out"
+        say(
+            f"  {one.model}: {one.calls:,} calls, {tokens}{f', cost {one.cost:.4g}' if one.cost else ''}",
+            err=err,
+        )
     if progress.stopped:
         say(
             f"{progress.stopped}\nNothing is lost. Mend the cause and run `tidemill retry {job.id}`, or go on"

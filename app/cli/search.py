@@ -30,6 +30,7 @@ def _moment(_: click.Context, __: click.Parameter, value: str | None) -> date | 
     "--path", metavar="PATH", help="Only sources under this folder, archive or URL, or that match this glob."
 )
 @click.option("--label", metavar="NAME", help="Only sources with this label.")
+@click.option("--entity", multiple=True, metavar="[TYPE:]NAME", help="Only sources that name this entity.")
 @click.option(
     "--since", callback=_moment, metavar="DATE", help="Only sources ingested on or after this date."
 )

@@ -75,7 +75,7 @@ class Ingesting(ClientBase):
         `models` is keyed by step, and `params` by `step.param`. With `detach`, the job outlives this process.
         The settings file's `[ingest]` fills in what is left open.
         """
-        defaults = Defaults(self.settings.file())
+        defaults = Defaults(self.settings)
         if abs(priority := defaults.priority(priority)) > _HIGHEST_PRIORITY:
             raise UsageError(f"The priority must be within {_HIGHEST_PRIORITY:,} of 0.")
         passwords = [passwords] if isinstance(passwords, str) else passwords
@@ -86,7 +86,7 @@ class Ingesting(ClientBase):
             self.tenant,
             [*listing.names, lines.name] if lines else listing.names,
             order,
-            order.route(),
+            order.route(self.settings),
             force,
             priority,
             detach,
@@ -120,9 +120,9 @@ class Ingesting(ClientBase):
         from tidemill.pipeline.forecast import Forecaster
         from tidemill.workers.hardware import core_count
 
-        defaults = Defaults(self.settings.file())
+        defaults = Defaults(self.settings)
         listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit)
-        route = _order(defaults.work(steps, models, params), listing).route()
+        route = _order(defaults.work(steps, models, params), listing).route(self.settings)
         forecaster = Forecaster(self._store, self.tenant, core_count())
         forecaster.add(route, listing.found(self.own_folders()), force=force)
         return forecaster.forecast
@@ -166,8 +166,10 @@ class Ingesting(ClientBase):
         """
         from tidemill.pipeline.watching import settled_files
 
-        defaults = Defaults(self.settings.file())
-        build_route(*defaults.work(options.get("steps"), options.get("models"), options.get("params")))
+        defaults = Defaults(self.settings)
+        build_route(
+            *defaults.work(options.get("steps"), options.get("models"), options.get("params")), self.settings
+        )
         selection = defaults.selection(options.get("include"), options.get("exclude"))
         roots = [resolve(source) for source in sources]
         for names in settled_files(roots, self.own_folders(), settle_seconds, selection):

@@ -22,6 +22,7 @@ class Searching(ClientBase):
         job: int | None = None,
         path: Source | None = None,
         label: str | None = None,
+        entity: str | Sequence[str] | None = None,
         since: date | None = None,
         until: date | None = None,
         meta: Mapping[str, Any] | None = None,
@@ -34,7 +35,7 @@ class Searching(ClientBase):
         from tidemill.search import Filters
 
         kinds = kind.split(",") if isinstance(kind, str) else kind or ()
-        filters = Filters(kinds, job, path, label, since, until, meta)
+        filters = Filters(kinds, job, path, label, since, until, meta, entity or ())
         return self._searcher.search(self.tenant, query, like, limit, filters)
 
     def duplicates(self) -> "list[Group]":

@@ -45,6 +45,10 @@ _KNOWN_CODES = {
     "timed_out",
     "out_of_memory",
     "error",
+    "too_long",
+    "refused",
+    "model_failed",
+    "fallback_failed",
 }
 
 _MEMBERS = (

@@ -14,6 +14,7 @@ import msgspec
 from sqlalchemy import select
 
 from tidemill.errors import Conflict, Forbidden, InputError, Malformed, Problem, TooLarge, UsageError
+from tidemill.generation.registry import Registry
 from tidemill.messages import MOST_SOURCES, Link, Submission, Text
 from tidemill.pipeline import tolerance, uploads, webhooks
 from tidemill.pipeline.confining import confined
@@ -34,6 +35,7 @@ from tidemill.store.database import Transaction, chunked
 from tidemill.store.service import idempotency
 from tidemill.store.store import Store
 from tidemill.store.tables import items, jobs, sources
+from tidemill.understanding.schemas import with_schema_settled
 
 # Called once if a job needs workers. It refuses the job by raising.
 Toll = Callable[[], None]
@@ -85,11 +87,12 @@ class Acceptance:
         if asked.webhook:
             webhooks.check(asked.webhook, reach)
         links = [link if isinstance(link, Link) else Link(link) for link in asked.urls]
-        named = [_checked_name(link.url, reach) for link in links]
+        named = [checked_name(link.url, reach) for link in links]
         roots = list(filter(is_root, named))
         steps = None if asked.steps is None else sorted(set(asked.steps))
-        order = Order(steps, asked.models, asked.params, roots, mounted_now() if roots else [], reach)
-        route = order.route()
+        params = with_schema_settled(asked.params)
+        order = Order(steps, asked.models, params, roots, mounted_now() if roots else [], reach)
+        route = order.route(self._store.settings)
 
         self._sent = self._found_in_request()
         linked = (
@@ -213,12 +216,16 @@ def _check_steps(settings: Settings, asked: Submission) -> None:
             raise Malformed(
                 f"There is no step called {step!r}. Choose from {', '.join(sorted(installed()))}."
             )
+    allowed = {*entries(settings.allowed_models), *Registry.of(settings).listed} if asked.models else ()
     for step, model in asked.models.items():
-        if model != step_class(step).default_model and model not in entries(settings.allowed_models):
-            raise Forbidden(f"The model {model!r} is no default, nor listed in TIDEMILL_ALLOWED_MODELS.")
+        if model != step_class(step).default_model and model not in allowed:
+            raise Forbidden(
+                f"The model {model!r} is no default, nor listed in TIDEMILL_ALLOWED_MODELS, nor in"
+                " tidemill.toml's [models]."
+            )
 
 
-def _checked_name(url: str, reach: Reach) -> bytes:
+def checked_name(url: str, reach: Reach) -> bytes:
     if url.startswith(("http://", "https://")):
         try:
             address = urlsplit(url)

@@ -4,12 +4,15 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tidemill.config import ConfigFile, IngestDefaults, dotted
+from tidemill.config import IngestDefaults, dotted
 from tidemill.errors import UsageError
+from tidemill.generation.choosing import ROUTER
 from tidemill.pipeline import tolerance
 from tidemill.pipeline.selection import Selection
+from tidemill.settings import Settings
 from tidemill.steps.registry import DEFAULT_STEPS, installed
 from tidemill.steps.route import build_route
+from tidemill.understanding.schemas import with_schema_read
 
 Patterns = Sequence[str] | str | None
 
@@ -21,8 +24,9 @@ class Work(NamedTuple):
 
 
 class Defaults:
-    def __init__(self, file: ConfigFile) -> None:
-        self._file, self._said = file, file.table("ingest", IngestDefaults)
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._file = settings, settings.file()
+        self._said = self._file.table("ingest", IngestDefaults)
 
     def work(
         self,
@@ -40,14 +44,14 @@ class Defaults:
         filed_params = dict(dotted(self._said.params))
 
         def for_steps(running: Collection[str]) -> Work:
+            filed = {key: value for key, value in filed_params.items() if _step_of(key) in running}
             return Work(
                 chosen,
                 {step: name for step, name in filed_models.items() if step in running} | dict(models or {}),
-                {key: value for key, value in filed_params.items() if _step_of(key) in running}
-                | dict(params or {}),
+                with_schema_read(filed, self._file.absolute) | with_schema_read(params or {}),
             )
 
-        named = set(DEFAULT_STEPS if chosen is None else chosen)
+        named = {*(DEFAULT_STEPS if chosen is None else chosen), ROUTER}
         others = {*filed_models, *map(_step_of, filed_params)} - named
         if not others or not runs_here:
             return for_steps(named)
@@ -56,7 +60,9 @@ class Defaults:
                 f"{self._file.path} sets something for {min(unknown)!r}, which is no step."
                 f" Choose from {', '.join(sorted(installed()))}."
             )
-        return for_steps(named | {stop.recipe.step for stop in build_route(*for_steps(named))})
+        return for_steps(
+            named | {stop.recipe.step for stop in build_route(*for_steps(named), self._settings)}
+        )
 
     def selection(self, include: Patterns, exclude: Patterns) -> Selection:
         """What the file excludes stays excluded, unless a pattern with `!` takes it back."""

@@ -9,6 +9,7 @@ import psutil
 
 from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.selection import Selection
+from tidemill.settings import Settings
 from tidemill.steps.route import Route, build_route
 
 _PSEUDO_MOUNTS = ("/proc", "/sys", "/dev")
@@ -39,8 +40,8 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
         """Equal for orders that differ only in where they look."""
         return msgspec.structs.replace(self.within({}), mounts=[]).as_column()
 
-    def route(self) -> Route:
-        return build_route(self.steps, self.models, self.params)
+    def route(self, settings: Settings) -> Route:
+        return build_route(self.steps, self.models, self.params, settings)
 
     def as_column(self) -> str:
         return msgspec.json.encode(self, order="sorted").decode()

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import exists, func, select
 
 from tidemill import codec
+from tidemill.generation.messages import Usage
 from tidemill.media.content import Part
 from tidemill.pipeline.jobs import ENDED
 from tidemill.pipeline.lanes import POOL, lanes_of, live_workers
@@ -15,6 +16,7 @@ from tidemill.pipeline.tolerance import allowed
 from tidemill.processes import has_ended
 from tidemill.store import carried
 from tidemill.store.database import Transaction
+from tidemill.store.spending import spent_by
 from tidemill.store.tables import batches, items, jobs, needs, recipes, results, stops
 
 ANY_STEP = "any step"
@@ -58,6 +60,8 @@ class Progress(msgspec.Struct, frozen=True):
     max_failures: str | None = None
     # Why it has stopped early. It is paused.
     stopped: str | None = None
+    # What its calls of generative models took, by model.
+    spent: list[Usage] = []
 
     @property
     def ended(self) -> int:
@@ -72,7 +76,7 @@ class Progress(msgspec.Struct, frozen=True):
 def counts_of(tx: Transaction, job: Any) -> Progress:
     copied = {name: getattr(job, name) for name in Progress.__struct_fields__ if name in jobs.c}
     seconds = (job.finished_at or tx.now) - job.created_at - job.idle_ms / 1000
-    return Progress(job=job.id, seconds=round(seconds, 3), **copied)
+    return Progress(job=job.id, seconds=round(seconds, 3), spent=spent_by(tx, job.id), **copied)
 
 
 def progress_of(tx: Transaction, job: Any) -> Progress:
@@ -158,7 +162,7 @@ def unserved_steps(tx: Transaction, job_id: int, *, queued_only: bool = True) ->
     """The job's steps that no live worker can run."""
     lanes = lanes_of(live_workers(tx))
     wanted = (
-        select(recipes.c.step, recipes.c.infers)
+        select(*recipes.c["step", "infers", "calls_server"])
         .join(stops, stops.c.recipe_id == recipes.c.id)
         .where(stops.c.job_id == job_id)
     )
@@ -169,8 +173,8 @@ def unserved_steps(tx: Transaction, job_id: int, *, queued_only: bool = True) ->
         wanted = wanted.where(exists().where(is_queued, results.c.recipe_id == recipes.c.id))
     return [
         step
-        for step, infers in tx.rows(wanted)
-        if infers and not any(lane.infers(step) for lane in lanes.values())
+        for step, infers, calls_server in tx.rows(wanted)
+        if infers and not any(lane.infers(step, calls_server) for lane in lanes.values())
     ]
 
 

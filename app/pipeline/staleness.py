@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sqlalchemy import exists, func, select
 
 from tidemill.errors import UsageError
+from tidemill.generation.choosing import ROUTER
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.intake import Found, known_sources, source_key
 from tidemill.pipeline.order import Order, mounted_now
@@ -124,21 +125,21 @@ class Survey:
             routes = {job.id: load_route(tx, job.id).stops for job in found}
         recall_folders(stop.recipe for route in routes.values() for stop in route)
         groups: dict[str, Group] = {}
-        unused = {*models, *(key.rpartition(".")[0] for key in params)}
+        unused = {*models, *(key.rpartition(".")[0] for key in params)} - {ROUTER}
         for job in found:
             asked, steps = Order.of(job), {stop.recipe.step for stop in routes[job.id]}
             order = Order(
                 asked.steps,
                 asked.models | {step: model for step, model in models.items() if step in steps},
                 asked.params
-                | {key: value for key, value in params.items() if key.rpartition(".")[0] in steps},
+                | {key: value for key, value in params.items() if key.rpartition(".")[0] in {*steps, ROUTER}},
                 reach=asked.reach,
             )
             if not job.stands and order.as_column() not in groups:
                 continue
             unused -= steps
             # Put last, so that groups stand in the order of their latest jobs.
-            group = groups.pop(order.as_column(), None) or Group(order, order.route())
+            group = groups.pop(order.as_column(), None) or Group(order, order.route(self._store.settings))
             groups[order.as_column()] = group
             group.is_current[job.id], group.meta[job.id] = list(routes[job.id]) == list(group.route), job.meta
             group.roots |= dict.fromkeys(asked.roots, job.id)

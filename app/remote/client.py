@@ -29,9 +29,11 @@ from tidemill.pipeline.listing import Listing
 from tidemill.pipeline.manifest import Entries
 from tidemill.pipeline.progress import Progress
 from tidemill.pipeline.walk import resolve
+from tidemill.remote.asking import RemoteAsking
 from tidemill.remote.connection import Connection, exported, row_of
 from tidemill.remote.export import RemoteExport
 from tidemill.remote.job import RemoteJob
+from tidemill.remote.relating import Relating
 from tidemill.settings import Settings
 from tidemill.store.columns import as_json_values, meta_of, printable
 from tidemill.store.rows import Row
@@ -44,7 +46,7 @@ if TYPE_CHECKING:
 Source = str | os.PathLike[str]
 
 
-class Remote:
+class Remote(Relating, RemoteAsking):
     """Arguments overrule TIDEMILL_SERVER_URL and TIDEMILL_API_KEY. The key decides the tenant."""
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
@@ -84,7 +86,7 @@ class Remote:
         """Paths are this machine's, and the files that the server lacks are sent. It fetches URLs itself."""
         from tidemill.remote.sending import Sender
 
-        defaults = Defaults(self.settings.file())
+        defaults = Defaults(self.settings)
         work, tolerated = (
             defaults.work(steps, models, params, runs_here=False),
             defaults.max_failures(max_failures),
@@ -124,7 +126,7 @@ class Remote:
     def watch(self, *sources: Source, settle_seconds: float = 2, **options: Any) -> Iterator[RemoteJob]:
         from tidemill.pipeline.watching import settled_files
 
-        selection = Defaults(self.settings.file()).selection(options.get("include"), options.get("exclude"))
+        selection = Defaults(self.settings).selection(options.get("include"), options.get("exclude"))
         roots = [resolve(one) for one in sources]
         for names in settled_files(roots, self._own_folders(), settle_seconds, selection):
             if names:
@@ -184,6 +186,7 @@ class Remote:
         job: int | None = None,
         path: Source | None = None,
         label: str | None = None,
+        entity: str | Sequence[str] | None = None,
         since: date | None = None,
         until: date | None = None,
         meta: Mapping[str, Any] | None = None,
@@ -200,6 +203,7 @@ class Remote:
             "job": job,
             "path": path and os.fspath(path),
             "label": label,
+            "entity": [entity] if isinstance(entity, str) else list(entity or ()),
             "since": _moment(since),
             "until": _moment(until),
             "meta": [
@@ -220,7 +224,7 @@ class Remote:
         return self._connection.get("/duplicates", list[Group])
 
     def known(self, hashes: Iterable[str]) -> set[str]:
-        return set(self._connection.post("/precheck", Known, Link, PreCheck(list(hashes))).known)
+        return set(self._connection.post("/precheck", Known, PreCheck(list(hashes))).known)
 
     def clear(self, sha256: str, *, reprocess: bool = False) -> Cleared:
         return self._connection.post("/cache/clear", Cleared, Clearing(sha256, reprocess))

@@ -16,6 +16,7 @@ from tidemill.media.content import Kind
 from tidemill.pipeline.control import find_job
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.walk import resolve
+from tidemill.search.entities import names_all
 from tidemill.search.meta import has_value
 from tidemill.steps.base import Label
 from tidemill.store.carried import in_job
@@ -40,6 +41,8 @@ class Filters(NamedTuple):
     since: date | None = None
     until: date | None = None
     meta: Mapping[str, Any] | None = None
+    # A source must name each of them.
+    entities: str | Collection[str] = ()
 
     @property
     def narrows(self) -> bool:
@@ -152,6 +155,8 @@ def _conditions(tx: Transaction, tenant: str, filters: Filters) -> Iterable[Colu
             in_job(tx, find_job(tx, tenant, filters.job).id, own),
             own.c.content_id == items.c.content_id,
         )
+    if filters.entities:
+        yield from names_all(tx, tenant, filters.entities)
     if filters.since:
         yield items.c.finished_at >= _instant(filters.since, timedelta())
     if filters.until:

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, FromClause, func, select
 
 from tidemill.store.database import Transaction
 from tidemill.store.tables import items, jobs, spans
@@ -47,7 +47,7 @@ def _within(ordered: Sequence[int], first: int, last: int) -> Sequence[int]:
     return ordered[bisect_left(ordered, first) : bisect_right(ordered, last)]
 
 
-def _in_edition(series: Any, edition: Any) -> ColumnElement[bool]:
+def _in_edition(series: Any, edition: Any) -> Any:
     is_open = spans.c.until.is_(None) | (spans.c.until > edition)
     return (spans.c.series == series) & (spans.c.since <= edition) & is_open
 
@@ -154,7 +154,7 @@ def parts(tx: Transaction, job_id: int) -> list[ColumnElement[bool]]:
     return [*conditions(spans_of(tx, job_id)), items.c.job_id == job_id]
 
 
-def in_job(tx: Transaction, job_id: int, table: Any = items) -> ColumnElement[bool]:
+def in_job(tx: Transaction, job_id: int, table: FromClause = items) -> ColumnElement[bool]:
     """For items that were found by other means. `page` and `parts` go through a job's."""
     is_own: ColumnElement[bool] = table.c.job_id == job_id
     if (own := _of_job(tx, job_id)) is None:

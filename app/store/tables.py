@@ -127,6 +127,7 @@ recipes = Table(
     # Copied from the step, so that dispatching and reading rows need none of its code.
     _flag("gives_text"),
     _flag("infers"),
+    _flag("calls_server"),
     _flag("reuses_copies"),
     _required("batch_work", Double),
     _index("recipes_by_key", "key", unique=True),

@@ -119,7 +119,7 @@ def test_a_stream_goes_on_from_the_last_event_with_nothing_missed_or_repeated(op
     service.run()
     rest = early + list(events)
     seen = [first, *(data for name, _, data in rest if name == "item")]
-    assert sorted(item["item"] for item in seen) == [3, 4, 5, 6]
+    assert sorted(item["item"] for item in seen) == [1, 2, 3, 4]
     assert (rest[-1][0], rest[-1][2]["done"]) == ("end", 4)
 
 

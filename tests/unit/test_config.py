@@ -95,10 +95,21 @@ def test_trust_holds_until_a_risky_value_changes(here):
 
 def test_another_process_sees_the_same_file_or_none(here):
     without = Settings.load()
-    write(here, "stall_seconds = 7")
+    write(here / "data/tidemill", "stall_seconds = 7")
     for settings in (Settings.load(), without):
         os.environ |= settings.environment()
         assert Settings.load() == settings
+
+
+def test_a_harmless_file_that_is_replaced_gains_no_trust(here):
+    write(here, "stall_seconds = 7")
+    settings = Settings.load()
+    for_workers = settings.environment()
+    write(here, 'broker_url = "redis://example.invalid"')
+    with pytest.raises(UsageError, match="--trust"):
+        settings.file()
+    os.environ |= for_workers
+    assert (Settings.load().stall_seconds, Settings.load().broker_url) == (7, "")
 
 
 def test_arguments_and_the_files_defaults_combine(here):
@@ -109,7 +120,7 @@ def test_arguments_and_the_files_defaults_combine(here):
         max-failures = "2%"
         params = { thumbnail.size = 64, "ocr.dpi" = 100 }"""
     write(here, text)
-    defaults = Defaults(Settings.load().file())
+    defaults = Defaults(Settings.load())
     assert defaults.work(None, None, None) == (["thumbnail"], {}, {"thumbnail.size": 64})
     assert defaults.work(None, None, {"thumbnail.size": 32}).params == {"thumbnail.size": 32}
     assert defaults.work(["parse"], None, None) == (["parse"], {}, {})
