@@ -7,6 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 if TYPE_CHECKING:
+    from tidemill.asking.records import Reply
     from tidemill.client import Tidemill
     from tidemill.client.base import Source
     from tidemill.job import Job
@@ -57,6 +58,9 @@ class AsyncTidemill:
 
     async def search(self, *query: str, **options: Any) -> "list[Hit]":
         return await self.call(lambda mill: mill.search(*query, **options))
+
+    async def ask(self, question: str, *sources: "Source", **options: Any) -> "Reply":
+        return await self.call(lambda mill: mill.ask(question, *sources, **options))
 
     def _opened(self) -> "Tidemill":
         with self._opening:

@@ -39,7 +39,7 @@ class _Loader(AppLoader):  # type: ignore[misc]
 class IsolatedApp(Celery):  # type: ignore[misc]
     def __init__(self, main: str = "tidemill", **options: Any) -> None:
         super().__init__(main, **options | {"set_as_current": False, "fixups": [], "loader": _Loader})
-        self._conf.__class__ = _Settings
+        object.__setattr__(self._conf, "__class__", _Settings)
         # Until it is known to have the process to itself.
         self.is_guest = True
         self._link: Connection | None = None

@@ -74,7 +74,7 @@ def read(step: "AnyStep", input: Input, file: File | None) -> Any:
     if input.output is not None:
         output = codec.decode(input.output, Output)
         return output.segments if step.reads == "segments" else giving.value_of(output)
-    if file is None:
+    if file is None or input.text is not None:
         return input.text
     if step.reads == "pixels":
         return _picture(file, input.part, step.image_size)

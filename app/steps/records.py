@@ -9,6 +9,7 @@ import msgspec
 
 from tidemill.media.content import WHOLE, Part, Shape
 from tidemill.models.hub import ModelRef
+from tidemill.steps.mentions import Mention
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -96,6 +97,8 @@ class Output(msgspec.Struct, omit_defaults=True):
     value: Any = None
     # It serves the items that await it, but no later job: a fallback gave it, not the recipe's model.
     provisional: bool = False
+    # Indexed, so that sources which name the same thing can be found. Rows do not show them.
+    mentions: list[Mention] = []
 
 
 class Placed(NamedTuple):
@@ -113,3 +116,5 @@ class Requirement(NamedTuple):
     model: str | None = None
     # It is only a source of text, and so is left out of a job that names another.
     for_text: bool = False
+    # For a hidden first pass of the step itself, with its model: all of that pass's parameters.
+    params: dict[str, Any] | None = None

@@ -11,7 +11,6 @@ from tidemill.generation.choosing import ROUTER, Wishes
 from tidemill.settings import Settings
 from tidemill.steps.base import AnyStep, Recipe, Requirement
 from tidemill.steps.choice import Choice
-from tidemill.steps.passages import TEXT_STEPS
 from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_for
 
 
@@ -60,7 +59,7 @@ def build_route(
 
     unexamined = list(recipes.values())
     for recipe in unexamined:
-        for name, model, _ in required(recipe):
+        for name, model, *_ in required(recipe):
             if name not in recipes:
                 recipes[name] = recipe_for(name, models.get(name, model))
                 unexamined.append(recipes[name])
@@ -80,8 +79,11 @@ def build_route(
         step = step_for(recipe)
         before = [*step.after, *(_text_sources(recipe, recipes) if step.reads_text else ())]
         reads = {name: place(recipes[name]) for name in before if name in recipes}
-        for name, model, _ in required(recipe):
-            reads[name] = place(recipe_for(name, model) if model else recipes[name])
+        for name, model, _, own in required(recipe):
+            usual = recipe_for(name, model) if model else recipes[name]
+            reads[name] = place(usual if own is None else msgspec.structs.replace(usual, params=own))
+        # In the order in which rows put texts together, so that a step reads the row's very text.
+        reads = dict(sorted(reads.items(), key=lambda read: read[1]))
         route.append(Stop(recipe, reads, hidden=recipe != recipes[recipe.step]))
         return len(route) - 1
 
@@ -109,8 +111,7 @@ def _text_sources(reader: Recipe, recipes: Mapping[str, Recipe]) -> list[str]:
     """Steps that make text from text, as a translation does, do not read each other's."""
     steps = {name: step_for(recipes[name]) for name in sorted(recipes)}
     takes_all = not step_for(reader).gives_text
-    found = [name for name, step in steps.items() if step.gives_text and (takes_all or not step.reads_text)]
-    return sorted(found, key=lambda name: (*TEXT_STEPS, name).index(name))
+    return [name for name, step in steps.items() if step.gives_text and (takes_all or not step.reads_text)]
 
 
 def _recipe(

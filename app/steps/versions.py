@@ -63,7 +63,7 @@ def kept(name: str, version: str) -> Code | None:
 
 
 def _path(name: str, version: str) -> Path:
-    key = hashlib.sha256(f"{name} {without_assets(version)}".encode()).hexdigest()[:32]
+    key = hashlib.sha256(f"{name} {version}".encode()).hexdigest()[:32]
     return Settings.load().cache / "steps" / key
 
 

@@ -21,6 +21,7 @@ from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, pr
 from tidemill.store.copies import SAME_INPUT, Evidence, families_of, members_of, reuses
 from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction
+from tidemill.store.repeats import flag_repeats
 from tidemill.store.routes import StoredRoute, load_route
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, needs, results, sources
@@ -195,6 +196,8 @@ def _paged(
                 for job_id in {item.job_id for item in page}
             }
             met = _met_needs(tx, page, vectors)
+            outputs = ((item.source_id, need.placed.output) for item in page for need in met[item.id])
+            flag_repeats(tx, page[0].tenant, outputs)
             family = families_of(tx, {item.sha256 for item in page if item.shape})
             traces = tracebacks_of(tx, [item.id for item in page if item.status == "failed"])
             originals = _first_sources(tx, page, family)
@@ -264,7 +267,7 @@ def _row(
     segments = placed_segments(texts)
     return Row(
         source=printable(item.name),
-        sha256=item.sha256 and item.sha256.hex(),
+        sha256=item.sha256.hex() if item.sha256 else None,
         kind=shape.kind if shape else None,
         status="pending" if item.status in UNFINISHED else item.status,
         error=Problem(item.error_code, item.error_message, trace) if trace else problem_of(item),

@@ -23,6 +23,7 @@ from tidemill.store.rows import Reuse, Row
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, needs, recipes, results, sources
 from tidemill.web.listing import files_named
+from tidemill.web.step_outputs import StepOutput, step_outputs
 from tidemill.web.wording import Marked, marked
 
 _COPIED_TEXT = (
@@ -91,6 +92,7 @@ class Review(msgspec.Struct):
     relatives: dict[str, int]
     has_picture: bool
     reading: PageText
+    outputs: list[StepOutput]
 
 
 def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
@@ -117,6 +119,7 @@ def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
         relatives,
         subject.has_picture(page),
         reading,
+        step_outputs(item.row),
     )
 
 

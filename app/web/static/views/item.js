@@ -14,6 +14,7 @@ import {
 import { heading, tag, terms } from "../parts/layout.js";
 import { pageReader } from "../parts/page-reader.js";
 import { player } from "../parts/player.js";
+import { stepOutput, traceback } from "../parts/step-outputs.js";
 import { href, refresh } from "../routes.js";
 
 const PROOFS = {
@@ -34,8 +35,10 @@ export async function item({ ids: [id], query, signal }) {
   return [
     heading(fileName(item.source), [folderName(item.source), processed].filter(Boolean).join(" · "), status),
     item.error && h(item.status === "failed" ? "p.note.trouble" : "p.note", item.error.message),
+    item.error?.traceback && traceback(item.error.traceback),
     (item.reuse || item.text_reuse || item.duplicate_of) && h("p.note.calm", origin(item)),
     isRecording ? player(item, Number(query.get("t")), words) : hasContent && pageReader(item, page, words),
+    item.outputs.map(stepOutput),
     h("section.card", h("header.row", h("h2", "Details")), h("div.padded", details(item))),
   ];
 }
@@ -58,7 +61,7 @@ function details(item) {
     ["Size", [item.size != null && bytes(item.size), length].filter(Boolean).join(", ")],
     ["The job's steps", item.steps.join(", "), true],
     ["Likeliest labels", labels.join(", "), true],
-    ...Object.entries(item.meta),
+    ...Object.entries(item.meta).map(([key, value]) => [key, typeof value === "string" ? value : JSON.stringify(value)]),
     ["SHA-256", item.sha256 && h("span.soft.small", item.sha256), true],
   ]);
 }

@@ -1,0 +1,121 @@
+"""Beside a Django and Celery project, in its processes, its environment, its database and its broker."""
+
+import asyncio
+import io
+import json
+import os
+import signal
+import sys
+
+import pytest
+import redis
+from PIL import Image
+
+from harness.steps import ECHO, echo
+from tidemill import AsyncTidemill, Tidemill
+from tidemill.settings import Settings
+from tidemill.tasks.config import make_app
+
+RUNTIMES = {"ctranslate2", "faiss", "onnxruntime", "openvino", "sentence_transformers", "timm", "torch"}
+
+
+def test_it_lives_inside_a_django_and_celery_project(distributed):
+    site = distributed
+    broker = site.environment["TIDEMILL_BROKER_URL"]
+    site.environment |= {
+        "DJANGO_SETTINGS_MODULE": "fixtures.shop.settings",
+        "CELERY_BROKER_URL": broker,
+        "CELERY_RESULT_BACKEND": broker,
+    }
+    Image.new("RGB", (8, 8)).save(picture := io.BytesIO(), "PNG")
+    texts = {f"task-{number}.txt": f"invoice {number}" for number in range(4)}
+    site.write(texts | {"view.txt": "a view", "more/a.txt": "tide", "more/a.png": picture.getvalue()})
+    site.write({"a.csv": "a,b\n1,2\n", "b.png": picture.getvalue() + b"\0"}, "unread")
+    python = [sys.executable, "-m"]
+    site.start("celery", "-A", "fixtures.shop", "worker", "-c", 2, "-E", "--without-mingle", program=python)
+
+    # No worker of Tidemill's runs, so a task of the shop's starts them.
+    seen = site.finish(site.start("fixtures.shop.probe", site.inbox, program=python))
+
+    assert seen["from tasks"] == [echo(text) for text in texts.values()]
+    assert seen["from the view"] == [echo("a view")]
+    assert seen["changed"] == {}, json.dumps(seen["changed"])
+    assert seen["published"] == ["fixtures.shop.tasks.read_invoice"] and not any(seen["children"])
+    assert seen["tasks of tidemill"] == []
+    assert RUNTIMES.isdisjoint(seen["modules"])
+    assert set(site.ledger("importers")) == {"shop"}
+    relations = site.sql("SELECT relname FROM pg_class WHERE relnamespace = 'public'::regnamespace")
+    assert {name.partition("_")[0] for (name,) in relations} == {"shop", "tidemill"}
+    assert site.sql("SELECT count(*) FROM shop_invoice") == [(4,)]
+
+
+def test_workers_keep_to_their_prefix_whatever_another_app_has_set(distributed):
+    site = distributed
+    site.set(own_workers=0)
+    (site.folder / "theirs.py").write_text("imports = ['absent']\ntask_time_limit = 0.01\n")
+    server = redis.Redis.from_url(site.environment["TIDEMILL_BROKER_URL"])
+    theirs = dict.fromkeys(
+        ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL"), "absent://"
+    )
+    site.environment |= theirs | {
+        "CELERY_RESULT_BACKEND": "absent://",
+        "CELERY_LOADER": "absent:Loader",
+        "CELERY_CONFIG_MODULE": "theirs",
+        "DJANGO_SETTINGS_MODULE": "absent.settings",
+    }
+    before = {*server.keys(), *server.pubsub_channels()}
+    site.start_worker()
+    ingest = site.start("ingest", site.write(["infer:block"]), "--steps", ECHO, "--json")
+    site.until(lambda: site.ledger("blocked"))
+    names = {*server.keys(), *server.pubsub_channels()} - before
+    site.flag("mended")
+    # Its replacement is spawned, and so reads the environment afresh.
+    os.kill(int(site.ledger("blocked")[0]), signal.SIGKILL)
+
+    assert site.finish(ingest)["done"] == 1
+    assert {b"tidemill:unacked", b"tidemill:_kombu.binding.tidemill.pidbox"} <= names
+    assert [name for name in names if not name.startswith(b"tidemill:")] == []
+
+
+def test_a_forked_child_shares_no_connection_with_its_parent(site, monkeypatch):
+    site.set(own_workers=0)
+    for name, value in site.environment.items():
+        monkeypatch.setenv(name, value)
+    folder = site.write(["one"])
+    with Tidemill() as mill:
+        mill.ingest(folder, steps=[ECHO])
+        child = os.fork()
+        try:
+            is_clean = mill.store.database.engine.pool.checkedin() == 0
+            jobs = {mill.ingest(folder, steps=[ECHO], meta={"n": f"{child} {n}"}).id for n in range(10)}
+        finally:
+            if not child:
+                os._exit(0 if sys.exception() is None and is_clean else 1)
+        assert os.waitpid(child, 0)[1] == 0
+        assert len(jobs) == 10 and len(mill.jobs(100)) == 21
+
+
+def test_a_wait_that_times_out_leaves_the_job_running(embedded, monkeypatch):
+    monkeypatch.setenv("TIDEMILL_OWN_WORKERS", "0")
+
+    async def use():
+        async with AsyncTidemill(embedded.home) as mill:
+            job = await mill.ingest(embedded.write(["one"]), steps=[ECHO])
+            with pytest.raises(TimeoutError):
+                await job.wait(0.05)
+            assert (await job.progress()).state == "running" and await job.cancel() == 1
+            return (await job.wait()).state, [row.status async for row in mill.results()]
+
+    assert asyncio.run(use()) == ("cancelled", ["cancelled"])
+
+
+def test_no_task_is_shared_in_either_direction(tmp_path):
+    from celery import Celery
+
+    ours, theirs = make_app(Settings(home=tmp_path)), Celery("theirs", set_as_current=False)
+    theirs.task(name="theirs.add")(echo)
+    with ours, theirs:
+        ours.conf.include = ["tidemill.tasks.stages"]
+        ours.loader.import_default_modules()
+        assert "tidemill.infer" in ours.tasks and "theirs.add" not in ours.tasks
+        assert [name for name in theirs.tasks if not name.startswith("celery.")] == ["theirs.add"]
