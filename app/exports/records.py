@@ -49,8 +49,14 @@ def step_value(row: Row, declared: StepColumn) -> Any:
     if column.key == WHOLE_OUTPUT:
         whole = without_vectors(row.outputs[step])
         return [whole] if column.repeats else whole
-    values = [entry.get(column.key) for entry in row.entries(step)]
+    values = [_within(entry, column.path or (column.key,)) for entry in row.entries(step)]
     return values if column.repeats else next(iter(values), None)
+
+
+def _within(value: Any, path: Sequence[str]) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def vector_of(entry: Any) -> list[float]:

@@ -16,7 +16,7 @@ from tidemill.pipeline.correcting import CORRECTED_ITEMS, is_in_force
 from tidemill.pipeline.fetching import hash_file
 from tidemill.pipeline.jobs import reopen_items, set_state
 from tidemill.pipeline.needs import AWAITS_A_RESULT, advance
-from tidemill.store import artifacts
+from tidemill.store import artifacts, mentions
 from tidemill.store.carried import counts_by_job
 from tidemill.store.changes import note_items, note_sources, unnoted_sources
 from tidemill.store.columns import output_of
@@ -58,6 +58,7 @@ def check(store: Store, *, repair: bool) -> list[Finding]:
         _in_counts,
         _in_changes,
         _in_words,
+        _in_mentions,
         _in_indexes,
         _in_sketches,
     ):
@@ -116,6 +117,7 @@ def _is_intact(store: Store, key: str) -> bool:
 
 def _compute_again(tx: Transaction, result_ids: list[int]) -> None:
     _redo(tx, [item_id for (item_id,) in tx.among(select(needs.c.item_id), needs.c.result_id, result_ids)])
+    mentions.remove(tx, result_ids)
     tx.among(results.delete(), results.c.id, result_ids)
 
 
@@ -234,6 +236,14 @@ def _in_words(store: Store) -> Iterator[_Damage]:
         "passages that the word index lacks, or holds in vain",
         wrong,
         lambda tx, _: rebuild_words(tx),
+    )
+
+
+def _in_mentions(store: Store) -> Iterator[_Damage]:
+    with store.read() as tx:
+        wrong = mentions.mismatches(tx, result_pages(tx))
+    yield _Damage(
+        "mention", "results whose entities or invoices are indexed wrongly", wrong, mentions.rebuild
     )
 
 

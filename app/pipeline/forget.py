@@ -7,7 +7,7 @@ from sqlalchemy import exists, func, or_, select
 
 from tidemill.errors import UsageError
 from tidemill.pipeline.jobs import add_counts, count_in_carriers, finish_if_whole, hand_over_results
-from tidemill.store import copies, pieces, service, words
+from tidemill.store import copies, mentions, pieces, service, words
 from tidemill.store.artifacts import COMPRESSED_SUFFIX
 from tidemill.store.changes import note_items
 from tidemill.store.columns import UNFINISHED, output_of, printable
@@ -112,6 +112,7 @@ def drop_unneeded_results(tx: Transaction, result_ids: Collection[int]) -> list[
     for result in dropped:
         if result.gives_text and result.output:
             words.remove(tx, result.id, output_of(result.output))
+    mentions.remove(tx, [result.id for result in dropped])
     tx.among(results.delete(), results.c.id, [result.id for result in dropped])
     unused = (
         artifacts.delete()

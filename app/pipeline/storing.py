@@ -14,7 +14,7 @@ from tidemill.pipeline.jobs import add_counts
 from tidemill.pipeline.needs import advance, waiting_on
 from tidemill.pipeline.stage import Commit, StageRun, step_of
 from tidemill.steps.base import AnyStep, Output
-from tidemill.store import artifacts, pieces, words
+from tidemill.store import artifacts, mentions, pieces, words
 from tidemill.store.columns import output_of, problem_columns
 from tidemill.store.copies import Evidence, reuses
 from tidemill.store.database import Transaction
@@ -74,6 +74,7 @@ def store(run: StageRun) -> Commit:
         was_turned_on = gives_text and not is_indexed and keeps_indexes(tx)
         found = _passages(ends) if was_turned_on else passages
         words.add(tx, [entry for result_id in held for entry in found.get(result_id, ())])
+        mentions.add(tx, [(one, output.mentions) for one in held if (output := ends[one].output)])
         pieces.add(tx, [(result_id, own_pieces[result_id]) for result_id in held if result_id in computed])
         artifacts.register(tx, {key for result_id in held if (key := ends[result_id].artifact)})
         passing = [result_id for result_id in held if _is_passing(ends[result_id])]

@@ -18,3 +18,5 @@ class Column(msgspec.Struct, frozen=True):
     type: ColumnType = "text"
     # Set if a file can have several inputs, such as pages. The cell is then a list, with a value for each.
     repeats: bool = False
+    # The keys that lead to the value within a record, where it does not stand under `key`.
+    path: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ from sqlalchemy import BigInteger, Column, Index, Table, Text, exists, func, sel
 from tidemill.errors import Conflict, UsageError
 from tidemill.store.copies import copies, families_of, members_of
 from tidemill.store.database import Transaction
+from tidemill.store.mentions import sharing_an_invoice
 from tidemill.store.tables import Id, contents, items, metadata, sources
 
 START = "start"
@@ -104,7 +105,7 @@ def _note(tx: Transaction, changed: Sequence[Any]) -> None:
     tx.insert(revisions, [{"revision": revision, "salt": secrets.randbits(62)}])
     entries = [_entry(one, revision, None if one.gone else one.content_id) for one in changed]
     # These keep their noted content, since their own move, if any, has yet to be noted.
-    entries += [_entry(one, revision, one.noted_content) for one in _affected_copies(tx, changed)]
+    entries += [_entry(one, revision, one.noted_content) for one in _affected_others(tx, changed)]
     tx.many(_OVERWRITE, entries)
 
 
@@ -112,20 +113,26 @@ def _entry(source: Any, revision: int, content_id: int | None) -> dict[str, Any]
     return {"source_id": source.id, "tenant": source.tenant, "revision": revision, "content_id": content_id}
 
 
-def _affected_copies(tx: Transaction, changed: Sequence[Any]) -> list[Any]:
+def _affected_others(tx: Transaction, changed: Sequence[Any]) -> list[Any]:
+    """Rows name other sources: the first with their content, and those with the same invoice."""
+    own, tenants = {one.id for one in changed}, {one.tenant for one in changed}
+    affected = _affected_copies(tx, changed) | sharing_an_invoice(tx, own)
+    others = tx.among(_AS_NOTED, sources.c.id, affected - own)
+    return [one for one in others if one.tenant in tenants and not one.gone]
+
+
+def _affected_copies(tx: Transaction, changed: Sequence[Any]) -> set[int]:
     """A row names the first source with its content, so it changes when that one comes or goes."""
     moved = [one for one in changed if one.gone or one.content_id != one.noted_content]
     if not moved:
-        return []
+        return set()
     found = tx.among(_JOINED_COPIES, sources.c.id, [one.id for one in moved if one.content_id])
     found += tx.among(_LEFT_COPIES, sources.c.id, [one.id for one in moved if one.noted_content])
     affected = {source_id for (source_id,) in found}
     if tx.first(select(copies.c.sha256).limit(1)):
         held = {content for one in moved for content in (one.content_id, one.noted_content) if content}
         affected |= _family_holders(tx, [sha256 for (sha256,) in tx.among(_IN_A_FAMILY, contents.c.id, held)])
-    tenants = {one.tenant for one in moved}
-    others = tx.among(_AS_NOTED, sources.c.id, affected - {one.id for one in changed})
-    return [one for one in others if one.tenant in tenants and not one.gone]
+    return affected
 
 
 def _family_holders(tx: Transaction, hashes: Collection[bytes]) -> set[int]:

@@ -54,6 +54,6 @@ def columns_of(tx: Transaction, tenant: str, job_id: int | None) -> list[StepCol
             own = StepColumn(step, column)
             other = merged.get(own.name, own).column
             kind = column.type if column.type == other.type else "json"
-            widest = Column(min(column.key, other.key), kind, column.repeats or other.repeats)
+            widest = Column(min(column.key, other.key), kind, column.repeats or other.repeats, column.path)
             merged[own.name] = StepColumn(step, widest)
     return list(merged.values())
