@@ -9,7 +9,6 @@ there is time. `--device torch-cpu --scale 0` tries the command itself, on a few
 """
 
 import argparse
-import json
 import os
 import pkgutil
 import re
@@ -138,22 +137,25 @@ class Run:
             return "Daft is not installed"
         if deadline - time.monotonic() < _RIVAL_SECONDS:
             return "no time is left; name this work alone"
-        files = self._files(pool, "rival", range(max(self.count // 4, 2)))
+        count = max(self.count // 4, 2)
+        files = self._files(pool, "rival", range(count))
         script = Path(__file__).parent / "rivals" / self.work.daft
         model = {"RIVAL_MODEL": str(self.model)} if self.is_random else {}
-        command = [python, script, files, self.folder / "rival.jsonl"]
+        loaded, rows = self.folder / "loaded", self.folder / "rival.jsonl"
+        command, environment = (
+            [python, script, files, rows],
+            os.environ | model | {"RIVAL_LOADED": str(loaded)},
+        )
         try:
             ended = subprocess.run(
-                command, env=os.environ | model, capture_output=True, text=True, timeout=_RIVAL_SECONDS
+                command, env=environment, capture_output=True, text=True, timeout=_RIVAL_SECONDS
             )
         except subprocess.TimeoutExpired:
             return f"it had not ended after {_RIVAL_SECONDS} s"
         if ended.returncode:
             return f"it failed: {ended.stderr.strip()[-300:]}"
-        steady = json.loads(ended.stdout.splitlines()[-1])
-        if not steady["files"]:
-            return "it ran, on too few files for a rate"
-        rate = steady["files"] * self.work.units_per_file / steady["seconds"]
+        # From when its model was loaded, which counts the files that it had decoded by then in its favour.
+        rate = count * self.work.units_per_file / (rows.stat().st_mtime - loaded.stat().st_mtime)
         return (
             f"{rate:,.1f} {self.work.unit}/s, so Tidemill is {self.rate / rate:.1f} times as fast (target 2)"
         )

@@ -2,7 +2,6 @@
 
 import json
 import os
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -37,6 +36,9 @@ def run(
     class Model:
         def __init__(self) -> None:
             self.model = model()
+            # A file whose time marks the end of its start.
+            if stamp := os.environ.get("RIVAL_LOADED"):
+                Path(stamp).touch()
 
         @daft.method.batch(return_dtype=gives, batch_size=BATCH_SIZE)
         def infer(self, inputs: daft.Series):
@@ -46,10 +48,6 @@ def run(
     frame = daft.from_pydict({"file": files_in(Path(folder))}).into_batches(BATCH_SIZE)
     frame = frame.with_column(column, decoded(daft.col("file")))
     frame = frame.with_column(field, Model().infer(daft.col(column))).exclude("pixels")
-    times = []
     with Path(out).open("w", encoding="utf-8") as rows:
         for row in frame.iter_rows():
-            times.append(time.perf_counter())
             rows.write(json.dumps(row | {"file": Path(row["file"]).name}) + "\n")
-    # The steady state, which leaves out its start and its first batch.
-    print(json.dumps({"files": max(len(times) - BATCH_SIZE, 0), "seconds": times[-1] - times[0]}))
