@@ -1,25 +1,22 @@
 """Embeds text with a sentence-transformers model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from tidemill.models.compiled import has_fast_integers
 from tidemill.models.conversion import converted
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, fetch
 from tidemill.models.networks import CompiledNetwork, Floats, Runner, unit_rows
+from tidemill.models.padding import Ids, padded_calls
 from tidemill.models.tokens import Tokenizer
 
-Ids = Sequence[int] | NDArray[np.int32]
 FLOAT_FILE = "text.xml"
 INTEGER_FILE = "integers.xml"
-# The runtime builds kernels for each new shape, so widths are rounded up to a few.
-_WIDTH_STEP = 16
 
 
 class TextFacts(msgspec.Struct):
@@ -58,17 +55,6 @@ class TextModel:
     def embed(self, network: Runner, sequences: Sequence[Ids]) -> Floats:
         """A unit vector for each sequence. Those of like length share a call, so little is padding."""
         order = sorted(range(len(sequences)), key=lambda at: -len(sequences[at]))
-        calls = self._calls([sequences[at] for at in order], network.tokens_per_call)
+        sizes = network.tokens_per_call, self.facts.max_tokens, self.facts.padding
+        calls = padded_calls([sequences[at] for at in order], *sizes)
         return unit_rows(np.concatenate(network.map(calls))[np.argsort(order)])
-
-    def _calls(self, longest_first: Sequence[Ids], tokens: int) -> Iterator[Sequence[NDArray[Any]]]:
-        start = 0
-        while start < len(longest_first):
-            longest = len(longest_first[start])
-            width = min(longest + -longest % _WIDTH_STEP, self.facts.max_tokens)
-            rows = longest_first[start : start + max(tokens // width, 1)]
-            mask = np.arange(width) < np.array([len(row) for row in rows])[:, None]
-            ids = np.full(mask.shape, self.facts.padding, np.int64)
-            ids[mask] = np.concatenate(rows)
-            yield ids, mask.astype(np.int64)
-            start += len(rows)
