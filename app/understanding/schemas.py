@@ -72,6 +72,47 @@ def validator_of(schema: dict[str, Any]) -> Any:
     return validator
 
 
+def closed(schema: dict[str, Any]) -> dict[str, Any]:
+    """For the model: an object that lists its properties has no others, unless it says so."""
+    says_more = {
+        "additionalProperties",
+        "patternProperties",
+        "unevaluatedProperties",
+        "anyOf",
+        "oneOf",
+        "$ref",
+    }
+
+    def close(node: dict[str, Any]) -> dict[str, Any]:
+        is_listed = "properties" in node and set(node.get("required", ())) <= set(node["properties"])
+        return node | {"additionalProperties": False} if is_listed and says_more.isdisjoint(node) else node
+
+    # The parts of an allOf would shut out each other's properties.
+    return schema if '"allOf"' in json.dumps(schema) else dict(_rewritten(schema, close))
+
+
+def for_portion(schema: dict[str, Any]) -> dict[str, Any]:
+    """A portion of a text need not hold what the whole must, and a model should not be made to invent it."""
+    types = {
+        key: one.get("type") for key, one in schema.get("properties", {}).items() if isinstance(one, dict)
+    }
+    required = [key for key in schema.get("required", ()) if "null" in (types.get(key) or ())]
+    return {key: one for key, one in schema.items() if key != "required"} | (
+        {"required": required} if required else {}
+    )
+
+
+def _rewritten(node: Any, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Any:
+    if not isinstance(node, dict):
+        return node
+    own = dict(node)
+    for key in own.keys() & {"properties", "$defs", "definitions"}:
+        own[key] = {name: _rewritten(one, change) for name, one in own[key].items()}
+    if "items" in own:
+        own["items"] = _rewritten(own["items"], change)
+    return change(own)
+
+
 def variants(node: Any, root: dict[str, Any]) -> list[dict[str, Any]]:
     """A subschema with all that it refers to or combines, each once."""
     found: list[dict[str, Any]] = []
