@@ -22,7 +22,7 @@ router = APIRouter(tags=["items"])
 
 _CHUNK_BYTES = 1 << 16
 _MEDIA_TYPES = [table.media_type for table in exports.TABLES.values()]
-_Format = Literal["jsonl", "csv", "xlsx", "parquet", "arrow", "markdown", "html", "srt", "vtt"]
+_Format = Literal["jsonl", "csv", "xlsx", "parquet", "arrow", "markdown", "html", "srt", "vtt", "minutes"]
 _Since = Annotated[
     str | None,
     Query(description="The cursor of an earlier export, or `start`: only what changed since then."),

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tidemill.store.rows import Row
 
 _TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
-_VIEWS = ("markdown", "html", "srt", "vtt")
+_VIEWS = ("markdown", "html", "srt", "vtt", "minutes")
 # What they give is in the row's text, or is nothing to read.
 _UNSHOWN_STEPS = ("parse", "ocr", "transcribe", "embed-text", "embed-image", "thumbnail", "scenes")
 
@@ -128,10 +128,11 @@ def show(source: str, step: str | None, as_json: bool) -> None:
         lines += [
             f"{name:8} {msgspec.json.encode(output).decode()}"
             for name, output in row.outputs.items()
-            if name not in _UNSHOWN_STEPS
+            if name not in (*_UNSHOWN_STEPS, "minutes-notes", "minutes")
         ]
         traceback = row.error.traceback if row.error else None
-        say("\n\n".join(filter(None, ("\n".join(lines), traceback, row.text))))
+        minutes = [entry["markdown"] + "\n## Transcript" for entry in row.entries("minutes")]
+        say("\n\n".join(filter(None, ("\n".join(lines), traceback, *minutes, row.text))))
 
 
 COMMANDS = (export, show)

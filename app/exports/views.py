@@ -16,6 +16,10 @@ def markdown(row: Row) -> str | None:
     return row.text + "\n" if row.text else None
 
 
+def minutes(row: Row) -> str | None:
+    return next((entry["markdown"] for entry in row.entries("minutes")), None)
+
+
 def srt(row: Row) -> str | None:
     cues = [f"{number}\n{_times(cue, ',')}\n{_cue_text(cue)}\n" for number, cue in enumerate(_cues(row), 1)]
     return "\n".join(cues) or None
@@ -68,4 +72,5 @@ VIEWS: dict[str, tuple[str, Callable[[Row], str | None]]] = {
     "html": ("html", html_view),
     "srt": ("srt", srt),
     "vtt": ("vtt", vtt),
+    "minutes": ("minutes.md", minutes),
 }
