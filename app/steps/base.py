@@ -80,6 +80,8 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     assets: ClassVar[tuple[str, ...]] = ()
     kinds: ClassVar[frozenset[Kind]] = reading.ALL_KINDS
     default_model: ClassVar[str | None] = None
+    # For a step with no model: the step that it requires, which gets any model that is named for this one.
+    model_goes_to: ClassVar[str | None] = None
     # A frozen Struct with a default for each field; `--set` fills it.
     Params: ClassVar[type[msgspec.Struct]] = NoParams
     # Steps whose outputs `inputs` wants, if the job has them.

@@ -11,7 +11,7 @@ from tidemill.generation.choosing import ROUTER, Wishes
 from tidemill.settings import Settings
 from tidemill.steps.base import AnyStep, Recipe, Requirement
 from tidemill.steps.choice import Choice
-from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_for
+from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_class, step_for
 
 
 class Stop(msgspec.Struct, frozen=True):
@@ -37,7 +37,8 @@ def build_route(
     named = list(dict.fromkeys(DEFAULT_STEPS if steps is None else steps))
     if not named:
         raise UsageError("Name at least one step.")
-    models = dict(models or {})
+    passed_on = {name: step_class(name).model_goes_to for name in named if name in (models or {})}
+    models = {passed_on.get(name) or name: model for name, model in (models or {}).items()}
     settings: dict[str, dict[str, Any]] = {}
     for key, value in (params or {}).items():
         step, _, param = key.rpartition(".")

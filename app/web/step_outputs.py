@@ -7,7 +7,18 @@ import msgspec
 
 from tidemill.store.rows import Row
 
-_SHOWN_ELSEWHERE = ("parse", "ocr", "transcribe", "scenes", "embed-text", "embed-image", "label", "thumbnail")
+_SHOWN_ELSEWHERE = (
+    "parse",
+    "ocr",
+    "transcribe",
+    "scenes",
+    "embed-text",
+    "embed-image",
+    "label",
+    "thumbnail",
+    "minutes-notes",
+    "minutes",
+)
 _MOST_RECORDS = 200
 _MOST_CHARACTERS = 200_000
 

@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import redis
@@ -106,7 +107,9 @@ def test_a_wait_that_times_out_leaves_the_job_running(embedded, monkeypatch):
             assert (await job.progress()).state == "running" and await job.cancel() == 1
             return (await job.wait()).state, [row.status async for row in mill.results()]
 
-    assert asyncio.run(use()) == ("cancelled", ["cancelled"])
+    # The browser's tests keep a loop running in the main thread.
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, use()).result() == ("cancelled", ["cancelled"])
 
 
 def test_no_task_is_shared_in_either_direction(tmp_path):

@@ -16,8 +16,8 @@ def test_a_traceback_names_no_file_of_another_tenant(open_service, embedded, mon
 
     second = service.caller("second")
     [item] = service.done(second, [("mine.txt", "the same bytes")], steps=["echo"])
-    shown = json.dumps([item, second.get(f"/items/{item['id']}/review")])
+    shown = json.dumps([item, second.get(f"/items/{item['item']}/review")])
 
     assert "ValueError: <file> is odd, see <file>" in shown and "Traceback" in shown
     assert "merger" not in shown and "secret-plans" not in shown
-    service.caller("third").get(f"/items/{item['id']}/review", expect=404)
+    service.caller("third").get(f"/items/{item['item']}/review", expect=404)

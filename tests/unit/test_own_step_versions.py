@@ -1,7 +1,9 @@
 """A step's version follows its code."""
 
+import re
 import secrets
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -172,3 +174,12 @@ def test_a_broken_module_is_refused_with_the_place(project, old, new, cause):
     project.edit("steps.py", old, new)
     with pytest.raises(UsageError, match=cause):
         project.recipe()
+
+
+def test_the_manuals_step_passes_the_manuals_test(project, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+    step, test = re.findall(r"```python\n(.*?)```", manual, re.S)
+    project.write("steps.py", step)
+    sys.path.append(str(tmp_path))
+    exec(test.replace("myapp", project.package), names := {})
+    names["test_mood"]()

@@ -12,6 +12,7 @@ import {
   shortName,
 } from "../format.js";
 import { heading, tag, terms } from "../parts/layout.js";
+import { minutes } from "../parts/minutes.js";
 import { pageReader } from "../parts/page-reader.js";
 import { player } from "../parts/player.js";
 import { stepOutput, traceback } from "../parts/step-outputs.js";
@@ -37,8 +38,9 @@ export async function item({ ids: [id], query, signal }) {
     item.error && h(item.status === "failed" ? "p.note.trouble" : "p.note", item.error.message),
     item.error?.traceback && traceback(item.error.traceback),
     (item.reuse || item.text_reuse || item.duplicate_of) && h("p.note.calm", origin(item)),
+    item.minutes && minutes(item),
     isRecording ? player(item, Number(query.get("t")), words) : hasContent && pageReader(item, page, words),
-    item.outputs.map(stepOutput),
+    ...item.outputs.map(stepOutput),
     h("section.card", h("header.row", h("h2", "Details")), h("div.padded", details(item))),
   ];
 }
