@@ -1,6 +1,7 @@
 """The GPU's way with JPEGs, with the processor in its place."""
 
 import io
+import threading
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tidemill.models.image_fitting import Fitting
 from tidemill.models.image_inputs import Picture, coded
 from tidemill.models.image_torch import TorchLooker
 from tidemill.pipeline import scratch
+from tidemill.steps.label import LabelImage
 from tidemill.workers.model_host import ModelHost
 
 DEVICE = Device("torch-cpu")
@@ -136,3 +138,22 @@ def test_jpegs_travel_undecoded_once_the_device_offers_and_any_device_takes_them
         assert whole.labels[0].score == pytest.approx(expected.score, rel=0.2)
         assert cut.error.code == "truncated"
     inline.close()
+
+
+def test_the_next_batch_is_read_once_and_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(LabelImage, "batch_work", 1)
+    readers, read = [], scratch.read
+
+    def noting(storage, batch_id, reader):
+        if reader == "infer":
+            readers.append(threading.current_thread().name.startswith("read-ahead"))
+        return read(storage, batch_id, reader)
+
+    monkeypatch.setattr(scratch, "read", noting)
+    for angle in (0, 90):
+        (tmp_path / f"{angle}.jpg").write_bytes(jpeg(angle=angle))
+    inline = Inline(tmp_path / "home", ModelHost(DEVICE))
+    rows = inline.ingest(*tmp_path.glob("*.jpg"), steps=["label"], models={"label": "timm/resnet18.a1_in1k"})
+    inline.close()
+    assert rows["0.jpg"].labels != rows["90.jpg"].labels
+    assert sorted(readers) == [False, True]
