@@ -12,6 +12,7 @@ from tidemill.cli.reporting import (
     conclude,
     counts,
     list_problems,
+    phases,
     see_through,
     seeing_reopened_jobs_through,
 )
@@ -49,7 +50,7 @@ def status(job_id: int | None, watch: bool, as_json: bool) -> None:
             say(f"  It stopped early: `tidemill status {job.job}` says why.")
         elif job.state == "paused" and not job.stopped:
             say(f"  The same ingest goes on from here, or `tidemill cancel {job.job}` ends it.")
-        for note in filter(None, (job.activity, job.waiting)):
+        for note in filter(None, (phases(job), job.activity, job.waiting)):
             say(f"  {note}")
     if job_id is not None:
         list_problems(mill.job(job_id), jobs[0], err=False)

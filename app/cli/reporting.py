@@ -78,7 +78,7 @@ class ProgressDisplay:
             unit = "pages" if progress.parts_are_pages else "parts"
             parts.append(f"{progress.parts_done:,}/{progress.parts:,} {unit}")
         parts += [f"{progress.reused:,} reused", f"{progress.failed:,} failed"]
-        return " · ".join([*parts, progress.activity] if progress.activity else parts)
+        return " · ".join(filter(None, (*parts, phases(progress), progress.activity)))
 
     def _draw(self, progress: "Progress", line: str) -> None:
         if self._bar is None:
@@ -120,6 +120,12 @@ def counts(progress: "Progress") -> str:
     others = {name: getattr(progress, name) for name in ("failed", "skipped", "cancelled")}
     others["pending"] = progress.total - progress.ended
     return ", ".join(shown + [f"{count:,} {name}" for name, count in others.items() if count])
+
+
+def phases(progress: "Progress") -> str:
+    if progress.total == 1:
+        return progress.phase or ""
+    return ", ".join(f"{count:,} {phase}" for phase, count in progress.phases.items())
 
 
 def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:

@@ -83,7 +83,7 @@ class Acceptance:
 
     def prepare(self) -> None:
         asked, reach = self._asked, Reach.of(self._store.settings)
-        _check_steps(self._store.settings, asked)
+        check_steps(self._store.settings, asked)
         if asked.webhook:
             webhooks.check(asked.webhook, reach)
         links = [link if isinstance(link, Link) else Link(link) for link in asked.urls]
@@ -209,7 +209,7 @@ def _check_count(count: int) -> None:
         raise TooLarge(f"A job over HTTP has at most {MOST_SOURCES:,} sources. Submit several.")
 
 
-def _check_steps(settings: Settings, asked: Submission) -> None:
+def check_steps(settings: Settings, asked: Submission) -> None:
     """Naming a class or a model would let a caller choose code for the server to import or download."""
     for step in (*(asked.steps or ()), *asked.models):
         if step not in installed():

@@ -12,6 +12,7 @@ from tidemill.generation.messages import Usage
 from tidemill.media.content import Part
 from tidemill.pipeline.jobs import ENDED
 from tidemill.pipeline.lanes import POOL, lanes_of, live_workers
+from tidemill.pipeline.phases import Phase, phases_of
 from tidemill.pipeline.tolerance import allowed
 from tidemill.processes import has_ended
 from tidemill.store import carried
@@ -60,6 +61,9 @@ class Progress(msgspec.Struct, frozen=True):
     max_failures: str | None = None
     # Why it has stopped early. It is paused.
     stopped: str | None = None
+    # If it makes minutes: how many items are in each phase, and the earliest of those.
+    phases: dict[Phase, int] = {}
+    phase: Phase | None = None
     # What its calls of generative models took, by model.
     spent: list[Usage] = []
 
@@ -81,6 +85,8 @@ def counts_of(tx: Transaction, job: Any) -> Progress:
 
 def progress_of(tx: Transaction, job: Any) -> Progress:
     counts = counts_of(tx, job)
+    if phases := phases_of(tx, job.id, counts.total - counts.ended, counts.done):
+        counts = msgspec.structs.replace(counts, phases=phases, phase=next(iter(phases)))
     if job.state != "running":
         return counts
     in_flight = tx.rows(select(batches))

@@ -33,6 +33,7 @@ from tidemill.remote.asking import RemoteAsking
 from tidemill.remote.connection import Connection, exported, row_of
 from tidemill.remote.export import RemoteExport
 from tidemill.remote.job import RemoteJob
+from tidemill.remote.live import Listening
 from tidemill.remote.relating import Relating
 from tidemill.settings import Settings
 from tidemill.store.columns import as_json_values, meta_of, printable
@@ -46,7 +47,7 @@ if TYPE_CHECKING:
 Source = str | os.PathLike[str]
 
 
-class Remote(Relating, RemoteAsking):
+class Remote(Relating, RemoteAsking, Listening):
     """Arguments overrule TIDEMILL_SERVER_URL and TIDEMILL_API_KEY. The key decides the tenant."""
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:

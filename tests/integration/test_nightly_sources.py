@@ -11,6 +11,7 @@ from harness.steps import ECHO
 from tidemill.errors import UsageError
 from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.walk import walk
+from tidemill.remote import Remote
 from tidemill.store import s3
 
 TREE = ["a.txt", "b.md", "old/c.txt", "old/keep.txt", "x/old/d.txt", "x/e.txt", "x/f.md"]
@@ -206,3 +207,16 @@ def test_an_object_is_deleted_only_if_it_is_gone(cloud, how):
     assert nightly.reindex().deleted == 0
     bucket.client.delete_object(Bucket=BUCKET, Key=f"{bucket.prefix}old/b.txt")
     assert nightly.reindex().deleted == 1
+
+
+def test_a_server_is_sent_what_is_chosen_with_its_metadata(open_service, embedded):
+    service, inbox = open_service(embedded), embedded.write({"a.txt": "a", "b.md": "b", "c.txt": ""})
+    entries = [{"source": inbox / name, "id": at} for at, name in enumerate(("a.txt", "b.md", "c.txt"))]
+    with Remote(service.url) as remote:
+        for _ in range(2):
+            job = remote.ingest(manifest=entries, steps=["echo"], exclude="*.md", max_failures="50%")
+            service.run()
+            assert job.wait().is_ok
+            assert [(row.meta["id"], row.status) for row in job.results()] == [(0, "done"), (2, "failed")]
+        assert embedded.sql("SELECT count(*) FROM tidemill_items") == [(2,)]
+        assert remote.retry(job.id) == 1

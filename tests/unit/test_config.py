@@ -118,7 +118,7 @@ def test_arguments_and_the_files_defaults_combine(here):
         include = "*.pdf"
         exclude = ["private/"]
         max-failures = "2%"
-        params = { thumbnail.size = 64, "ocr.dpi" = 100 }"""
+        params = { thumbnail.size = 64, "embed-text.overlap" = 10 }"""
     write(here, text)
     defaults = Defaults(Settings.load())
     assert defaults.work(None, None, None) == (["thumbnail"], {}, {"thumbnail.size": 64})
