@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tidemill.errors import InputError, SetupError, TidemillError, UsageError
 
 if TYPE_CHECKING:
+    from tidemill.asking.records import Reply
     from tidemill.asynchronous import AsyncTidemill
     from tidemill.client import Tidemill
     from tidemill.exports import Export, Removal
@@ -36,6 +37,7 @@ __all__ = [
     "Remote",
     "Removal",
     "Repeat",
+    "Reply",
     "Row",
     "Segment",
     "SetupError",
@@ -50,6 +52,7 @@ _NAMES = {
     "asynchronous": ("AsyncTidemill",),
     "search.entities": ("Entity",),
     "store.repeats": ("Repeat",),
+    "asking.records": ("Reply",),
     "client": ("Tidemill",),
     "exports": ("Export", "Removal"),
     "job": ("Job", "StoppedEarly"),

@@ -15,6 +15,7 @@ from tidemill.api import (
     export,
     items,
     jobs,
+    live,
     models,
     monitoring,
     openapi,
@@ -62,7 +63,7 @@ def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     hosts = entries(mill.settings.allowed_hosts)
     app.add_middleware(Guard, hosts, is_exposed, Reach.of(mill.settings).largest)
 
-    for noun in (contents, jobs, events, items, search, ask, relations, models, export, callers):
+    for noun in (contents, jobs, events, items, search, ask, relations, models, live, export, callers):
         app.include_router(noun.router, prefix=PREFIX)
 
     # The web page and its own routes.
