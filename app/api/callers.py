@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette.requests import HTTPConnection
 
 from tidemill.api.bodies import as_json, gives
 from tidemill.api.limits import RateLimit
@@ -46,7 +47,7 @@ class Gate:
         self._trusted: dict[tuple[str, str], Caller] = {}
         self._trusted_until = 0.0
 
-    async def admit(self, request: Request) -> Caller:
+    async def admit(self, request: HTTPConnection) -> Caller:
         """Raises 401."""
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         secret = secret.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
@@ -74,7 +75,7 @@ class Gate:
         )
 
 
-async def caller_of(request: Request) -> Caller:
+async def caller_of(request: HTTPConnection) -> Caller:
     gate: Gate = request.app.state.gate
     return await gate.admit(request)
 

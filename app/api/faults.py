@@ -50,19 +50,32 @@ def _allowed(request: Request) -> dict[str, str] | None:
     return None
 
 
+def explained(error: Exception) -> Problem:
+    """For a caller that is past the point at which it could be given a status."""
+    status, message = _status_of(error)
+    return Problem(CODES.get(status, "error"), printable(message))
+
+
 async def _answer(request: Request, error: Exception) -> Response:
+    status, message = _status_of(error)
     if isinstance(error, HTTPException):
-        headers = _allowed(request) if error.status_code == 405 else None
-        return refusal(error.status_code, error.detail, headers or error.headers)
+        headers = _allowed(request) if status == 405 else None
+        return refusal(status, message, headers or error.headers)
+    return refusal(status, message, {"Retry-After": "2"} if status == 503 else None)
+
+
+def _status_of(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
     if isinstance(error, RequestValidationError):
-        return refusal(422, " ".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors()))
+        return 422, " ".join(f"{one['loc'][-1]}: {one['msg']}." for one in error.errors())
     if isinstance(error, UsageError):
-        return refusal(_STATUSES.get(type(error), 409), str(error))
+        return _STATUSES.get(type(error), 409), str(error)
     if isinstance(error, ClientDisconnect):
-        return refusal(400, "The request broke off.")
+        return 400, "The request broke off."
     fault = error if isinstance(error, SetupError) else as_outage(error)
     if fault is None:
         raise error
     # The cause names the server's own hosts and paths.
     log.warning("%s", fault)
-    return refusal(503, "The server cannot do this now. Its log says why.", {"Retry-After": "2"})
+    return 503, "The server cannot do this now. Its log says why."

@@ -26,7 +26,7 @@ from tidemill.store.rows import Row
 router = APIRouter(tags=["items"])
 
 ItemId = Annotated[int, Path(ge=1, le=LARGEST_ID)]
-View = Literal["markdown", "html", "srt", "vtt"]
+View = Literal["markdown", "html", "srt", "vtt", "minutes"]
 
 # No browser runs these.
 _PICTURES = "image/jpeg", "image/png", "image/webp", "image/gif", "image/avif"

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from tidemill.api.live import store_abandoned
 from tidemill.client import Tidemill
 from tidemill.errors import SetupError
 from tidemill.pipeline import accepting, presigning, uploads, webhooks
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 _ROUND_SECONDS = 0.2
 _PAUSE_AFTER_FAULT = 3.0
 _TIDYING_SECONDS = 3600
+_RECOVERY_SECONDS = 5
 _SENDERS = 8
 
 
@@ -31,6 +33,7 @@ class Tender:
             mill.ensure_workers: 0,
             self._send_webhooks: 0,
             self._tidy: _TIDYING_SECONDS,
+            lambda: store_abandoned(mill): _RECOVERY_SECONDS,
         }
 
     def start(self) -> None:

@@ -20,6 +20,7 @@ def serve(host: str, port: int) -> None:
 
     from tidemill.api.guard import is_loopback
     from tidemill.api.server import make_app
+    from tidemill.live_messages import LARGEST_MESSAGE
 
     mill, is_exposed = client(), not is_loopback(host)
     if is_exposed and all(key.revoked_at for key in mill.api_keys()):
@@ -39,7 +40,9 @@ def serve(host: str, port: int) -> None:
         log_config=None,
         access_log=False,
         server_header=False,
-        ws="none",
+        ws="websockets-sansio",
+        ws_max_size=LARGEST_MESSAGE,
+        ws_per_message_deflate=False,
         timeout_keep_alive=30,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )

@@ -14,7 +14,7 @@ from tidemill.errors import UsageError
 from tidemill.media.spoken_text import sentences, sentences_as_written
 from tidemill.models.compiled import Network, openvino
 from tidemill.models.devices import Device
-from tidemill.models.hub import _reaching_hub, pin
+from tidemill.models.hub import fetch_file, pin
 from tidemill.models.phonemes import espeak, phonemes
 
 # Trained from scratch on recordings in the public domain. Many others are for non-commercial use only.
@@ -28,8 +28,7 @@ _PEAK = 0.9 * 2**15
 
 def speak(text: str, voice: str = DEFAULT_VOICE) -> bytes:
     """A WAV file of `text`, which may be Markdown. `voice` is a Piper voice's name or its .onnx file."""
-    speaker = _speaker(voice)
-    return speaker.wav(sentences(text))
+    return _speaker(voice).wav(sentences(text))
 
 
 def speak_sentences(pieces: Iterable[str], voice: str = DEFAULT_VOICE) -> Iterator[tuple[str, bytes]]:
@@ -120,12 +119,5 @@ def _own_files(voice: str) -> tuple[Path, Path]:
 
 
 def _downloaded(voice: str) -> tuple[Path, Path]:
-    from huggingface_hub import hf_hub_download
-
-    name = _NAME.sub(r"\2/\1/\3/\4/\g<0>.onnx", voice)
-    revision = pin(_REPOSITORY).revision
-    with _reaching_hub(voice):
-        return (
-            Path(hf_hub_download(_REPOSITORY, name, revision=revision)),
-            Path(hf_hub_download(_REPOSITORY, f"{name}.json", revision=revision)),
-        )
+    name, voices = _NAME.sub(r"\2/\1/\3/\4/\g<0>.onnx", voice), pin(_REPOSITORY)
+    return fetch_file(voices, name), fetch_file(voices, f"{name}.json")

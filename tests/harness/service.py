@@ -83,7 +83,7 @@ class Service(Inline):
         listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.api = Api(self.url)
-        self._server = uvicorn.Server(uvicorn.Config(self.app, log_config=None, ws="none"))
+        self._server = uvicorn.Server(uvicorn.Config(self.app, log_config=None))
         self.app.state.is_stopping = lambda: self._server.should_exit
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()

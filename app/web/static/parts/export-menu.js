@@ -9,6 +9,7 @@ const FORMATS = [
   ["html", "HTML", "zip"],
   ["srt", "SRT subtitles", "zip"],
   ["vtt", "WebVTT subtitles", "zip"],
+  ["minutes", "Minutes", "zip"],
 ];
 
 /** Of one job or, with none, of every file. */

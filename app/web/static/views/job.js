@@ -79,6 +79,7 @@ function figures(job, pace) {
       ],
       [isRunning ? "Running for" : "Took", job.state !== "paused" && duration(job.seconds)],
       ["Time left", isRunning && timeLeft(job, pace)],
+      ["Minutes", job.phase],
     ]),
     (job.waiting || job.activity) && h("p.note", job.waiting ?? job.activity),
   ];
