@@ -22,7 +22,7 @@ from tidemill.store.word_upkeep import erase_removed
 _SOURCES_AT_ONCE = 500
 
 
-def sources_under(tx: Transaction, tenant: str, name: bytes) -> list[int]:
+def sources_under(tx: Transaction, tenant: str, name: bytes, *, must_exist: bool = True) -> list[int]:
     """The source with this name, those within it if it is a folder or a container, and no other."""
     prefixes = name.rstrip(b"/") + b"/", name + b"!/"
     is_named = or_(
@@ -33,7 +33,7 @@ def sources_under(tx: Transaction, tenant: str, name: bytes) -> list[int]:
         select(*sources.c["id", "container_id"]).where(sources.c.tenant == tenant, is_named, is_kept)
     )
     ids = {source.id for source in found}
-    if not ids:
+    if must_exist and not ids:
         raise UsageError(f"{printable(name)} has not been ingested here.")
     if any(source.container_id and source.container_id not in ids for source in found):
         raise UsageError(

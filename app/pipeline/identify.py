@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -24,11 +24,13 @@ from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.stage import STAGE_SECONDS, Commit, StageRun
 from tidemill.pipeline.walk import HIDDEN, is_hidden
+from tidemill.store.changes import note_leaving
 from tidemill.store.columns import problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.storage import content_key
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, sources
+from tidemill.store.visibility import mark_gone
 
 
 class _Look(NamedTuple):
@@ -165,10 +167,27 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
         item_rows.append({"content_id": row["id"], "status": "waiting", "batch_id": None, "id": item.id})
     tx.insert(contents, new)
     tx.update(contents, revised)
+    _leave_old_contents(tx, identified, {row["id"]: row["content_id"] for row in source_rows})
     tx.update(sources, source_rows)
     tx.update(items, item_rows)
     admit_members(tx, [one.item.id for one in identified if one.look.members is not None])
     advance(tx, [one.item.id for one in identified])
+
+
+def _leave_old_contents(tx: Transaction, identified: Sequence[_Identified], new: Mapping[int, int]) -> None:
+    held = select(*sources.c["id", "content_id"], contents.c.sha256).join(
+        contents, contents.c.id == sources.c.content_id
+    )
+    left = {one.id: one.sha256 for one in tx.among(held, sources.c.id, new) if one.content_id != new[one.id]}
+    note_leaving(tx, left)
+    # A container that is now something else, or cannot be opened, no longer has its members.
+    emptied = [
+        item.source_id
+        for item, look, *_ in identified
+        if look.members is None and left.get(item.source_id) not in (None, look.hashed.sha256)
+    ]
+    members = tx.among(select(sources.c.id).filter_by(gone=None), sources.c.container_id, emptied)
+    mark_gone(tx, [member for (member,) in members], "deleted")
 
 
 def _content_row(look: _Look) -> dict[str, Any]:

@@ -26,7 +26,7 @@ changes = Table(
     Column("source_id", Id, primary_key=True, autoincrement=False),
     Column("tenant", Text, nullable=False),
     Column("revision", Id, nullable=False),
-    # What it held then, by which a later change finds the copies that it leaves behind.
+    # The content whose other holders have been noted for its coming.
     Column("content_id", Id),
     Index("tidemill_changes_in_order", "tenant", "revision", "source_id"),
 )
@@ -59,29 +59,21 @@ _IN_A_FAMILY = select(contents.c.sha256).where(
     exists().where(copies.c.sha256 == contents.c.sha256)
     | exists().where(copies.c.family == contents.c.sha256)
 )
-
-
-def _copies_after(content_id: Any) -> Any:
-    """For each source that is or was the first to hold this content, the later ones with the same bytes."""
-    has_earlier = exists().where(
-        _earlier.c.content_id == content_id,
-        _earlier.c.id + 0 < sources.c.id,
-        _earlier.c.tenant == sources.c.tenant,
-        _earlier.c.gone.is_(None),
-    )
-    return (
-        select(_later.c.source_id)
-        .select_from(sources)
-        .outerjoin(changes, changes.c.source_id == sources.c.id)
-        .join(contents, contents.c.id == content_id)
-        .join(_same, _same.c.sha256 == contents.c.sha256)
-        # The sum keeps the planner to the index on contents.
-        .join(_later, (_later.c.content_id == _same.c.id) & (_later.c.source_id + 0 > sources.c.id))
-        .where(_later.c.finished_at.is_not(None), contents.c.shape.is_not(None), ~has_earlier)
-    )
-
-
-_JOINED_COPIES, _LEFT_COPIES = _copies_after(sources.c.content_id), _copies_after(changes.c.content_id)
+_HAS_EARLIER = exists().where(
+    _earlier.c.content_id == sources.c.content_id,
+    _earlier.c.id + 0 < sources.c.id,
+    _earlier.c.tenant == sources.c.tenant,
+    _earlier.c.gone.is_(None),
+)
+# For each source that is the first to hold its content, the later ones with the same bytes.
+_COPIES_AFTER = (
+    select(_later.c.source_id)
+    .join_from(sources, contents, contents.c.id == sources.c.content_id)
+    .join(_same, _same.c.sha256 == contents.c.sha256)
+    # The sum keeps the planner to the index on contents.
+    .join(_later, (_later.c.content_id == _same.c.id) & (_later.c.source_id + 0 > sources.c.id))
+    .where(_later.c.finished_at.is_not(None), contents.c.shape.is_not(None), ~_HAS_EARLIER)
+)
 
 
 def note_items(tx: Transaction, item_ids: Collection[int]) -> None:
@@ -98,40 +90,51 @@ def note_families(tx: Transaction, hashes: Collection[bytes]) -> None:
     note_sources(tx, _family_holders(tx, hashes))
 
 
+def note_leaving(tx: Transaction, source_ids: Collection[int]) -> None:
+    """Call it before these sources take on another content. They are noted themselves as their items end."""
+    leaving = tx.among(_AS_NOTED, sources.c.id, source_ids)
+    _write(tx, _others(tx, leaving, _affected_copies(tx, leaving)))
+    tx.among(changes.update().values(content_id=None), changes.c.source_id, source_ids)
+
+
 def _note(tx: Transaction, changed: Sequence[Any]) -> None:
+    """Rows name other sources: the first with their content, and those with the same invoice."""
     if not changed:
         return
-    revision = tx.scalar(_NEXT_REVISION)
-    tx.insert(revisions, [{"revision": revision, "salt": secrets.randbits(62)}])
-    entries = [_entry(one, revision, None if one.gone else one.content_id) for one in changed]
-    # These keep their noted content, since their own move, if any, has yet to be noted.
-    entries += [_entry(one, revision, one.noted_content) for one in _affected_others(tx, changed)]
-    tx.many(_OVERWRITE, entries)
-
-
-def _entry(source: Any, revision: int, content_id: int | None) -> dict[str, Any]:
-    return {"source_id": source.id, "tenant": source.tenant, "revision": revision, "content_id": content_id}
-
-
-def _affected_others(tx: Transaction, changed: Sequence[Any]) -> list[Any]:
-    """Rows name other sources: the first with their content, and those with the same invoice."""
-    own, tenants = {one.id for one in changed}, {one.tenant for one in changed}
-    affected = _affected_copies(tx, changed) | sharing_an_invoice(tx, own)
-    others = tx.among(_AS_NOTED, sources.c.id, affected - own)
-    return [one for one in others if one.tenant in tenants and not one.gone]
-
-
-def _affected_copies(tx: Transaction, changed: Sequence[Any]) -> set[int]:
-    """A row names the first source with its content, so it changes when that one comes or goes."""
+    own = {one.id for one in changed}
     moved = [one for one in changed if one.gone or one.content_id != one.noted_content]
-    if not moved:
-        return set()
-    found = tx.among(_JOINED_COPIES, sources.c.id, [one.id for one in moved if one.content_id])
-    found += tx.among(_LEFT_COPIES, sources.c.id, [one.id for one in moved if one.noted_content])
-    affected = {source_id for (source_id,) in found}
-    if tx.first(select(copies.c.sha256).limit(1)):
-        held = {content for one in moved for content in (one.content_id, one.noted_content) if content}
-        affected |= _family_holders(tx, [sha256 for (sha256,) in tx.among(_IN_A_FAMILY, contents.c.id, held)])
+    affected = _affected_copies(tx, moved) | sharing_an_invoice(tx, own)
+    entries = [(one, None if one.gone else one.content_id) for one in changed]
+    _write(tx, entries + _others(tx, changed, affected - own))
+
+
+def _others(
+    tx: Transaction, changed: Sequence[Any], affected: Collection[int]
+) -> list[tuple[Any, int | None]]:
+    """They keep their noted content, since their own move, if any, has yet to be noted."""
+    tenants = {one.tenant for one in changed}
+    found = tx.among(_AS_NOTED, sources.c.id, affected)
+    return [(one, one.noted_content) for one in found if one.tenant in tenants and not one.gone]
+
+
+def _write(tx: Transaction, entries: Sequence[tuple[Any, int | None]]) -> None:
+    if entries:
+        revision = tx.scalar(_NEXT_REVISION)
+        tx.insert(revisions, [{"revision": revision, "salt": secrets.randbits(62)}])
+        rows = [
+            {"source_id": source.id, "tenant": source.tenant, "revision": revision, "content_id": content_id}
+            for source, content_id in entries
+        ]
+        tx.many(_OVERWRITE, rows)
+
+
+def _affected_copies(tx: Transaction, moved: Sequence[Any]) -> set[int]:
+    """Those whose `duplicate_of` may change as these sources come to their content, or leave it."""
+    held = {one.id: one.content_id for one in moved if one.content_id}
+    affected = {source_id for (source_id,) in tx.among(_COPIES_AFTER, sources.c.id, held)}
+    if held and tx.first(select(copies.c.sha256).limit(1)):
+        related = tx.among(_IN_A_FAMILY, contents.c.id, set(held.values()))
+        affected |= _family_holders(tx, [sha256 for (sha256,) in related])
     return affected
 
 

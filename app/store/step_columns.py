@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Column as SqlColumn
-from sqlalchemy import Table, Text, exists, select
+from sqlalchemy import Table, Text, select
 
 from tidemill.steps.base import AnyStep
 from tidemill.steps.columns import BARE_VALUE, WHOLE_OUTPUT, Column
 from tidemill.store.database import Transaction
-from tidemill.store.tables import Id, items, jobs, metadata, recipes, stops
+from tidemill.store.tables import Id, jobs, metadata, recipes, stops
 
 step_columns = Table(
     "tidemill_step_columns",
@@ -41,7 +41,7 @@ def save_columns(tx: Transaction, recipe_id: int, step: AnyStep) -> None:
 def columns_of(tx: Transaction, tenant: str, job_id: int | None) -> list[StepColumn]:
     """Of one job or of all. Where recipes of a step disagree, the column is wide enough for each."""
     used = select(stops.c.recipe_id).join(jobs, jobs.c.id == stops.c.job_id)
-    used = used.where(jobs.c.tenant == tenant, ~stops.c.hidden, exists().where(items.c.job_id == jobs.c.id))
+    used = used.where(jobs.c.tenant == tenant, ~stops.c.hidden, jobs.c.total > 0)
     declared = tx.rows(
         select(recipes.c.step, step_columns.c["columns"])
         .join(recipes, recipes.c.id == step_columns.c.recipe_id)

@@ -9,8 +9,11 @@ import uuid
 import pyarrow.parquet
 import pytest
 
+from fixtures.invoices import encoded, invoice
 from harness.embedding import FIRST_WORD, MEANING, Meaning, vector
 from harness.feed import STEPS, Mirror, by_source
+from harness.pictures import GLANCE
+from harness.site import zipped
 from tidemill import Remote, Tidemill
 from tidemill.errors import UsageError
 from tidemill.exports import Removal
@@ -104,6 +107,35 @@ def test_new_metadata_is_a_change(service):
     cursor = service.mill.export().cursor
     service.ingest(service.folder / "b.txt", steps=STEPS, meta={"shelf": "south"})
     assert [row.meta for row in service.mill.export(since=cursor)] == [{"shelf": "south"}]
+
+
+def test_rows_follow_the_original_that_they_are_a_verified_copy_of(service):
+    mill, mirror, page = service.mill, Mirror(service.mill, chunks=False), invoice(1)
+    files = {
+        "a.png": encoded(page),
+        "b.jpg": encoded(page, "JPEG", 70, 0.75),
+        "c.webp": encoded(page, "WEBP"),
+    }
+    a, b, c = (str(service.site.write(files, "scans") / name) for name in files)
+    for source in (a, b, c):
+        service.ingest(source, steps=[GLANCE])
+        mirror.check()
+    assert [mirror.held[copy][0]["duplicate_of"] for copy in (b, c)] == [a, a]
+    mill.refuse_duplicate(b, a)
+    service.run()
+    assert b in mirror.check()
+    mill.forget(a)
+    assert mirror.check() >= {a, c}
+
+
+@pytest.mark.parametrize("new", [zipped({"other.txt": "pond"}), b"PK broken off"], ids=["repacked", "broken"])
+def test_a_member_goes_when_its_archive_no_longer_has_it(service, new):
+    box = service.site.write({"box.zip": zipped({"in.txt": "sack"})}) / "box.zip"
+    reindex(service)
+    cursor = service.mill.export().cursor
+    box.write_bytes(new)
+    reindex(service)
+    assert Removal("delete", f"{box}!/in.txt") in list(service.mill.export(since=cursor, chunks=True))
 
 
 def test_a_forgotten_source_is_deleted_and_leaves_no_text(service):
