@@ -93,6 +93,7 @@ class Review(msgspec.Struct):
     has_picture: bool
     reading: PageText
     outputs: list[StepOutput]
+    minutes: dict[str, Any] | None
 
 
 def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
@@ -120,6 +121,7 @@ def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
         subject.has_picture(page),
         reading,
         step_outputs(item.row),
+        item.row.outputs.get("minutes"),
     )
 
 
