@@ -141,7 +141,7 @@ class ServerChat:
                     yield self._server.parsed(b"\n".join(data))
                     data, heard_at = [], time.monotonic()
             if time.monotonic() - heard_at > self._entry.timeout or len(unfinished) > _LONGEST_EVENT:
-                raise self._server.broken(f"sent no text for {self._entry.timeout:g} s, its timeout")
+                raise self._server.silent()
 
 
 def _body(prompt: Prompt) -> dict[str, Any]:

@@ -102,7 +102,11 @@ def fallbacks(registry: Registry, first: Entry, task: Task, wishes: Wishes, *, i
     if is_named or first.name not in registry.listed or task.output == "embeddings":
         return []
     others = [one for one in _candidates(registry, task) if one.name != first.name and wishes.allow(one)]
-    near = [one for one in others if is_on_this_machine(one) or _host(one) == _host(first)]
+    if first.url:
+        near = [one for one in others if is_on_this_machine(one) or _host(one) == _host(first)]
+    else:
+        # A server on this machine may only be a gateway.
+        near = [one for one in others if not one.url]
     return sorted(near, key=wishes.rank)
 
 

@@ -16,8 +16,10 @@ class Turn:
     tokens: int
     # Someone is waiting for the answer, so it does not queue behind bulk work.
     urgent: bool
-    # By the monotonic clock. It waits for no limit that would outlast this.
-    deadline: float
+    # The seconds that it will still wait for a server that says it is busy.
+    patience: float
+    # Whether waiting for the configured rates uses up its patience too.
+    is_hurried: bool = False
 
 
 class Limiter:
@@ -47,8 +49,9 @@ class Limiter:
 
 
 def wait_within(turn: Turn, entry: Entry, seconds: float) -> None:
-    if time.monotonic() + seconds > turn.deadline:
+    if seconds > turn.patience:
         raise ModelDown(
             f"The model {entry.name} is at its rate limit for {seconds:.0f} s more. Try it later."
         )
+    turn.patience -= seconds
     time.sleep(seconds)

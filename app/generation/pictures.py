@@ -14,6 +14,8 @@ from tidemill.models.hub import ModelRef
 
 # A page's print needs about this many pixels across, as a share of the limit. That is 105 dpi on A4.
 _PAGE_WIDTH = 0.85
+# Just little enough that a 12-megapixel JPEG is decoded at a quarter of its size, in far less time.
+_PHOTO_WIDTH = 0.73
 # A long receipt may be this many times the limit in length.
 _LONGEST_PAGE = 4
 _PHOTO_QUALITIES = (85, 75, 60)
@@ -25,10 +27,12 @@ _GLANCE = 256
 
 def picture_of(path: Path, shape: Shape, part: Part, model: ModelRef) -> Picture:
     """An image, a page or a frame: upright, on white, and with none of the file's metadata."""
-    # Three quarters lets a camera's JPEG be decoded at a quarter of its size, which saves most of the time.
-    image = pixels(path, shape, part, shorter=_glanced_width(model))
-    is_page = shape.kind == "document" or looks_like_a_page(image)
-    if is_page and min(image.size) < (width := round(model.image_pixels * _PAGE_WIDTH)):
+    width = round(model.image_pixels * _PAGE_WIDTH)
+    if shape.kind == "document":
+        return fitted(pixels(path, shape, part, shorter=width), model, is_page=True)
+    image = pixels(path, shape, part, shorter=round(model.image_pixels * _PHOTO_WIDTH))
+    is_page = looks_like_a_page(image)
+    if is_page and min(image.size) < width:
         image = pixels(path, shape, part, shorter=width)
     return fitted(image, model, is_page=is_page)
 
@@ -64,10 +68,6 @@ def looks_like_a_page(image: Image.Image) -> bool:
 @functools.cache
 def blank() -> Picture:
     return Picture(_jpeg(Image.new("RGB", (64, 64), "white"), 50), "image/jpeg", 64, 64)
-
-
-def _glanced_width(model: ModelRef) -> int:
-    return math.ceil(model.image_pixels * 0.73)
 
 
 def _jpeg(image: Image.Image, quality: int) -> bytes:

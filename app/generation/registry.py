@@ -131,14 +131,20 @@ class Registry:
             near = difflib.get_close_matches(name, self.entries, 1)
             remedy = f"Did you mean {near[0]}?" if near else "`tidemill models` lists them."
             raise UsageError(f"There is no model called {name!r} in {self._where}. {remedy}")
-        same = (one for one in self.entries.values() if not one.url and one.model == name)
-        return next(same, Entry(name=name, model=name))
+        return next((one for one in BUILT_IN.values() if one.model == name), Entry(name=name, model=name))
 
-    def behind(self, model: ModelRef) -> Entry | None:
+    def behind(self, model: ModelRef, likely: str = "") -> Entry | None:
         """The entry that a recipe's model came from. None for a server that this file does not list."""
         if model.on_server:
-            return next((one for one in self.listed.values() if one.url and one.pinned() == model), None)
-        return self.named(model.name) if "/" in model.name else Entry(name=model.name, model=model.name)
+            same = [one for one in self.entries.values() if one.url and one.pinned() == model]
+        else:
+            same = [one for one in self.entries.values() if not one.url and one.model == model.name]
+        for one in same:
+            if one.name == likely:
+                return one
+        # Fallbacks were listed for a name, and this may not be the one that was meant.
+        unnamed = None if model.on_server else Entry(name=model.name, model=model.name)
+        return replace(same[0], fallbacks=()) if same else unnamed
 
     def _check_fallback(self, entry: Entry, name: str) -> None:
         at = f"models.{entry.name}.fallbacks in {self._where}"

@@ -4,11 +4,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from tidemill.errors import SetupError
+from tidemill.errors import SetupError, UsageError
 from tidemill.generation.chat import ServerChat
 from tidemill.generation.choosing import AUTO, Task, Wishes, choose, fallbacks
 from tidemill.generation.embeddings import Embedder
@@ -84,11 +84,13 @@ class Router:
         first = choose(self.registry, task, name, wishes)
         return self._writer(first, first.pinned(), task, wishes, name not in (None, "", AUTO), keep=True)
 
-    def writer_of(
-        self, model: ModelRef, task: Task, wishes: Wishes = _NO_WISHES, *, is_named: bool = True
-    ) -> Writer:
-        """For a model that a recipe has fixed. A local one stays loaded while any writer of it is held."""
-        return self._writer(self._behind(model), model, task, wishes, is_named, keep=False)
+    def writer_of(self, model: ModelRef, task: Task, name: str = "", wishes: Wishes = _NO_WISHES) -> Writer:
+        """For a model that a recipe has fixed, when asked for as `name`. A local one stays loaded while held."""
+        likely = name
+        if name == AUTO:
+            with suppress(UsageError):
+                likely = choose(self.registry, task, None, wishes).name
+        return self._writer(self._behind(model, likely), model, task, wishes, name != AUTO, keep=False)
 
     def alone(self, entry: Entry) -> Writer:
         """With no fallback."""
@@ -107,9 +109,9 @@ class Router:
     def _spend(self, usage: Usage) -> None:
         self.spend(usage)
 
-    def _behind(self, model: ModelRef) -> Entry:
+    def _behind(self, model: ModelRef, likely: str = "") -> Entry:
         """A recipe holds no address: data goes only where this machine's own file says."""
-        if entry := self.registry.behind(model):
+        if entry := self.registry.behind(model, likely):
             return entry
         file = (
             self.settings.config if os.path.isfile(self.settings.config) else "this process's tidemill.toml"
@@ -126,17 +128,20 @@ class Router:
 
     def _manner(self, wishes: Wishes, has_fallback: bool) -> Manner:
         usual = _PATIENCE_WITH_FALLBACK if has_fallback and self._urgent else _PATIENCE_SECONDS
-        return Manner(self._limiter, self._urgent, wishes.max_wait or usual)
+        is_hurried = self._urgent or (has_fallback and wishes.max_wait is not None)
+        return Manner(self._limiter, self._urgent, (is_hurried and wishes.max_wait) or usual, is_hurried)
 
     def _writer(
         self, first: Entry, model: ModelRef, task: Task, wishes: Wishes, is_named: bool, *, keep: bool
     ) -> Writer:
         chain = self._chain(first, task, wishes, is_named)
-        manner = self._manner(wishes, len(chain.entries) > 1)
 
         def chat_for(entry: Entry) -> Chat:
             if entry.url:
-                return ServerChat(entry, manner)
+                has_fallback = entry is not chain.entries[-1]
+                if has_fallback and wishes.max_wait:
+                    entry = replace(entry, timeout=min(entry.timeout, wishes.max_wait))
+                return ServerChat(entry, self._manner(wishes, has_fallback))
             own = model if entry is first else entry.pinned()
             chat = LocalChat(entry, own, self._device)
             if keep or entry is not first:

@@ -10,7 +10,6 @@ import re
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -44,6 +43,11 @@ class Manner(NamedTuple):
     urgent: bool
     # The longest wait for a rate limit, in seconds.
     patience: float
+    # It gives up at the first time-out, since it has a person or a fallback waiting.
+    is_hurried: bool
+
+    def turn(self, tokens: int) -> Turn:
+        return Turn(tokens, self.urgent, self.patience, self.is_hurried)
 
 
 class Unreachable(ModelDown):
@@ -52,6 +56,10 @@ class Unreachable(ModelDown):
 
 class Broken(ModelDown):
     """The server took the request and then failed, which may be for what it held."""
+
+
+class Silent(Broken):
+    """Its time limit ran out."""
 
 
 class Refused(Exception):
@@ -82,13 +90,13 @@ class Server:
         `probe` is a request like this one that holds none of the input. If the server fails this request
         again and again but answers that, the input is to blame, and otherwise the server.
         """
-        deadline = time.monotonic() + self._manner.patience
+        turn, is_hurried = self._manner.turn(tokens), self._manner.is_hurried
         failures = refusals = 0
         is_healthy = False
         while True:
             has_begun = False
             try:
-                with self._response(path, body, turn := Turn(tokens, self._manner.urgent, deadline)) as reply:
+                with self._response(path, body, turn) as reply:
                     pieces = read(reply, turn) if is_shown else list(read(reply, turn))
                     for piece in pieces if is_shown else ():
                         has_begun = True
@@ -103,21 +111,23 @@ class Server:
                     raise InputError("refused", f"{refusal} Choose another model for this input.") from None
                 raise SetupError(f"{refusal} Check its table in tidemill.toml.") from None
             except (Unreachable, Broken) as fault:
-                failures += 1
-                if has_begun:
+                failures += 2 if isinstance(fault, Silent) else 1
+                if has_begun or (is_hurried and isinstance(fault, Silent)):
                     raise
                 if is_healthy and isinstance(fault, Broken):
                     cause = str(fault).removesuffix(" Check the server.")
-                    remedy = "It answers other requests. Run `tidemill retry`, or choose another model."
-                    raise InputError("model_failed", f"{cause} {remedy}") from None
+                    break
                 if failures < _ATTEMPTS:
                     time.sleep(_pause(failures))
-                elif isinstance(fault, Broken) and probe and not self._manner.urgent:
+                elif isinstance(fault, Broken) and probe and not is_hurried:
                     is_healthy = self._takes(path, probe, read)
                     if not is_healthy:
                         raise
                 else:
                     raise
+        # Outside the handler, since an error whose context is an outage counts as one.
+        remedy = "It answers other requests. Run `tidemill retry`, or choose another model."
+        raise InputError("model_failed", f"{cause} {remedy}")
 
     def document(self, response: "BaseHTTPResponse") -> dict[str, Any]:
         data = response.read(_LONGEST_BODY)
@@ -136,11 +146,14 @@ class Server:
             raise self._past_context() if _PAST_CONTEXT.search(said) else self.broken(f"failed: {said}")
         return found
 
-    def broken(self, what: str) -> Broken:
-        return Broken(f"The server of {self.entry.name} {what}. Check the server.")
+    def broken(self, what: str, kind: type[Broken] = Broken) -> Broken:
+        return kind(f"The server of {self.entry.name} {what}. Check the server.")
+
+    def silent(self) -> Broken:
+        return self.broken(f"sent no text for {self.entry.timeout:g} s, its timeout", Silent)
 
     def _takes(self, path: str, probe: Mapping[str, Any], read: Callable[..., Iterator[Any]]) -> bool:
-        turn = Turn(0, self._manner.urgent, time.monotonic() + self._manner.patience)
+        turn = self._manner.turn(0)
         try:
             with self._response(path, probe, turn) as response:
                 list(read(response, turn))
@@ -175,12 +188,15 @@ class Server:
                 try:
                     self._check_status(response)
                     yield response
-                finally:
+                    response.drain_conn()
+                except BaseException:
                     # Hanging up is how a server learns that nobody wants the rest.
                     response.close()
+                    raise
+                finally:
                     response.release_conn()
         except exceptions.ReadTimeoutError:
-            raise self.broken(f"was silent for {entry.timeout:g} s, its timeout") from None
+            raise self.silent() from None
         except (exceptions.ProtocolError, exceptions.DecodeError):
             raise self.broken("broke its answer off") from None
         except exceptions.SSLError as error:
@@ -260,6 +276,8 @@ def _pause(attempt: int) -> float:
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
     """It is a number of seconds or a date."""
+    from email.utils import parsedate_to_datetime
+
     value = headers.get("Retry-After", "").strip()
     try:
         is_number = re.fullmatch(r"\d+(\.\d*)?", value)

@@ -138,13 +138,13 @@ class ChatModel:
 
     def _run(self, batch: Sequence["Writing"]) -> None:
         """A batch that raises is halved, as long as nothing of it has been written."""
+        failure = None
         try:
             self.load().write(batch)
-            return
         except Exception as error:
             # Its traceback would keep the tensors in memory.
             failure = error.with_traceback(None)
-        if len(batch) > 1 and not any(one.ids for one in batch):
+        if failure and len(batch) > 1 and not any(one.ids for one in batch):
             self._run(batch[: len(batch) // 2])
             self._run(batch[len(batch) // 2 :])
         for one in batch:

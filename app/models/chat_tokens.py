@@ -2,7 +2,6 @@
 
 import functools
 import io
-import math
 import re
 import threading
 from collections.abc import Sequence
@@ -109,5 +108,5 @@ class ChatTokens:
         settings = self._processor.image_processor
         if not (tile := (getattr(settings, "max_image_size", None) or {}).get("longest_edge")):
             return {}
-        side = math.ceil(max(max(image.size) for image in images) / tile) * tile
+        side = max(round(max(max(image.size) for image in images) / tile), 1) * tile
         return {"size": {"longest_edge": min(side, settings.size["longest_edge"])}}

@@ -68,7 +68,9 @@ def _together(prompts: Sequence[Encoded], padding: int) -> dict[str, Any]:
     }
     for key in {key for one in prompts for key in one.others}:
         if key.endswith("token_type_ids"):
-            rows = [one.others[key][0].tolist() if key in one.others else [] for one in prompts]
+            rows: list[list[int]] = [
+                one.others[key][0].tolist() if key in one.others else [] for one in prompts
+            ]
             inputs[key] = on_the_right(rows, 0)
         else:
             inputs[key] = _stacked([one.others[key] for one in prompts if key in one.others])

@@ -14,7 +14,7 @@ from sqlalchemy import select
 
 from tidemill import activity, codec
 from tidemill.errors import SetupError
-from tidemill.generation.choosing import AUTO, Wishes
+from tidemill.generation.choosing import Wishes
 from tidemill.generation.messages import Usage
 from tidemill.generation.router import Router
 from tidemill.generation.writer import Writer
@@ -73,10 +73,8 @@ def generate(run: StageRun, step: GenerativeStep[Any, Any], inputs: Mapping[int,
     for job_id, [first, *_] in by_job.items():
         # Who may stand in is no part of the recipe, so each job says it for its own inputs.
         order = Order.of(first)
-        is_named = order.models.get(step.recipe.step, step.default_model) != AUTO
-        writers[job_id] = router.writer_of(
-            step.model, step.task, Wishes.among(order.params), is_named=is_named
-        )
+        name = order.models.get(step.recipe.step) or step.default_model or ""
+        writers[job_id] = router.writer_of(step.model, step.task, name, Wishes.among(order.params))
     if writers and not step.calls_server:
         try:
             run.models.get(step)

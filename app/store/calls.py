@@ -69,8 +69,7 @@ class SharedLimiter(Limiter):
     def _shared_turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
         if turn.urgent and not _is_rated(entry):
             # It has slots of its own, so it need not wait for the writers' lock.
-            while seconds := self._pause_left(entry):
-                wait_within(turn, entry, seconds)
+            self._sit_out_pause(entry, turn)
             yield
             return
         key = uuid.uuid4().hex
@@ -78,8 +77,11 @@ class SharedLimiter(Limiter):
             while (wait := self._take(key, entry, turn)) != 0:
                 if wait is None:
                     time.sleep(_POLL_SECONDS * random.uniform(0.5, 1.5))
-                else:
+                elif turn.is_hurried:
                     wait_within(turn, entry, wait)
+                else:
+                    # Calls that end meanwhile may turn out to have used fewer tokens.
+                    time.sleep(min(wait, 1))
         self._hold(key)
         try:
             yield
@@ -92,12 +94,17 @@ class SharedLimiter(Limiter):
                 else:
                     tx.run(calls.delete().filter_by(key=key))
 
-    def _pause_left(self, entry: Entry) -> float:
-        with self._store.read() as tx:
-            return max(_paused_until(tx, entry) - tx.now, 0)
+    def _sit_out_pause(self, entry: Entry, turn: Turn) -> None:
+        while True:
+            with self._store.read() as tx:
+                seconds = _paused_until(tx, entry) - tx.now
+            if seconds <= 0:
+                return
+            wait_within(turn, entry, seconds)
 
     def _take(self, key: str, entry: Entry, turn: Turn) -> float | None:
         """Zero if the turn is taken. Otherwise as `wait_for`."""
+        self._sit_out_pause(entry, turn)
         with self._store.read() as tx:
             if (wait := wait_for(tx, entry, turn)) != 0:
                 return wait
@@ -130,11 +137,8 @@ class SharedLimiter(Limiter):
 
 
 def wait_for(tx: Transaction, entry: Entry, turn: Turn) -> float | None:
-    """The seconds until the rates and pauses allow a call, or None if it waits for another to end."""
-    wait = _paused_until(tx, entry) - tx.now
-    if _is_rated(entry):
-        wait = max(wait, _wait_for_rates(tx, entry, turn))
-    if wait > 0:
+    """The seconds until the rates allow a call, or None if it waits for another to end."""
+    if _is_rated(entry) and (wait := _wait_for_rates(tx, entry, turn)) > 0:
         return wait
     running = select(calls.c.holder, func.count()).filter_by(quota=entry.quota, urgent=turn.urgent)
     running = running.where(calls.c.holder.is_not(None), calls.c.due_at > tx.now).group_by(calls.c.holder)

@@ -1,0 +1,87 @@
+"""llama.cpp's own server, on a copy of a small model in its format."""
+
+import json
+import subprocess
+import urllib.request
+from contextlib import contextmanager, suppress
+
+from harness.servers import free_ports, until
+from tidemill.models.hub import fetch, pin
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@contextmanager
+def llama_server(program, folder, key, context):
+    """Yields its address."""
+    _write_gguf(fetch(pin(SMALL)), folder / "small.gguf")
+    [port] = free_ports(1)
+    options = {"model": folder / "small.gguf", "host": "127.0.0.1", "port": port, "api-key": key}
+    options |= {"ctx-size": 2 * context, "parallel": 2, "threads": 1}
+    arguments = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
+    with (folder / "llama.log").open("wb") as log:
+        process = subprocess.Popen([program, *arguments, "--offline"], stdout=log, stderr=log)
+
+    def is_ready():
+        assert process.poll() is None, (folder / "llama.log").read_text()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with suppress(OSError), direct.open(f"http://127.0.0.1:{port}/health"):
+            return True
+        return False
+
+    try:
+        until(is_ready)
+        yield f"http://127.0.0.1:{port}/v1"
+    finally:
+        process.kill()
+        process.wait()
+
+
+def _write_gguf(source, path):
+    import gguf
+    from safetensors.torch import load_file
+
+    config, tokenizer, settings = (
+        json.loads((source / f"{name}.json").read_bytes())
+        for name in ("config", "tokenizer", "tokenizer_config")
+    )
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    out = gguf.GGUFWriter(path, "llama")
+    out.add_block_count(config["num_hidden_layers"])
+    out.add_context_length(config["max_position_embeddings"])
+    out.add_embedding_length(config["hidden_size"])
+    out.add_feed_forward_length(config["intermediate_size"])
+    out.add_head_count(heads["q_proj"])
+    out.add_head_count_kv(heads["k_proj"])
+    out.add_rope_freq_base(config["rope_theta"])
+    out.add_layer_norm_rms_eps(config["rms_norm_eps"])
+
+    vocabulary, special = tokenizer["model"]["vocab"], {one["content"] for one in tokenizer["added_tokens"]}
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    out.add_tokenizer_model("gpt2")
+    out.add_tokenizer_pre("smollm")
+    out.add_token_list(tokens)
+    out.add_token_types(
+        [gguf.TokenType.CONTROL if one in special else gguf.TokenType.NORMAL for one in tokens]
+    )
+    out.add_token_merges(
+        [one if isinstance(one, str) else " ".join(one) for one in tokenizer["model"]["merges"]]
+    )
+    out.add_bos_token_id(config["bos_token_id"])
+    out.add_eos_token_id(config["eos_token_id"])
+    out.add_add_bos_token(False)
+    out.add_chat_template(settings["chat_template"])
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, weights in load_file(source / "model.safetensors").items():
+        if count := heads.get(name.split(".")[-2]):
+            # llama.cpp rotates neighbouring pairs, where transformers pairs a head's two halves.
+            weights = weights.view(count, 2, -1, weights.shape[1]).transpose(1, 2).reshape(weights.shape)
+        out.add_tensor(
+            names.get_name(name, (".weight",)),
+            (weights.half() if weights.ndim > 1 else weights.float()).numpy(),
+        )
+    out.write_header_to_file()
+    out.write_kv_data_to_file()
+    out.write_tensors_to_file()
+    out.close()
