@@ -1,9 +1,9 @@
-"""Daft with whisper-base in transformers, on clips at 16 kHz: `python daft_speech.py FOLDER OUT.jsonl`."""
+"""Daft with whisper-base in transformers, on mono 16-bit WAV: `python daft_speech.py FOLDER OUT.jsonl`."""
 
 import sys
+import wave
 
 import numpy as np
-import soundfile
 import torch
 from daft_engine import DataType, run
 from plain_models import DEVICE, DTYPE, FOLDER
@@ -11,7 +11,8 @@ from transformers import AutoTokenizer, WhisperFeatureExtractor, WhisperForCondi
 
 
 def features(path: str) -> np.ndarray:
-    samples, rate = soundfile.read(path, dtype="float32")
+    with wave.open(path) as file:
+        samples, rate = np.frombuffer(file.readframes(file.getnframes()), "<i2") / 2**15, file.getframerate()
     return WhisperFeatureExtractor()(samples, sampling_rate=rate).input_features[0]
 
 
