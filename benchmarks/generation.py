@@ -87,9 +87,11 @@ def locally(model: Writer) -> None:
     loading = seconds(model.warm)
     story = Prompt.of("Tell a long story.", max_tokens=64)
     long = Prompt.of("The mill turns with the tide. " * 70, max_tokens=1)
+    reading = rate([long], "input_tokens")
+    alone, together = (rate([story] * count, "output_tokens") for count in (1, 8))
     print(
-        f"{model.name}: loads in {loading:.1f} s; reads {rate([long], 'input_tokens'):.0f} tokens/s; writes "
-        f"{rate([story], 'output_tokens'):.1f} alone and {rate([story] * 8, 'output_tokens'):.1f} in a batch of 8"
+        f"{model.name}: loads in {loading:.1f} s; reads {reading:.0f} tokens/s; writes "
+        f"{alone:.1f} alone and {together:.1f} in a batch of 8"
     )
     if model.model.sees:
         for size in ((512, 384), (1024, 768)):

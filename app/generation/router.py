@@ -45,6 +45,8 @@ class Router:
     ) -> None:
         """With `urgent`, someone waits for each answer. `spend` hears of every call that was answered."""
         self.settings, self.spend = settings, spend
+        # Called before a local model stands in for a server.
+        self.make_room: Callable[[], None] = lambda: None
         self._device, self._limiter, self._urgent = device or Device(), limiter or Limiter(), urgent
         self._down_until: dict[str, float] = {}
         self._kept: deque[tuple[ModelRef, LocalChat]] = deque(maxlen=_MODELS_KEPT)
@@ -85,7 +87,7 @@ class Router:
         return self._writer(first, first.pinned(), task, wishes, name not in (None, "", AUTO), keep=True)
 
     def writer_of(self, model: ModelRef, task: Task, name: str = "", wishes: Wishes = _NO_WISHES) -> Writer:
-        """For a model that a recipe has fixed, when asked for as `name`. A local one stays loaded while held."""
+        """For a model that a recipe has fixed, asked for as `name`. A local one stays loaded while held."""
         likely = name
         if name == AUTO:
             with suppress(UsageError):
@@ -142,6 +144,8 @@ class Router:
                 if has_fallback and wishes.max_wait:
                     entry = replace(entry, timeout=min(entry.timeout, wishes.max_wait))
                 return ServerChat(entry, self._manner(wishes, has_fallback))
+            if first.url:
+                self.make_room()
             own = model if entry is first else entry.pinned()
             chat = LocalChat(entry, own, self._device)
             if keep or entry is not first:
@@ -149,6 +153,9 @@ class Router:
             return chat
 
         return Writer(chain, model, chat_for, self._spend)
+
+    def unload(self) -> None:
+        self._kept.clear()
 
     def _keep(self, model: ModelRef, chat: LocalChat) -> None:
         with self._lock:

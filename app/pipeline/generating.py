@@ -1,6 +1,8 @@
 """The infer stage of a step that calls a generative model. No answer that has come is asked for again."""
 
+import fcntl
 import functools
+import gc
 import os
 import threading
 import time
@@ -53,7 +55,12 @@ def metered(run: StageRun, step: AnyStep) -> Iterator[None]:
         yield
         return
     router = _worker_router(run.store, run.models.device)
-    with _charged(run.store, router, run.batch.job_id), router.as_current(), _vouching(step):
+    with (
+        _charged(run.store, router, run.batch.job_id),
+        router.as_current(),
+        _vouching(step),
+        _one_stand_in(run.store, router),
+    ):
         yield
 
 
@@ -145,6 +152,25 @@ def _charge(store: Store, spent: Mapping[int, list[Usage]]) -> None:
 
     if any(spent.values()):
         patiently(write)
+
+
+@contextmanager
+def _one_stand_in(store: Store, router: Router) -> Iterator[None]:
+    """A machine has several calling processes, but memory for only one to load a local fallback at a time."""
+    has_loaded = threading.Event()
+    with (store.local_folder("run") / "fallback.lock").open("ab") as lock:
+
+        def make_room() -> None:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            has_loaded.set()
+
+        router.make_room = make_room
+        try:
+            yield
+        finally:
+            if has_loaded.is_set():
+                router.unload()
+                gc.collect()
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from harness.generating import DESCRIBE
+from harness.chat_server import ChatServer
+from harness.generating import DESCRIBE, RETELL
 from harness.inline import Inline
 from harness.llama_server import SMALL, llama_server
 from tidemill.errors import InputError, SetupError, UsageError
@@ -99,3 +100,16 @@ def test_llama_cpps_server(tmp_path, monkeypatch):
             model.complete(Prompt.of("Hello"))
         monkeypatch.setenv("LLAMA_PASS", "right-key")
         behaves(model)
+
+
+def test_a_local_model_stands_in_for_a_server(small, tmp_path):
+    with ChatServer() as server:
+        file = server.register(tmp_path / "home", fallbacks=["small"])
+    file.write_text(f'{file.read_text()}[models.small]\nmodel = "{SMALL}"\nquality = 1\n')
+    (tmp_path / "question.txt").write_text("What is the capital of France?")
+    inline = Inline(tmp_path / "home")
+    [row] = inline.ingest(tmp_path / "question.txt", steps=[RETELL]).values()
+    inline.close()
+    [entry] = row.outputs[RETELL]
+    assert "Paris" in entry["text"]
+    assert (entry["usage"]["model"], entry["usage"]["fallback_for"]) == ("small", "staged")
