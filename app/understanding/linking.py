@@ -16,8 +16,8 @@ from tidemill.understanding.names import ORGANISATION, PERSON, as_scanned, witho
 _BITS = 256
 # Two letters that have changed places alter six pairs of letters.
 _RADIUS = 6
-# In a shorter word, a letter more or less makes another name, as in Johnson and Johnston.
-_LONG_WORD = 9
+# In a shorter word, a letter more or less makes another name, as in Roberson and Robertson.
+_LONG_WORD = 10
 
 
 class Linker:
@@ -61,9 +61,9 @@ class Linker:
 def is_same(one: str, other: str, type: str) -> bool:
     ours, theirs = one.split(), other.split()
     if len(ours) != len(theirs):
-        # Li An is not Lian, and Ward 1 12 is not Ward 11 2.
-        is_safe = (type != PERSON or min(len(ours), len(theirs)) > 1) and not re.search(r"\d \d", one + other)
-        return is_safe and "".join(ours) == "".join(theirs)
+        # Li An is not Lian, Casa Blanca is not Casablanca, and Ward 1 12 is not Ward 11 2.
+        is_safe = type == ORGANISATION or (type == PERSON and min(len(ours), len(theirs)) > 1)
+        return is_safe and not re.search(r"\d \d", f"{one}|{other}") and "".join(ours) == "".join(theirs)
     differing = [(a, b) for a, b in zip(ours, theirs, strict=True) if a != b]
     if len(differing) != 1:
         return not differing
@@ -72,8 +72,9 @@ def is_same(one: str, other: str, type: str) -> bool:
         return False
     if as_scanned(a) == as_scanned(b):
         return True
-    # People's names differ by a letter all the time, as Kirsten and Kristen do.
-    return type != PERSON and (a + b).isalpha() and max(len(a), len(b)) >= _LONG_WORD and _is_slip(a, b)
+    # People and places differ by a letter all the time, and an organisation's first word is often one of them.
+    is_description = type == ORGANISATION and ours[0] == theirs[0]
+    return is_description and (a + b).isalpha() and max(len(a), len(b)) >= _LONG_WORD and _is_slip(a, b)
 
 
 def _is_slip(one: str, other: str) -> bool:

@@ -32,8 +32,10 @@ _LEGAL_FORM = re.compile(
     r"(?: (?:and co|co|corp|inc|ltd|llc|llp|lp|plc|gmbh|ag|kg|kgaa|se|sa|sarl|sas|spa|srl|bv|nv|ab|oy|oyj|"
     r"asa|pty|pte|pvt|sdn|bhd|kk))+$"
 )
-# What OCR reads for what. A word's first letter is left alone, since names differ in just that.
-_LOOKALIKES = (("rn", "m"), ("vv", "w"), ("0", "o"), ("1", "l"), ("i", "l"), ("5", "s"))
+# What OCR reads for what. It also confuses i and l, but so do names, such as Bianca and Blanca.
+_LOOKALIKES = (("rn", "m"), ("vv", "w"), ("0", "o"), ("1", "l"), ("5", "s"))
+# Among capitals there is no doubt.
+_MEANT_I = re.compile(r"(?<=[A-Z]{2})[l1](?=[A-Z]+\b)")
 
 
 def tidied(spelling: str) -> str:
@@ -43,7 +45,8 @@ def tidied(spelling: str) -> str:
 
 def key_of(spelling: str, type: str) -> str:
     """Without case, accents, punctuation, titles and articles, and with usual words in their short form."""
-    text = _LATIN_ACCENTS.sub("", unicodedata.normalize("NFKD", spelling).casefold())
+    text = _MEANT_I.sub("I", unicodedata.normalize("NFKD", spelling))
+    text = _LATIN_ACCENTS.sub("", text.casefold())
     text = _DOTTED.sub(lambda found: found[0].replace(".", ""), unicodedata.normalize("NFC", text))
     text = re.sub("['’]", "", text if type == ORGANISATION else _POSSESSIVE.sub("", text))
     kept = (

@@ -43,7 +43,7 @@ _SCALES = {
     "亿": 8,
 }
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"\d+|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|[^\w\s\x00-\x7f\u2000-\u206f]|[$%]")
+_WORD = re.compile(rf"\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|[^\w\s\x00-\x7f\u2000-\u206f]|[$%]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 _NUMERIC_DATE = re.compile(
@@ -84,13 +84,6 @@ class Printed:
         words = _WORD.findall(_folded(phrase))
         if not words:
             return _folded(phrase) in self._text
-        # Without its point, 1.50 would be found in 150.
-        if any(
-            figure not in self._figures
-            for figure in re.findall(r"\d+(?:[.,]\d+)+|\d+", _folded(phrase))
-            if not figure.isdigit()
-        ):
-            return False
         wanted = "".join(words)
         at = letters.find(wanted)
         while at >= 0 and not (at in edges and at + len(wanted) in edges):
@@ -123,10 +116,6 @@ class Printed:
         for word in words:
             edges.add(at := at + len(word))
         return "".join(words), edges
-
-    @functools.cached_property
-    def _figures(self) -> set[str]:
-        return set(re.findall(r"\d+(?:[.,]\d+)+", self._text))
 
     @functools.cached_property
     def _numbers(self) -> set[Decimal]:

@@ -1,0 +1,161 @@
+"""Which values a text holds, and the schemas that ask for them."""
+
+import json
+import socket
+
+import pytest
+
+from tidemill.errors import UsageError
+from tidemill.steps.extract_columns import schema_columns
+from tidemill.understanding import schemas
+from tidemill.understanding.printed import Printed
+from tidemill.understanding.receipts import invoice_key
+from tidemill.understanding.review import merged, unheld
+
+
+def holds(text, value, order="auto"):
+    return not list(unheld(value, {}, {}, Printed(text, order)))
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("Total RM1,234.50", 1234.5),
+        ("Summe 1.234,50 €", 1234.5),
+        ("1\u202f234,50", 1234.5),
+        ("CHF 1'234.50", 1234.5),
+        ("₹12,34,567", 1234567),
+        ("TOTAL 33. 05", 33.05),
+        ("Tax .50", 0.5),
+        ("Refund (12.00)", -12),
+        ("12.00-", -12),
+        ("VAT 19 %", 0.19),
+        ("$2.5 million", 2_500_000),
+        ("three chairs", 3),
+        ("|7,8,9|", 8),
+        ("٤٢", 42),
+        ("9.90", "9.9"),
+        ("21/07/17 10:15", "2017-07-21"),
+        ("Date:21-07-201710:15", "2017-07-21"),
+        ("7/21/2017", "2017-07-21"),
+        ("the 1st of March, 2026", "2026-03-01"),
+        ("Sept. 5, 2026", "2026-09-05"),
+        ("5. März 2026", "2026-03-05"),
+        ("05MAR26", "2026-03-05"),
+        ("2026年3月5日", "2026-03-05"),
+        ("5 March 2026, 2:30 pm", "2026-03-05T14:30:00Z"),
+        ("CAFÉ  DU\nPORT S.A.", "Cafe du Port SA"),
+        ("付款给北京银行。", "北京银行"),
+        ("12 €", "EUR"),
+    ],
+)
+def test_a_value_is_found_however_it_is_printed(text, value):
+    assert holds(text, value)
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("112.50", 12.5),
+        ("12.50", 12),
+        ("12.50", 1250),
+        ("12.50", "1250"),
+        ("12.50", "50"),
+        ("1,234.50", 234.5),
+        ("12.50", -12.5),
+        ("pages 10-12", -12),
+        ("21/07/2017 at 10:15", 7),
+        ("21/07/2017", "2017-07-22"),
+        ("21/07/2017", "2020-07-21"),
+        ("03/04/2026 and 25/04/2026", "2026-03-04"),
+        ("5 March 2026, 2:30 pm", "2026-03-05T02:30:00"),
+        ("Joanna Smithson", "Anna Smith"),
+        ("INV-20411", "INV-2041"),
+        ("Rope 150 m", "Rope 1.50 m"),
+        ("12 €", "USD"),
+    ],
+)
+def test_a_value_that_only_resembles_the_text_is_not(text, value):
+    assert not holds(text, value)
+
+
+def test_the_order_of_a_date_can_be_fixed():
+    found = [holds("03/04/2026", "2026-03-04", order) for order in ("auto", "day-first", "month-first")]
+    assert found == [True, False, True]
+
+
+def test_judgements_are_not_looked_for_and_nested_values_are():
+    line = {"properties": {"kind": {"enum": ["food"]}}}
+    schema = {"properties": {"lines": {"items": {"$ref": "#/$defs/line"}}}, "$defs": {"line": line}}
+    values = {"paid": True, "note": None, "lines": [{"kind": "food", "price": 2}, {"price": 9}]}
+    assert list(unheld(values, schema, schema, Printed("Bread 2.00"))) == ["lines[1].price"]
+
+
+def test_portions_are_merged_by_what_they_hold():
+    disputed = []
+    first, second = {"a": "made up", "b": 1, "rows": [{"n": 1}]}, {"a": "read", "b": 2, "rows": [{"n": 1}]}
+    values = merged([(first, ["a"]), (second, [])], disputed)
+    assert (values, disputed) == ({"a": "read", "b": 1, "rows": [{"n": 1}, {"n": 1}]}, ["b"])
+
+
+def test_an_invoice_is_known_however_its_vendor_is_spelled():
+    def key(vendor, total=12.5, doubted=()):
+        return invoice_key({"vendor": vendor, "date": "2026-03-05", "total": total}, doubted)
+
+    assert key("Harbour Ropes Ltd.") == key("HARB0UR ROPES LIMITED") == key("Harbour Ropes")
+    assert key("Harbour Ropes") not in (key("Harbour Ropes", 12.51), key("Harbour Roses"), None)
+    assert key("Harbour Ropes", doubted=["total"]) is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_schema_is_the_same_however_it_was_saved(tmp_path, encoding):
+    schema = {"properties": {"zoë": {}, "a": {}}}
+    (tmp_path / "s.json").write_text(json.dumps(schema, indent=2) + "\n\n", encoding, newline="\r\n")
+    read = schemas.with_schema_read({"extract.schema": tmp_path / "s.json"})
+    assert read == {"extract.schema": schemas.settled(schema)}
+    assert list(json.loads(read["extract.schema"])["properties"]) == ["zoë", "a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"type": "object",}', "is not JSON"),
+        ("[]", "not a JSON object"),
+        ('{"type": "array"}', "does not describe an object"),
+        ('{"type": "thing"}', "no valid JSON Schema"),
+        ('{"properties": {"a": {"$ref": "#/nowhere"}}}', "no valid JSON Schema"),
+        ('{"minimum": NaN}', "what JSON cannot"),
+        ('{"title": "' + "x" * 100_000 + '"}', "longer than"),
+        ('{"not": ' * 50 + "{}" + "}" * 50, "nested"),
+    ],
+    ids=range(8),
+)
+def test_a_wrong_schema_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "s.json").write_text(text)
+    with pytest.raises(UsageError, match=cause):
+        read = schemas.with_schema_read({"extract.schema": str(tmp_path / "s.json")})
+        schemas.validator_of(json.loads(read["extract.schema"]))
+
+
+def test_nothing_that_a_schema_refers_to_is_opened(tmp_path):
+    (other := tmp_path / "other.json").write_text("{}")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/s.json"
+        for schema in ({"$ref": url}, {"$ref": other.as_uri()}, {"$schema": url}, {"$id": url, "$ref": "o"}):
+            with pytest.raises(UsageError):
+                schemas.validator_of(schema)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_columns_follow_the_schema_even_one_that_holds_itself():
+    properties = {"review": {"type": "string"}, "n": {"type": ["integer", "null"]}, "next": {"$ref": "#"}}
+    columns = schema_columns({"properties": properties}, by_page=False, is_invoice=False)
+    types = {column.key: column.type for column in columns}
+    assert len(types) == len(columns)
+    assert [types[key] for key in ("values.review", "next.n", "next.next.next")] == [
+        "text",
+        "integer",
+        "json",
+    ]
