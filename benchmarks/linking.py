@@ -17,7 +17,7 @@ from tidemill.index.library import faiss
 from tidemill.understanding.linking import Linker
 from tidemill.understanding.names import ORGANISATION, PERSON, PLACE, key_of
 
-_LOCALES = "en_US en_GB en_IE de_DE fr_FR es_ES it_IT nl_NL sv_SE pl_PL pt_BR".split()
+_LOCALES = ["en_US", "en_GB", "en_IE", "de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "sv_SE", "pl_PL", "pt_BR"]
 _MISREADINGS = ("o", "0"), ("l", "1"), ("m", "rn"), ("i", "l"), ("s", "5")
 _SAMPLE = 3000
 

@@ -72,7 +72,7 @@ def is_same(one: str, other: str, type: str) -> bool:
         return False
     if as_scanned(a) == as_scanned(b):
         return True
-    # People and places differ by a letter all the time, and an organisation's first word is often one of them.
+    # People and places differ by a letter all the time, and an organisation's first word is often one.
     is_description = type == ORGANISATION and ours[0] == theirs[0]
     return is_description and (a + b).isalpha() and max(len(a), len(b)) >= _LONG_WORD and _is_slip(a, b)
 
