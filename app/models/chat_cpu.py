@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from tidemill import activity
 from tidemill.models.chat_tokens import Encoded
 from tidemill.models.chat_writing import Writing
-from tidemill.models.compiled import openvino
+from tidemill.models.compiled import openvino, precision
 from tidemill.models.conversion import converted
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, read_json
 
 # A prompt is read this many tokens at a time, which bounds working memory and lets a caller give up.
 _TOKENS_AT_ONCE = 512
-# Finite, since a row of padding has nothing else to attend to.
 _HIDDEN = -1e30
 
 
@@ -37,7 +36,13 @@ class CpuChat:
     def __init__(self, model: ModelRef, device: Device) -> None:
         folder = converted(model, "tidemill.models.chat_graph:convert")
         core = openvino().Core()
-        options = {"NUM_STREAMS": 1, "INFERENCE_NUM_THREADS": device.threads, "ENABLE_CPU_PINNING": False}
+        options: dict[str, object] = {
+            "NUM_STREAMS": 1,
+            "INFERENCE_NUM_THREADS": device.threads,
+            "ENABLE_CPU_PINNING": False,
+        }
+        # These models' activations come near the limit of f16, which Arm processors would use.
+        options |= {"INFERENCE_PRECISION_HINT": "bf16" if precision() == "bf16" else "f32"}
         self._decoder = core.compile_model(folder / "decoder.xml", "CPU", options)
         self._words = np.load(folder / "words.npy", mmap_mode="r")
         self._frequencies = np.load(folder / "frequencies.npy")
@@ -73,7 +78,8 @@ class CpuChat:
     ) -> NDArray[Any]:
         """The logits after these tokens. `rows` says which of the last call's rows they continue."""
         new, every = np.arange(past, past + vectors.shape[1]), np.arange(past + vectors.shape[1])
-        is_seen = (every <= new[:, None]) & (every >= starts[:, None, None])
+        # Padding sees itself, since a token that saw nothing would give NaN.
+        is_seen = (every <= new[:, None]) & (every >= np.minimum(starts[:, None, None], new[:, None]))
         angles = (new - starts[:, None])[:, None, :, None] * np.tile(self._frequencies, 2)
         floats = vectors, np.cos(angles), np.sin(angles), np.where(is_seen, 0, _HIDDEN)[:, None]
         inputs = [*(np.ascontiguousarray(one, np.float32) for one in floats), np.array(rows, np.int32)]

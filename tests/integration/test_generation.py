@@ -222,3 +222,12 @@ def test_models_are_listed_and_checked(embedded, server):
     assert (listed["staged"]["health"], listed["staged"]["chosen_for"]) == ("ok", ["text"])
     assert "UNSET_PASS holds no key" in listed["locked"]["health"]
     assert listed["smolvlm-500m"]["chosen_for"] == ["images"]
+
+
+def test_over_http_only_listed_models_can_be_named(embedded, server, open_service):
+    server.register(embedded.home, api_key_env="THEIR_PASS")
+    api = open_service(embedded).api
+    [listed] = api.get("/models")
+    assert listed["name"] == "staged" and not {server.url, "THEIR_PASS"} & set(map(str, listed.values()))
+    for model, status in (("staged", None), ("smollm2-360m", 403), ("someone/else", 403), ("/tmp", 403)):
+        api.submit([("a.txt", b"mills")], status, steps=["summarize"], models={"summarize": model})
