@@ -66,6 +66,10 @@ def without_legal_form(key: str) -> tuple[str, str]:
     return (key[: found.start()], found[0].strip()) if found else (key, "")
 
 
+def is_legal_form(spelling: str) -> bool:
+    return _LEGAL_FORM.fullmatch(f" {key_of(spelling, ORGANISATION)}") is not None
+
+
 def as_scanned(word: str) -> str:
     """Equal for words that differ only in letters which OCR confuses. A number stays as it is."""
     if len(word) < 5 or sum(map(str.isdigit, word)) > 1 or word[-1].isdigit():

@@ -1,6 +1,7 @@
 """Names, their spellings, and the portions that long texts are read in."""
 
 import random
+import re
 
 import pytest
 
@@ -78,6 +79,21 @@ def test_no_offset_moves_and_no_name_runs_over_a_cell():
     assert len(as_prose(text)) == len(text) and as_prose(text).endswith("New York")
     words = [(0, 4, "B-LOC", 1), (7, 11, "I-LOC", 1), (12, 15, "I-LOC", 0.5), (16, 19, "B-MISC", 1)]
     assert list(spans("Oslo | Cape Cod Cup", words)) == [(0, 4, "place", 1), (7, 15, "place", 0.75)]
+
+
+@pytest.mark.parametrize(
+    ("text", "tags", "names"),
+    [
+        ("Jean-Paul Sartre", "B-PER O B-PER I-PER", ["Jean-Paul Sartre"]),
+        ("Curie-Bohr", "B-PER O B-PER", ["Curie", "Bohr"]),
+        ("Ropes (UK) Ltd", "B-ORG O B-ORG O B-ORG", ["Ropes (UK) Ltd"]),
+        ("Ropes and Sails", "B-ORG I-ORG B-ORG", ["Ropes", "Sails"]),
+    ],
+)
+def test_names_end_where_a_reader_would_end_them(text, tags, names):
+    found = zip(re.finditer(r"\w+|\S", text), tags.split(), strict=True)
+    words = [(*word.span(), tag, 1) for word, tag in found]
+    assert [text[one.start : one.end] for one in spans(text, words)] == names
 
 
 def test_portions_hold_everything_and_an_edit_changes_few():
