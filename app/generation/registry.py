@@ -96,10 +96,10 @@ def _built_in(name: str, model: str, quality: float, speed: float, *inputs: Inpu
 BUILT_IN = {
     entry.name: entry
     for entry in (
-        _built_in("smollm2-1.7b", "SmolLM2-1.7B-Instruct", 30, 10, "text"),
-        _built_in("smollm2-360m", "SmolLM2-360M-Instruct", 15, 40, "text"),
-        _built_in("smolvlm-500m", "SmolVLM-500M-Instruct", 14, 35, "text", "image"),
-        _built_in("smolvlm-256m", "SmolVLM-256M-Instruct", 8, 70, "text", "image"),
+        _built_in("smollm2-1.7b", "SmolLM2-1.7B-Instruct", 30, 20, "text"),
+        _built_in("smollm2-360m", "SmolLM2-360M-Instruct", 15, 60, "text"),
+        _built_in("smolvlm-500m", "SmolVLM-500M-Instruct", 14, 55, "text", "image"),
+        _built_in("smolvlm-256m", "SmolVLM-256M-Instruct", 8, 100, "text", "image"),
     )
 }
 

@@ -16,6 +16,8 @@ from tidemill.models.compiled import openvino
 ov = openvino()
 op = ov.opset13
 
+_ROWS_AT_ONCE = 64
+
 
 def convert(source: Path, target: Path) -> None:
     sees = hasattr(AutoConfig.from_pretrained(source), "vision_config")
@@ -110,11 +112,17 @@ class _Decoder:
 
 
 def _linear(values: Any, layer: Any) -> Any:
-    weights = layer.weight.float()
-    scales = weights.abs().amax(1, keepdim=True).clamp_min(1e-8) / 127
-    levels = op.convert(op.constant(((weights / scales).round() + 128).to(torch.uint8).numpy()), np.float32)
-    middle = op.convert(op.constant(np.full(scales.shape, 128, np.uint8)), np.float32)
-    return op.matmul(values, op.multiply(op.subtract(levels, middle), scales.numpy()), False, True)
+    rows = len(layer.weight)
+    levels, scales = np.empty(layer.weight.shape, np.uint8), np.empty((rows, 1), np.float32)
+    # A few rows at a time, so that no float copy of a whole layer is made.
+    for at in range(0, rows, _ROWS_AT_ONCE):
+        some = slice(at, at + _ROWS_AT_ONCE)
+        weights = layer.weight[some].float().numpy()
+        scales[some] = np.abs(weights).max(1, keepdims=True).clip(1e-8) / 127
+        levels[some] = (weights / scales[some]).round() + 128
+    stored = op.convert(op.constant(levels, shared_memory=True), np.float32)
+    middle = op.convert(op.constant(np.full((rows, 1), 128, np.uint8)), np.float32)
+    return op.matmul(values, op.multiply(op.subtract(stored, middle), scales), False, True)
 
 
 def _norm(values: Any, layer: Any) -> Any:
