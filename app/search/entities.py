@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, false, func, or_
 
 from tidemill.errors import UsageError
 from tidemill.index.library import can_load_faiss, faiss
+from tidemill.steps.mentions import SHORT
 from tidemill.store.changes import cursor_at, latest_revision
 from tidemill.store.database import Transaction
 from tidemill.store.mentions import mentions, shown_to
@@ -93,7 +94,9 @@ def _groups(linkers: dict[str, Linker], names: str | Iterable[str]) -> list[dict
     for name in listed:
         prefix, colon, rest = name.partition(":")
         types, name = ([_spelled(prefix)], rest) if colon and _spelled(prefix) in TYPES else ([*TYPES], name)
-        found.append({type: linkers[type].group(key_of(name[:1000], type)) for type in types})
+        keys = {type: key_of(name[:1000], type) for type in types}
+        linked = {type: linkers[type].group(key) for type, key in keys.items()}
+        found.append(linked | {SHORT + type: frozenset({key}) for type, key in keys.items()})
     return found
 
 

@@ -13,11 +13,11 @@ from tidemill.media.content import Part, Shape
 from tidemill.models.hub import ModelRef, pin, read_json
 from tidemill.steps.base import Device, Earlier, File, Input, Output, Requirement, Segment, Step
 from tidemill.steps.columns import Column
-from tidemill.steps.mentions import Mention
+from tidemill.steps.mentions import SHORT, Mention
 from tidemill.steps.passages import placed_segments
 from tidemill.steps.portions import offsets, portions
 from tidemill.steps.two_passes import first_pass, is_first_pass, passages_read, readers
-from tidemill.understanding.names import key_of, tidied
+from tidemill.understanding.names import PERSON, key_of, tidied
 from tidemill.understanding.references import Named, full_names
 from tidemill.understanding.spans import as_prose, spans, type_of
 
@@ -144,18 +144,27 @@ class _Clock:
         return {"start": self._spoken[first].start, "end": self._spoken[last].end}
 
 
+def _mentions(name: str, text: str, type: str) -> Iterator[Mention]:
+    if key := key_of(name, type):
+        yield Mention(type, key, name)
+        short = key.split()[-1] if type == PERSON else key_of(text, type)
+        if short != key:
+            yield Mention(SHORT + type, short, name)
+
+
 def _assembled(found: Sequence[_Found]) -> Output:
     named, end = [], -_CONTEXT
     for one in found:
         gap = one.before[end - one.offset :] if 0 < one.offset - end < _CONTEXT else None
         named.append(Named(tidied(one.text), one.type, one.before, gap))
         end = one.offset + len(one.text)
-    entries, mentions = [], {}
+    entries = []
+    mentions: dict[tuple[str, str], Mention] = {}
     for one, name in zip(found, full_names(named), strict=True):
         span = [one.offset, one.offset + len(one.text)]
         entries.append(
             {"name": name, "type": one.type, "text": one.text, "span": span, **one.place, "score": one.score}
         )
-        if (key := key_of(name, one.type)) and (one.type, key) not in mentions:
-            mentions[one.type, key] = Mention(one.type, key, name)
+        for mention in _mentions(name, one.text, one.type):
+            mentions.setdefault((mention.type, mention.key), mention)
     return Output(value=entries, mentions=sorted(mentions.values()))

@@ -73,7 +73,8 @@ class Extract(GenerativeStep[ExtractParams, str]):
         return [Input(part, "\n\n".join(one.text for one in run)) for part, run in runs]
 
     def answer(self, model: Writer, prepared: str) -> Output:
-        printed, disputed = Printed(prepared, self.params.dates), []
+        printed = Printed(prepared, self.params.dates)
+        disputed: list[str] = []
         values, *more = readings = self._read(model, prepared, is_whole=True)
         if more:
             doubts = [list(unheld(one, self._schema, self._schema, printed)) for one in readings]

@@ -20,7 +20,7 @@ _MOST_COLUMNS = 1000
 
 
 def schema_columns(schema: dict[str, Any], *, by_page: bool, is_invoice: bool) -> list[Column]:
-    own = []
+    own: list[Column] = []
     for path, type in _leaves(schema, schema, ()):
         if len(own) == _MOST_COLUMNS:
             break

@@ -4,6 +4,8 @@ import msgspec
 
 # The type whose key is an invoice's vendor, date and total. The others are those of entities.
 INVOICE = "invoice"
+# Before an entity's type: a surname or an acronym. A search may go by it, but it is linked to nothing.
+SHORT = "short "
 
 
 class Mention(msgspec.Struct, frozen=True, order=True):

@@ -78,12 +78,12 @@ def _rejoined(text: str, runs: list[list[Span]]) -> list[list[Span]]:
         return text[joined[-1][-1].end : run[0].start] if is_alike else None
 
     for run in runs:
+        spelled = text[run[0].start : run[-1].end]
         if run[0].type == PERSON and gap(run) == "-" and (len(run) > 1) != (len(joined[-1]) > 1):
             run = joined.pop() + run
-        elif run[0].type == ORGANISATION and is_legal_form(text[run[0].start : run[-1].end]):
-            if gap(run) in (" ", ", ", ") "):
-                is_bracketed, run = gap(run) == ") ", joined.pop() + run
-                run = joined.pop() + run if is_bracketed and gap(run) == " (" else run
+        elif run[0].type == ORGANISATION and gap(run) in (" ", ", ", ") ") and is_legal_form(spelled):
+            is_bracketed, run = gap(run) == ") ", joined.pop() + run
+            run = joined.pop() + run if is_bracketed and gap(run) == " (" else run
         joined.append(run)
     return joined
 

@@ -3,8 +3,13 @@
 import pytest
 
 from harness.tagger import KnownNames
+from tidemill.media.content import Part
 from tidemill.remote import Remote
+from tidemill.steps.base import Output, Placed, Segment
 from tidemill.steps.entities import Entities
+from tidemill.steps.passages import whole_text
+from tidemill.steps.registry import step_for
+from tidemill.steps.route import build_route
 
 FILES = {
     "a.txt": "😀 Marie Curie wrote from Paris.\r\n\r\nLater Curie saw Siemens AG about radium.",
@@ -43,6 +48,7 @@ def test_entities_filter_searches_within_a_tenant_until_forgotten(site, open_ser
             assert names(client.search(entity="zurich")) == ["b.txt", "c.txt"]
             assert names(client.search("radium", entity="Siemens")) == ["a.txt", "c.txt"]
             assert names(client.search(entity=["Siemens", "person:Marie Curie"])) == ["a.txt"]
+            assert names(client.search(entity="Einstein")) == ["b.txt"]
             assert client.search(entity="person:Paris") == client.search(entity="%") == []
             assert [(one.name, one.sources) for one in client.entities("Zürich", type="person")] == [
                 ("Albert Einstein", 1),
@@ -74,3 +80,16 @@ def test_offsets_hold_in_a_long_text_and_an_edit_is_tagged_alone(embedded, open_
         spelled = [row.text[slice(*one["span"])] for one in row.outputs["entities"]]
         assert spelled == ["Paris"] * bool(opening) + ["Bayer"] * 1500
     assert sum(map(len, tagger.read)) < len(row.text) / 4
+
+
+def test_a_spoken_name_has_the_time_of_its_segment():
+    first, second = (
+        step_for(stop.recipe) for stop in build_route(["entities"]) if stop.recipe.step == "entities"
+    )
+    said = [Segment("We left Paris.", start=0, end=4), Segment("Paris was wet.", start=5, end=9)]
+    earlier = {"transcribe": [Placed(Part(start=at, end=at + 30), Output(said)) for at in (0, 30)]}
+    tagged = [Placed(one.part, *first.run(KnownNames(), [one.text])) for one in first.inputs(None, earlier)]
+    [whole] = second.inputs(None, earlier | {"entities": tagged})
+    found, text = second.prepare(whole, None).value, whole_text(earlier["transcribe"])
+    assert [(one["start"], one["end"]) for one in found] == [(0, 4), (5, 9), (30, 34), (35, 39)]
+    assert {text[slice(*one["span"])] for one in found} == {"Paris"}
