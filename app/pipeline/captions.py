@@ -91,7 +91,7 @@ class Captioner:
         return captions
 
     def _track(self, start: float, end: float) -> Samples:
-        track: Samples = np.frombuffer(self._recording.read(start, end), "<i2").astype(np.float32) / 2**15
+        track = (np.frombuffer(self._recording.read(start, end), "<i2") / 2**15).astype(np.float32)
         rate = self._recording.label.rate
         return track if rate == RATE else np.asarray(soxr.resample(track, rate, RATE), np.float32)
 

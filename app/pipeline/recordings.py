@@ -5,6 +5,7 @@ import hashlib
 import os
 import secrets
 import struct
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -47,6 +48,7 @@ class Recording:
         self._path = Path(file.name)
         self._limit = min(store.settings.upload_limit, _LARGEST_WAV)
         self._size = os.fstat(file.fileno()).st_size
+        self._appending = threading.Lock()
 
     @classmethod
     def begin(cls, store: Store, tenant: str, name: str, rate: int, asked: Submission) -> "Recording":
@@ -74,11 +76,12 @@ class Recording:
 
     def append(self, data: bytes) -> None:
         """Raises `TooLarge` once it has taken as much as fits."""
-        is_over = self._size + len(data) > self._limit
-        rest = memoryview(data)[: max(0, self._limit - self._size)]
-        while rest:
-            written = self._file.write(rest)
-            self._size, rest = self._size + written, rest[written:]
+        with self._appending:
+            is_over = self._size + len(data) > self._limit
+            rest = memoryview(data)[: max(0, self._limit - self._size)]
+            while rest:
+                written = self._file.write(rest)
+                self._size, rest = self._size + written, rest[written:]
         if is_over:
             raise TooLarge(f"The recording has reached the limit of {self._limit:,} bytes. Start another.")
 
@@ -96,6 +99,9 @@ class Recording:
     def store(self, submit: Submit) -> int | None:
         """The id of its job, or None if it has no sound. After a crash it gives the same job again."""
         job_id = None
+        # Storage may share this very file, so nothing is added once it has been hashed.
+        with self._appending:
+            self._limit = 0
         if size := self.samples * _SAMPLE_BYTES:
             self._file.truncate(_WAV_HEADER.size + size)
             os.pwrite(self._file.fileno(), _header(self.label.rate, size), 0)

@@ -1,7 +1,7 @@
 """Sends sound to a server as it is recorded."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import TYPE_CHECKING, Any, Self
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class LiveRecording:
     """Leaving its `with` block stops it. One thread may send while another iterates over its events."""
 
-    def __init__(self, socket: "ClientConnection", connection: Connection) -> None:
-        self._socket, self._connection = socket, connection
+    def __init__(self, socket: "ClientConnection", opened: ExitStack, connection: Connection) -> None:
+        self._socket, self._opened, self._connection = socket, opened, connection
         self._events: SimpleQueue[LiveEvent | None] = SimpleQueue()
         self._last_error = "The connection to the server broke."
         # Set once it is stored, which it is not if it holds no sound.
@@ -67,7 +67,7 @@ class LiveRecording:
         with suppress(ConnectionClosed):
             self._socket.send(msgspec.json.encode(Stop()), text=True)
         self._reader.join()
-        self._socket.close()
+        self._opened.close()
         if not self._has_ended_well:
             raise self._broken()
         return self.job
@@ -114,19 +114,17 @@ class Listening:
         options = dict(models or {}), as_json_values(params or {}), as_json_values(meta or {})
         start = Start(rate, name, None if steps is None else list(steps), *options)
         url, key = self._connection.url, self.settings.api_key
-        with _reaching(url):
-            socket = connect(
-                f"ws{url.removeprefix('http')}/api/v1/live",
-                additional_headers={"Authorization": f"Bearer {key}"} if key else {},
-                compression=None,
-                proxy=None if _is_on_this_machine(url) else True,
-            )
+        connecting: dict[str, Any] = {
+            "additional_headers": {"Authorization": f"Bearer {key}"} if key else {},
+            "compression": None,
+            "proxy": None if _is_on_this_machine(url) else True,
+        }
+        with _reaching(url), ExitStack() as opened:
+            socket = opened.enter_context(connect(f"ws{url.removeprefix('http')}/api/v1/live", **connecting))
             socket.send(msgspec.json.encode(start), text=True)
-            answer = msgspec.json.decode(socket.recv(), type=LiveEvent)
-        if answer.error:
-            socket.close()
-            raise (Outage if answer.error.code == "unavailable" else UsageError)(answer.error.message)
-        return LiveRecording(socket, self._connection)
+            if error := msgspec.json.decode(socket.recv(), type=LiveEvent).error:
+                raise (Outage if error.code == "unavailable" else UsageError)(error.message)
+            return LiveRecording(socket, opened.pop_all(), self._connection)
 
 
 def _is_on_this_machine(url: str) -> bool:

@@ -149,7 +149,7 @@ class MinutesNotes(GenerativeStep[NoParams, list[Segment] | Notes]):
         return [(Part(start=run[0].start, end=run[-1].end), list(run)) for run in runs if run]
 
 
-def _numbered(lines: Sequence[Segment] | Sequence[Note]) -> str:
+def _numbered(lines: Sequence[Segment | Note]) -> str:
     return "\n".join(f"{number}. {one.text}" for number, one in enumerate(lines, 1))
 
 
