@@ -21,7 +21,7 @@ _UNCACHED = b"cache-control", b"no-store"
 # What a browser may keep is for the caller who asked, not for the next to sign in.
 _PER_CALLER = b"vary", b"Authorization, Cookie, X-API-Key"
 # The only routes that take files.
-_STREAMING = "/api/v1/jobs", "/api/v1/contents", "/api/v1/search"
+_STREAMING = "/api/v1/ask", "/api/v1/jobs", "/api/v1/contents", "/api/v1/search"
 
 
 def is_loopback(host: str) -> bool:
@@ -37,7 +37,7 @@ class Guard:
         self._hosts = {host.lower() for host in hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
+        if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
         # A form has more in it than its files.

@@ -11,7 +11,9 @@ from tidemill.web.rendering import Renderer
 
 _POLICY = (
     "default-src 'none'",
-    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "media", "connect")),
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "connect")),
+    # An answer's image or speech comes within its last event.
+    *(f"{kind}-src 'self' data:" for kind in ("img", "media")),
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",

@@ -67,15 +67,25 @@ class Amending(Reading):
     def forget(self, *sources: Source) -> int:
         """Remove these sources, or whole folders of them, and all that only they used. Returns how many."""
         from tidemill.index.upkeep import purge_indexes
+        from tidemill.pipeline.asked import forget_asked, hashes_held, names_asked, names_of
         from tidemill.pipeline.forget import forget, sources_under
         from tidemill.store.hot import HotCache
 
         names = [unescaped(resolve(source, must_exist=False)) for source in sources]
         with self._store.read() as tx:
-            found = sorted({one for name in names for one in sources_under(tx, self.tenant, name)})
+            asked = {name: names_asked(tx, self.tenant, name) for name in names}
+            under = (sources_under(tx, self.tenant, name, must_exist=not asked[name]) for name in names)
+            found = sorted({one for ids in under for one in ids})
+            hashes, asked_names = hashes_held(tx, found), set[bytes]().union(*asked.values())
+            count = len(found) + len(asked_names - names_of(tx, found))
+        # Before, in case this is interrupted, and after, for a question that began in between.
+        with self._store.write() as tx:
+            forget_asked(tx, self.tenant, asked_names, hashes)
         forget(self._store, found)
+        with self._store.write() as tx:
+            forget_asked(tx, self.tenant, asked_names, hashes)
         purge_indexes(self._store)
         # Its entries would answer nobody now, but they hold the text.
         with suppress(SetupError):
             HotCache(self._store).flush()
-        return len(found)
+        return count

@@ -58,6 +58,32 @@ export function thumbnailAddress({ item, source, kind, thumbnail, page }) {
 
 export const getHits = (query, signal) => get("search", query, signal);
 
+/** The events of an answer. Aborting `signal` hangs up, which stops the model. */
+export async function* askQuestion(asked, files, signal) {
+  const body = new FormData();
+  body.append("ask", JSON.stringify(asked));
+  for (const file of files) body.append("files", file, file.name);
+  const response = await fetch(address("ask"), { method: "POST", body, signal }).catch(() =>
+    Promise.reject(new Error(UNREACHABLE)),
+  );
+  if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  while (true) {
+    const { value, done } = await reader.read().catch(() => ({ done: true }));
+    if (done) throw new Error("The answer broke off. Ask again.");
+    const lines = value.split("\n");
+    lines[0] = unfinished + lines[0];
+    unfinished = lines.pop();
+    for (const line of lines.filter((line) => line.startsWith("data: "))) {
+      const event = JSON.parse(line.slice("data: ".length));
+      yield event;
+      if (event.event === "done" || event.event === "error") return;
+    }
+  }
+}
+
+export const getEntities = (query, signal) => get("entities", query, signal);
 export const getDuplicates = (signal) => get("duplicates", {}, signal);
 export const getNamedFiles = (sources, signal) => call("POST", "files", { json: { sources }, signal });
 export const getDifferences = (one, other, page, signal) =>

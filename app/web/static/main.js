@@ -5,12 +5,14 @@ import { h, icon } from "./dom.js";
 import { empty } from "./parts/layout.js";
 import { go } from "./routes.js";
 import { watchDrops } from "./uploads.js";
+import { ask } from "./views/ask.js";
 import { compare } from "./views/compare.js";
 import { corrections } from "./views/corrections.js";
 import { duplicates } from "./views/duplicates.js";
 import { home } from "./views/home.js";
 import { item } from "./views/item.js";
 import { job } from "./views/job.js";
+import { record } from "./views/record.js";
 import { search } from "./views/search.js";
 import { signIn } from "./views/sign-in.js";
 
@@ -19,6 +21,8 @@ const ROUTES = [
   [/^\/jobs\/(\d+)$/, job, "jobs"],
   [/^\/items\/(\d+)$/, item],
   [/^\/search$/, search, "search"],
+  [/^\/ask$/, ask, "ask"],
+  [/^\/record$/, record, "record"],
   [/^\/duplicates$/, duplicates, "duplicates"],
   [/^\/compare\/(\d+)\/(\d+)$/, compare, "duplicates"],
   [/^\/corrections$/, corrections, "corrections"],

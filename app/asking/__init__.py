@@ -1,0 +1,1 @@
+"""Answers questions about any mix of files, or about the store, while someone waits."""

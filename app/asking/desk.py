@@ -1,0 +1,65 @@
+"""What stays warm from one question to the next: helper processes, models and routes."""
+
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from tidemill.asking.helpers import Helpers
+from tidemill.asking.precedence import lower_workers
+from tidemill.generation.writer import Writer
+from tidemill.models.devices import Device
+from tidemill.pipeline.defaults import Defaults, Work, absolute_models
+from tidemill.pipeline.generating import resident_router
+from tidemill.steps.route import Route, build_route
+from tidemill.store.store import Store
+from tidemill.workers.hardware import core_count
+
+_MOST_READERS = 8
+_SPARE_READERS = 4
+# More answers of a local model at once would only share the same cores, and take more memory.
+LOCAL_CALLS = 2
+_EMBEDDING = "embed-text", "embed-image"
+_ROUTE_SECONDS = 30
+_LOWERING_SECONDS = 2
+
+
+class Desk:
+    """Any number of threads and tenants may share it."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, cores = store, core_count()
+        self.at_once = min(cores, _MOST_READERS)
+        self.router = resident_router(store, Device(threads=cores))
+        self.readers = Helpers(store.settings, self.at_once, self.at_once + _SPARE_READERS, 1)
+        # One process holds the steps' models, as an inference worker does.
+        self.inferrer = Helpers(store.settings, 1, 1, cores)
+        self._local_calls = threading.Semaphore(LOCAL_CALLS)
+        self._routes: dict[tuple[object, ...], tuple[float, Route]] = {}
+        self._lowered_at = 0.0
+
+    def close(self) -> None:
+        self.readers.close()
+        self.inferrer.close()
+
+    def route(self, steps: Sequence[str]) -> Route:
+        """The recipes that `ingest --steps` would run now, so that each reuses the other's results."""
+        key = tuple(steps)
+        made_at, route = self._routes.get(key, (None, ()))
+        if steps and (made_at is None or time.monotonic() - made_at > _ROUTE_SECONDS):
+            work = Defaults(self.store.settings).work(steps, None, None)
+            route = build_route(work.steps, absolute_models(work.models), work.params, self.store.settings)
+            self._routes[key] = time.monotonic(), route
+        return route
+
+    def ranking_settings(self) -> Work:
+        """What decides the evidence of middle fusion, found without a look at any model."""
+        return Defaults(self.store.settings).work(_EMBEDDING, None, None, runs_here=False)
+
+    def turn_of(self, writer: Writer) -> AbstractContextManager[object]:
+        return nullcontext() if writer.model.on_server else self._local_calls
+
+    def claim_cores(self) -> None:
+        if time.monotonic() - self._lowered_at > _LOWERING_SECONDS:
+            self._lowered_at = time.monotonic()
+            threading.Thread(target=lower_workers, args=(self.store,), daemon=True).start()

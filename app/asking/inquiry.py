@@ -1,0 +1,249 @@
+"""One question, from its inputs to its last event."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable, Generator, Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from tidemill.asking import finding, prompts
+from tidemill.asking.desk import Desk
+from tidemill.asking.evidence import Evidence
+from tidemill.asking.fusing import Fuser, Written
+from tidemill.asking.identifying import Identifier, Subject
+from tidemill.asking.inputs import Given
+from tidemill.asking.marks import marks_in
+from tidemill.asking.memory import Memory
+from tidemill.asking.outputs import Outputs
+from tidemill.asking.preparing import Preparer
+from tidemill.asking.records import Citation, Delta, Event, Failure, Question, Reply, Status
+from tidemill.asking.telling import Telling
+from tidemill.asking.threads import Stopped
+from tidemill.errors import InputError, SetupError, TidemillError
+from tidemill.generation.choosing import AUTO, Task
+from tidemill.generation.messages import summed
+from tidemill.generation.writer import Writer
+from tidemill.outages import as_outage
+from tidemill.pipeline.intake import Found
+from tidemill.search import Filters, Searcher
+from tidemill.search.snippets import snippet
+from tidemill.search.terms import Terms
+from tidemill.store.columns import printable, unescaped
+
+log = logging.getLogger("tidemill")
+
+TASK = "ask"
+NOTHING_FOUND = "Nothing that has been ingested here matches this question."
+_CUT_OFF = "The answer was cut off at its length limit. Allow more tokens."
+
+
+class _Remembered(msgspec.Struct):
+    """It names no source, since copies share it."""
+
+    reply: Reply
+    # For each citation, the position of its input.
+    positions: list[int]
+
+
+class Inquiry:
+    """Raises at once if the question names what there is not. Everything slower is for `begin`."""
+
+    def __init__(self, desk: Desk, tenant: str, question: Question, given: Given, searcher: Searcher) -> None:
+        self._desk, self._tenant, self._question = desk, tenant, question
+        self._given, self._searcher = given, searcher
+        self.telling = Telling()
+        if question.model not in (None, AUTO):
+            desk.router.registry.named(question.model or "")
+        self._outputs = Outputs(desk, self.telling, question)
+
+    def begin(self, listener: Callable[[Event], None]) -> None:
+        """`listener` is called from other threads, last with a `Reply` or a `Failure`."""
+        self.telling.listener = listener
+        listener(Status("accepted", "Working on the question"))
+        threading.Thread(target=self._run, name="asking", daemon=True).start()
+
+    def stop(self) -> None:
+        self.telling.stopping.set()
+
+    def events(self) -> Generator[Event, None, None]:
+        events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self.begin(events.put)
+        try:
+            while isinstance(event := events.get(), Status | Delta):
+                yield event
+            yield event
+        finally:
+            self.stop()
+
+    def reply(self) -> Reply:
+        *_, last = self.events()
+        if isinstance(last, Failure):
+            raise last.as_error()
+        assert isinstance(last, Reply)
+        return last
+
+    def _run(self) -> None:
+        last: Event
+        try:
+            last = self._reply()
+        except Stopped:
+            return
+        except Exception as error:
+            known = error if isinstance(error, TidemillError) else as_outage(error)
+            if known is None:
+                log.error("A question met a bug", exc_info=error)
+                known = SetupError(f"{type(error).__name__}: {error}. This is a bug.")
+            last = replace(Failure.of(known), message=self.telling.worded(known))
+        finally:
+            if self._given.spool:
+                self._given.spool.close()
+        self.telling.listener(last)
+        self.stop()
+
+    def _reply(self) -> Reply:
+        self._memory = Memory(self._desk.store, self._tenant)
+        self._preparer = Preparer(self._desk, self._memory, self.telling)
+        self._identifier = Identifier(
+            self._desk, self._memory, self.telling, self._given, self._question.timeout
+        )
+        try:
+            if self._given.found:
+                reply = self._from_inputs()
+            elif self._question.output == "image":
+                self.telling.tell(Delta(self._question.question))
+                reply = Reply(self._question.question)
+            else:
+                reply = replace(self._from_store(), searched=True)
+            return self._outputs.added_to(reply, self._memory)
+        finally:
+            self._identifier.close()
+            self._memory.save()
+
+    def _from_inputs(self) -> Reply:
+        subjects = self._identifier.subjects()
+        if not (subjects or self.telling.left_out):
+            raise InputError("no_input", "There is no file in the inputs. Name one that holds some.")
+        writer = self._writer(wants_images=any(one.shape.kind in ("image", "video") for one in subjects))
+        if not (evidence := self._preparer.evidence(subjects, writer.model)):
+            raise self.telling.nothing_left()
+        return self._answer(writer, subjects, dict.fromkeys(evidence, 0))
+
+    def _from_store(self) -> Reply:
+        query = self._question.question
+        self.telling.tell(Status("searching", "Searching what has been ingested"))
+        hits = finding.telling_hits(
+            self._searcher.search(self._tenant, query, None, finding.MOST_SOURCES, Filters())
+        )
+        found = {}
+        for hit in hits:
+            try:
+                subject = self._identifier.subject(Found(unescaped(hit.source.encode()), as_last_read=True))
+            except InputError:
+                # It was forgotten or read again since the search.
+                continue
+            if all(subject.sha256 != other.sha256 for other in found):
+                found[subject] = hit
+        scored: dict[Evidence, float] = {}
+        if found:
+            writer = self._writer(wants_images=finding.is_picture(hits[0]))
+            if self._question.fusion in ("early", "late"):
+                scored = dict.fromkeys(self._preparer.evidence(list(found), writer.model), 0)
+            else:
+                for subject, hit in found.items():
+                    passages = self._preparer.ingested(subject)
+                    scored |= finding.scored_around(query, hit, subject, passages, sees=writer.model.sees)
+        if not scored:
+            self.telling.tell(Delta(NOTHING_FOUND))
+            return Reply(NOTHING_FOUND, left_out=self.telling.left_out)
+        for subject, hit in found.items():
+            subject.item = hit.item
+        return self._answer(
+            writer, list(found), scored, is_ranked=self._question.fusion in ("auto", "middle")
+        )
+
+    def _writer(self, *, wants_images: bool) -> Writer:
+        """A model that is named is used as it is: if it sees nothing, it gets the words in the pictures."""
+        name = self._question.model
+        task = Task(TASK, images=wants_images and name in (None, AUTO))
+        return self._desk.router.writer(task, name, self._question.wishes)
+
+    def _answer(
+        self,
+        writer: Writer,
+        subjects: Sequence[Subject],
+        scored: Mapping[Evidence, float],
+        *,
+        is_ranked: bool = False,
+    ) -> Reply:
+        question, telling = self._question, self.telling
+        text = prompts.for_painting(question.question) if question.output == "image" else question.question
+        wording = prompts.Wording(text, question.max_tokens, question.output == "text", len(subjects) > 1)
+        positions = {subject: position for position, subject in enumerate(subjects)}
+        key = self._memory.key(
+            "answer",
+            (
+                prompts.VERSION,
+                wording,
+                writer.model,
+                question.fusion,
+                is_ranked,
+                self._desk.ranking_settings(),
+            ),
+            [(wording.name(one), one.sha256, one.shape) for one in subjects],
+            [(positions[one.subject], one.place, one.text) for one in scored],
+        )
+        is_cacheable = telling.may_be_cached and not question.fresh
+        if remembered := self._memory.recall(key, _Remembered) if is_cacheable else None:
+            return self._again(remembered, subjects)
+        if not writer.model.on_server:
+            self._desk.claim_cores()
+        fuser = Fuser(self._desk, self._preparer, telling, writer, wording, question)
+        written = fuser.write_from_best(scored) if is_ranked else fuser.write(list(scored))
+        cited = _cited(written)
+        reply = Reply(
+            written.text,
+            self._citations(written, cited),
+            telling.left_out,
+            [*dict.fromkeys(telling.notes), *([] if written.is_whole else [_CUT_OFF])],
+            fuser.answers[-1].usage.model,
+            written.fusion,
+            "stop" if written.is_whole else "length",
+            usage=summed([answer.usage for answer in fuser.answers]),
+        )
+        if telling.may_be_cached and written.text and all(answer.may_be_cached for answer in fuser.answers):
+            nameless = [replace(one, source="", item=None) for one in reply.citations]
+            kept = replace(reply, citations=nameless, usage=[], cached=True)
+            self._memory.note(key, _Remembered(kept, [positions[one.subject] for one in cited]))
+        return reply
+
+    def _citations(self, written: Written, cited: Sequence[Evidence]) -> list[Citation]:
+        wanted, marks = Terms.of(f"{self._question.question} {written.text}").words, marks_in(written.text)
+        return [
+            Citation(
+                one.mark,
+                printable(one.subject.name),
+                one.subject.shape.kind,
+                one.page,
+                one.place.start,
+                one.place.end,
+                snippet(one.text or "", wanted),
+                one.subject.item,
+                one.mark in marks,
+            )
+            for one in cited
+        ]
+
+    def _again(self, remembered: _Remembered, subjects: Sequence[Subject]) -> Reply:
+        self.telling.tell(Delta(remembered.reply.text))
+        citations = [
+            replace(one, source=printable(subjects[at].name), item=subjects[at].item)
+            for one, at in zip(remembered.reply.citations, remembered.positions, strict=True)
+        ]
+        return replace(remembered.reply, citations=citations)
+
+
+def _cited(written: Written) -> list[Evidence]:
+    marks = marks_in(written.text)
+    return [one for one in written.evidence if one.mark in marks] or list(written.evidence)

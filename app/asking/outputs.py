@@ -1,0 +1,44 @@
+"""An answer as speech, or as the image that it describes."""
+
+from msgspec.structs import replace
+
+from tidemill.asking import helper
+from tidemill.asking.desk import Desk
+from tidemill.asking.marks import unmarked
+from tidemill.asking.memory import Memory
+from tidemill.asking.records import Media, Question, Reply, Status
+from tidemill.asking.telling import Telling
+from tidemill.generation.messages import summed
+from tidemill.models.speaking import DEFAULT_VOICE, is_voice_name, require_speech
+
+
+class Outputs:
+    """Raises at once if the output cannot be made, so that no answer is written in vain."""
+
+    def __init__(self, desk: Desk, telling: Telling, question: Question) -> None:
+        self._desk, self._telling, self._question = desk, telling, question
+        self._voice = question.voice or DEFAULT_VOICE
+        if question.output == "speech":
+            require_speech(self._voice)
+        elif question.output == "image":
+            self._painter = desk.router.painter("ask", question.image_model, question.wishes)
+
+    def added_to(self, reply: Reply, memory: Memory) -> Reply:
+        if self._question.output == "text":
+            return reply
+        text, is_speech = unmarked(reply.text), self._question.output == "speech"
+        key = memory.key("media", text, self._voice if is_speech else self._painter.model)
+        if not self._question.fresh and (media := memory.recall(key, Media)):
+            return replace(reply, media=media, cached=reply.cached or not reply.usage)
+        self._telling.tell(Status("output", "Speaking the answer" if is_speech else "Making the image"))
+        if is_speech:
+            sound = self._desk.readers.call(self._telling.allowance(None), helper.speak, text, self._voice)
+            # A voice that is a file may change under its name.
+            media, usage, lasts = Media("audio/wav", sound), [], is_voice_name(self._voice)
+        else:
+            painting = self._painter.paint(text)
+            media, usage = Media(painting.media_type, painting.data), [painting.usage]
+            lasts = not painting.fell_back
+        if lasts and reply.finish == "stop" and not reply.left_out:
+            memory.note(key, media)
+        return replace(reply, media=media, usage=summed([*reply.usage, *usage]))

@@ -1,0 +1,108 @@
+"""Keeps and drops what questions have computed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import exists, func, or_, select
+
+from tidemill import codec
+from tidemill.pipeline.forget import drop_unneeded_results
+from tidemill.pipeline.storing import Settled, settle
+from tidemill.steps.base import Output, Recipe
+from tidemill.steps.registry import step_for
+from tidemill.store.asked import NO_ITEM, asked, forgettings, memos
+from tidemill.store.database import Transaction
+from tidemill.store.routes import recipe_id
+from tidemill.store.tables import contents, items, results, sources
+
+KEPT_SECONDS = 30 * 86400
+
+
+class Computed(NamedTuple):
+    name: bytes
+    sha256: bytes
+    recipe: Recipe
+    input_hash: bytes
+    output: Output
+
+
+def keep(
+    tx: Transaction,
+    tenant: str,
+    named: Collection[tuple[bytes, bytes]],
+    computed: Sequence[Computed],
+    noted: Mapping[bytes, bytes],
+) -> None:
+    """`named` are names with their hashes, and `noted` are memos by key."""
+    by_recipe = defaultdict(list)
+    for one in computed:
+        by_recipe[one.recipe.key()].append(one)
+    claims: list[tuple[bytes, bytes, int | None]] = [(name, sha256, None) for name, sha256 in named]
+    for group in by_recipe.values():
+        ids = _keep_results(tx, group[0].recipe, {one.input_hash: one.output for one in group})
+        claims += [(one.name, one.sha256, ids[one.input_hash]) for one in group]
+    own = {"tenant": tenant, "created_at": tx.now}
+    keyed = {hashlib.sha256(codec.encode((tenant, *claim))).digest(): claim for claim in claims}
+    tx.among(asked.delete(), asked.c.key, keyed)
+    rows = [
+        {"key": key, "name": name, "sha256": sha256, "result_id": id}
+        for key, (name, sha256, id) in keyed.items()
+    ]
+    tx.insert(asked, [own | row for row in rows])
+    tx.among(memos.delete(), memos.c.key, noted)
+    tx.insert(memos, [own | {"key": key, "value": value} for key, value in noted.items()])
+    tx.run(memos.delete().where(memos.c.created_at < tx.now - KEPT_SECONDS))
+    expired = asked.delete().where(asked.c.created_at < tx.now - KEPT_SECONDS)
+    _drop_unclaimed(tx, tx.scalars(expired.returning(asked.c.result_id)))
+
+
+def names_asked(tx: Transaction, tenant: str, name: bytes) -> set[bytes]:
+    """That source, or those within it, if the tenant has asked about them."""
+    prefixes = name.rstrip(b"/") + b"/", name + b"!/"
+    is_named = or_(asked.c.name == name, *(func.substr(asked.c.name, 1, len(one)) == one for one in prefixes))
+    return set(tx.scalars(select(asked.c.name).distinct().where(asked.c.tenant == tenant, is_named)))
+
+
+def forget_asked(tx: Transaction, tenant: str, names: Collection[bytes], hashes: Collection[bytes]) -> None:
+    """Any answer may quote them, so all of the tenant's memos go."""
+    tx.run(memos.delete().filter_by(tenant=tenant))
+    tx.run(forgettings.delete().filter_by(tenant=tenant))
+    tx.insert(forgettings, [{"tenant": tenant, "sequence": tx.next_sequence()}])
+    own = asked.delete().filter_by(tenant=tenant).returning(asked.c.result_id)
+    dropped = tx.among(own, asked.c.name, names) + tx.among(own, asked.c.sha256, hashes)
+    _drop_unclaimed(tx, [result_id for (result_id,) in dropped])
+
+
+def hashes_held(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
+    held = select(contents.c.sha256).join(items, items.c.content_id == contents.c.id)
+    return {sha256 for (sha256,) in tx.among(held, items.c.source_id, source_ids)}
+
+
+def names_of(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
+    return {name for (name,) in tx.among(select(sources.c.name), sources.c.id, source_ids)}
+
+
+def _keep_results(tx: Transaction, recipe: Recipe, outputs: Mapping[bytes, Output]) -> dict[bytes, int]:
+    """A result that a job has queued ends here and now. One that is in a batch is left to that."""
+    stored_as = recipe_id(tx, recipe)
+    current = select(*results.c["id", "input_hash", "status", "batch_id"]).filter_by(
+        recipe_id=stored_as, superseded_at=None
+    )
+    known = tx.among(current, results.c.input_hash, outputs)
+    ids = {row.input_hash: row.id for row in known}
+    missing = outputs.keys() - ids.keys()
+    new = dict(zip(missing, tx.new_ids(results, len(missing)), strict=True))
+    pending = {"recipe_id": stored_as, "status": "pending", "item_id": NO_ITEM, "work": 1}
+    tx.insert(results, [pending | {"id": id, "input_hash": hashed} for hashed, id in new.items()])
+    queued = {row.input_hash: row.id for row in known if row.status == "pending" and not row.batch_id}
+    ends = [Settled(id, outputs[hashed]) for hashed, id in (new | queued).items()]
+    settle(tx, ends, gives_text=step_for(recipe).gives_text)
+    return ids | new
+
+
+def _drop_unclaimed(tx: Transaction, result_ids: Collection[int | None]) -> None:
+    unclaimed = select(results.c.id).where(~exists().where(asked.c.result_id == results.c.id))
+    found = tx.among(unclaimed, results.c.id, {one for one in result_ids if one})
+    drop_unneeded_results(tx, [result_id for (result_id,) in found])
