@@ -12,7 +12,7 @@ export function minutes({ minutes: { summary, decisions, actions, missing } }) {
     "section.card.minutes",
     h("header.row", h("h2", "Minutes")),
     h(
-      "div.page-text",
+      "div.page-text.padded",
       missing.map(({ start, end }) => h("p.note", `No notes were taken from ${clock(start)} to ${clock(end)}.`)),
       [h("h3", "Summary"), points(summary), h("h3", "Decisions"), points(decisions), h("h3", "Action items")],
       actions.length ? h("table", h("thead", head), h("tbody", actions.map(row))) : none(),
