@@ -1,5 +1,4 @@
 import msgspec
-import numpy as np
 
 from tidemill import Step
 
@@ -26,5 +25,7 @@ class FindPets(Step):
         return self.picture_network(self.build, device, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
     def infer(self, model, batch) -> list[Pets]:
+        import numpy as np
+
         odds = np.exp(model(batch), dtype=float)
         return [Pets(row[DOGS].sum() / row.sum(), row[CATS].sum() / row.sum()) for row in odds]
