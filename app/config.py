@@ -70,7 +70,7 @@ class ConfigFile:
     def find(cls, named: str | os.PathLike[str] | None, home: Path, settings: Collection[str]) -> Self:
         """The first there is: the named one, the current folder's, the home's, the user's."""
         own = [home / NAME, _user_folder() / NAME]
-        candidates = [named] if named else [path for path in (NAME, *own) if os.path.isfile(path)]
+        candidates = [Path(named)] if named else [path for path in (Path(NAME), *own) if os.path.isfile(path)]
         file = cls.read(Path(os.path.abspath(os.path.expanduser(candidates[0]))) if candidates else None)
         file.known(file.values, [*settings, *TABLES])
         file.table("ingest", IngestDefaults)

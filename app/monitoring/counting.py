@@ -46,6 +46,8 @@ _KNOWN_CODES = {
     "out_of_memory",
     "error",
     "too_long",
+    "cut_off",
+    "invalid_answer",
     "refused",
     "model_failed",
     "fallback_failed",

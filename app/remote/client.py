@@ -41,6 +41,7 @@ from tidemill.store.rows import Row
 
 if TYPE_CHECKING:
     from tidemill.duplicates.groups import Group
+    from tidemill.generation.listing import Listed
     from tidemill.job import Watcher
     from tidemill.search import Hit
 
@@ -223,6 +224,13 @@ class Remote(Relating, RemoteAsking, Listening):
         from tidemill.duplicates.groups import Group
 
         return self._connection.get("/duplicates", list[Group])
+
+    def models(self, *, prefer: str = "quality", check: bool = False) -> "list[Listed]":
+        from tidemill.generation.listing import Listed
+
+        if check:
+            raise UsageError("Only the server can check its models. Run `tidemill models --check` there.")
+        return self._connection.get("/models", list[Listed], prefer=prefer)
 
     def known(self, hashes: Iterable[str]) -> set[str]:
         return set(self._connection.post("/precheck", Known, PreCheck(list(hashes))).known)
