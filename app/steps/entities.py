@@ -77,7 +77,7 @@ class Entities(Step[EntityParams, str, "Tagger"]):
         if not earlier[self.recipe.step]:
             return []
         # A portion that failed is missing, so the others are known by their texts.
-        tagged = {one.output.value["of"]: one.output.value["spans"] for one in earlier[self.recipe.step]}
+        tagged = {own["of"]: own["spans"] for one in earlier[self.recipe.step] if (own := one.output.value)}
         clock = _Clock(passages, earlier)
         found = [
             _Found(

@@ -88,7 +88,8 @@ class Summarize(GenerativeStep[SummaryParams, Material]):
                 for start, end in portions(text, self._portion_bytes)
                 if (own := text[start:end].strip())
             ]
-        notes = [one.output.value["text"] for one in earlier[self.recipe.step]]
+        # A forecast has outputs with no value.
+        notes = [(one.output.value or {}).get("text", "") for one in earlier[self.recipe.step]]
         return [Input(output=codec.encode(Material(notes, are_notes=True)))] if notes else []
 
     def prepare(self, input: Input, file: File | None) -> Material:

@@ -31,6 +31,7 @@ def names(hits):
 def test_entities_filter_searches_within_a_tenant_until_forgotten(site, open_service, tagger):
     service = open_service(site)
     mill, inbox = service.mill, site.write(FILES)
+    assert mill.forecast(inbox, steps=["entities"]).new == 3
     row = service.ingest(inbox, steps=["entities"])["a.txt"]
     found = [(one["name"], row.text[slice(*one["span"])], one["page"]) for one in row.outputs["entities"]]
     assert found == [

@@ -160,6 +160,7 @@ def test_a_summary_covers_all_of_a_long_text_and_an_edit_redoes_little(embedded,
         [entry] = service.ingest(inbox, steps=["summarize"], params=params)["a.txt"].outputs["summarize"]
         return int(entry["text"].split()[2]), len(server.requests)
 
+    assert service.mill.forecast(embedded.write({"a.txt": "\n\n".join(facts)}), steps=["summarize"]).new == 1
     told, calls = summary()
     assert told == 900 and calls > 30
     facts.insert(5, "Fact new is that it rained.")
