@@ -87,6 +87,10 @@ def _checked_revision(tx: Transaction) -> str | None:
 
 def _create(tx: Transaction) -> None:
     """What the migrations give, without the time it takes to import Alembic. A test holds the two equal."""
+    if not tx.is_sqlite:
+        # Not in the tables themselves, where it would make every command import PostgreSQL's dialect.
+        for index in (index for table in tables.metadata.tables.values() for index in table.indexes):
+            index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
     tables.metadata.create_all(tx.connection, checkfirst=False)
     words.create_index(tx)
     versions.create(tx.connection)

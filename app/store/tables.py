@@ -44,9 +44,7 @@ def _flag(name: str) -> Column[bool]:
 
 def _index(name: str, *columns: str, where: str | None = None, unique: bool = False) -> Index:
     condition = text(where) if where else None
-    return Index(
-        f"tidemill_{name}", *columns, unique=unique, sqlite_where=condition, postgresql_where=condition
-    )
+    return Index(f"tidemill_{name}", *columns, unique=unique, sqlite_where=condition)
 
 
 counters = Table(

@@ -26,6 +26,18 @@ def upgrade() -> None:
     )
     op.create_index("tidemill_artifacts_by_age", "tidemill_artifacts", ["compressed", "touched_at"])
     op.create_table(
+        "tidemill_asked",
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("name", sa.LargeBinary(), nullable=False),
+        sa.Column("result_id", _ID, nullable=True),
+        sa.Column("sha256", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("tidemill_asked_by_age", "tidemill_asked", ["created_at"])
+    op.create_index("tidemill_asked_by_result", "tidemill_asked", ["result_id"])
+    op.create_table(
         "tidemill_batches",
         sa.Column("id", _ID, autoincrement=False, nullable=False),
         sa.Column("job_id", _ID, nullable=False),
@@ -48,6 +60,27 @@ def upgrade() -> None:
         sa.Column("fault_lasts", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "tidemill_calls",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("quota", sa.Text(), nullable=False),
+        sa.Column("urgent", sa.Boolean(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=True),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("tidemill_calls_by_quota", "tidemill_calls", ["quota", "started_at"])
+    op.create_table(
+        "tidemill_changes",
+        sa.Column("source_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("revision", _ID, nullable=False),
+        sa.Column("content_id", _ID, nullable=True),
+        sa.PrimaryKeyConstraint("source_id"),
+    )
+    op.create_index("tidemill_changes_in_order", "tidemill_changes", ["tenant", "revision", "source_id"])
     op.create_table(
         "tidemill_comparisons",
         sa.Column("one", sa.LargeBinary(), nullable=False),
@@ -101,6 +134,12 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "tidemill_forgettings",
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("sequence", _ID, nullable=False),
+        sa.PrimaryKeyConstraint("tenant"),
     )
     op.create_table(
         "tidemill_idempotency",
@@ -183,6 +222,13 @@ def upgrade() -> None:
         sa.Column("cancelled", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("reused", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("computed", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("series", sa.LargeBinary(), nullable=True),
+        sa.Column("edition", _ID, nullable=True),
+        sa.Column("carried_at", sa.Double(), nullable=True),
+        sa.Column("max_failures", sa.Text(), nullable=True),
+        sa.Column("sample_after", sa.BigInteger(), nullable=True),
+        sa.Column("sample", sa.Text(), nullable=True),
+        sa.Column("stopped", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("tidemill_jobs_by_state", "tidemill_jobs", ["state"])
@@ -206,6 +252,24 @@ def upgrade() -> None:
         info={"derived": True},
     )
     op.create_table(
+        "tidemill_memos",
+        sa.Column("key", sa.LargeBinary(), nullable=False),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("tidemill_memos_by_age", "tidemill_memos", ["created_at"])
+    op.create_table(
+        "tidemill_mentions",
+        sa.Column("result_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("spelling", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("result_id", "type", "key"),
+    )
+    op.create_index("tidemill_mentions_by_key", "tidemill_mentions", ["type", "key"])
+    op.create_table(
         "tidemill_needs",
         sa.Column("item_id", _ID, autoincrement=False, nullable=False),
         sa.Column("stop", sa.Integer(), autoincrement=False, nullable=False),
@@ -216,6 +280,12 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index("tidemill_needs_by_result", "tidemill_needs", ["result_id"])
+    op.create_table(
+        "tidemill_pauses",
+        sa.Column("quota", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("quota"),
+    )
     op.create_table(
         "tidemill_pieces",
         sa.Column("name", sa.LargeBinary(), nullable=False),
@@ -232,6 +302,7 @@ def upgrade() -> None:
         sa.Column("definition", sa.Text(), nullable=False),
         sa.Column("gives_text", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("infers", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("calls_server", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("reuses_copies", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("batch_work", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
@@ -261,6 +332,7 @@ def upgrade() -> None:
         sa.Column("sequence", _ID, nullable=True),
         sa.Column("error_code", sa.Text(), nullable=True),
         sa.Column("error_message", sa.Text(), nullable=True),
+        sa.Column("traceback", sa.Text(), nullable=True),
         sa.Column("artifact", sa.Text(), nullable=True),
         sa.Column("input", sa.LargeBinary(), nullable=True),
         sa.Column("output", sa.LargeBinary(), nullable=True),
@@ -293,6 +365,9 @@ def upgrade() -> None:
         **_where("job_id IS NOT NULL AND batch_id IS NULL"),
     )
     op.create_index(
+        "tidemill_results_superseded", "tidemill_results", ["id"], **_where("superseded_at IS NOT NULL")
+    )
+    op.create_index(
         "tidemill_results_with_vectors",
         "tidemill_results",
         ["recipe_id", "sequence"],
@@ -304,6 +379,12 @@ def upgrade() -> None:
         sa.Column("origin_id", _ID, nullable=False),
         sa.Column("evidence", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("result_id"),
+    )
+    op.create_table(
+        "tidemill_revisions",
+        sa.Column("revision", _ID, autoincrement=False, nullable=False),
+        sa.Column("salt", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("revision"),
     )
     op.create_table(
         "tidemill_schedules",
@@ -368,6 +449,34 @@ def upgrade() -> None:
     )
     op.create_index("tidemill_sources_by_key", "tidemill_sources", ["key"], unique=True)
     op.create_table(
+        "tidemill_spans",
+        sa.Column("id", _ID, autoincrement=False, nullable=False),
+        sa.Column("series", sa.LargeBinary(), nullable=False),
+        sa.Column("first_item", _ID, nullable=False),
+        sa.Column("last_item", _ID, nullable=False),
+        sa.Column("since", _ID, nullable=False),
+        sa.Column("until", _ID, nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("tidemill_spans_by_item", "tidemill_spans", ["last_item"])
+    op.create_index("tidemill_spans_by_series", "tidemill_spans", ["series", "last_item"])
+    op.create_table(
+        "tidemill_spending",
+        sa.Column("job_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=False),
+        sa.Column("cost", sa.Double(), nullable=False),
+        sa.Column("calls", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "model"),
+    )
+    op.create_table(
+        "tidemill_step_columns",
+        sa.Column("recipe_id", _ID, autoincrement=False, nullable=False),
+        sa.Column("columns", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("recipe_id"),
+    )
+    op.create_table(
         "tidemill_stops",
         sa.Column("job_id", _ID, autoincrement=False, nullable=False),
         sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
@@ -392,6 +501,9 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("work", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("job_id", "step", "stage"),
+    )
+    op.create_table(
+        "tidemill_turned_off", sa.Column("name", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("name")
     )
     op.create_table(
         "tidemill_uploads",
@@ -448,6 +560,7 @@ def upgrade() -> None:
         "schedules",
         "sketches",
         "sources",
+        "spans",
     ]
     start = dict.fromkeys(
         [*(f"tidemill_{name}" for name in counted), "sequence", "swept_at", "storage_marked"], 0
