@@ -14,8 +14,10 @@ from PIL import Image
 
 from harness.steps import ECHO, echo
 from tidemill import AsyncTidemill, Tidemill
+from tidemill.pipeline.leases import Ticket
 from tidemill.settings import Settings
 from tidemill.tasks.config import make_app
+from tidemill.tasks.publishing import publish
 
 RUNTIMES = {"ctranslate2", "faiss", "onnxruntime", "openvino", "sentence_transformers", "timm", "torch"}
 
@@ -122,3 +124,19 @@ def test_no_task_is_shared_in_either_direction(tmp_path):
         ours.loader.import_default_modules()
         assert "tidemill.infer" in ours.tasks and "theirs.add" not in ours.tasks
         assert [name for name in theirs.tasks if not name.startswith("celery.")] == ["theirs.add"]
+
+
+def test_a_producers_own_connection_delivers_a_whole_chain(any_broker):
+    """The sweeper would hide a failure to publish, by sending the batch itself a little later."""
+    settings = Settings(
+        home=any_broker.home, broker_url=any_broker.environment.get("TIDEMILL_BROKER_URL", "")
+    )
+    with make_app(settings) as app, app.connection_for_read() as connection:
+        publish(app, [Ticket(7, "label", "tidemill.infer", ("prepare", "infer", "store"), False)])
+        message = app.amqp.queues["tidemill.cpu"](connection.default_channel).get(no_ack=True)
+        arguments, _, more = message.payload
+    assert (message.headers["task"], arguments) == ("tidemill.prepare", [7, "label"])
+    assert [(link["task"], link["options"]["queue"]) for link in more["chain"]] == [
+        ("tidemill.store", "tidemill.cpu"),
+        ("tidemill.infer", "tidemill.infer"),
+    ]

@@ -108,7 +108,8 @@ def test_a_plain_celery_worker_serves_jobs_with_an_operators_overrides(any_broke
     )
     assert site.ingest(site.write(["one"]), timeout=90)["done"] == 1
     [worker] = site.json("status")["workers"]
-    assert worker["offer"] == {"queues": ["tidemill.cpu", "tidemill.infer"], "processes": 1, "device": "cpu"}
+    queues = ["tidemill.calls", "tidemill.cpu", "tidemill.infer"]
+    assert worker["offer"] == {"queues": queues, "processes": 1, "device": "cpu"}
 
 
 def test_each_gpu_gets_a_pinned_worker_that_can_be_warmed(embedded):
