@@ -72,7 +72,7 @@ _COPIES_AFTER = (
     .join(_same, _same.c.sha256 == contents.c.sha256)
     # The sum keeps the planner to the index on contents.
     .join(_later, (_later.c.content_id == _same.c.id) & (_later.c.source_id + 0 > sources.c.id))
-    .where(_later.c.finished_at.is_not(None), contents.c.shape.is_not(None), ~_HAS_EARLIER)
+    .where(_later.c.finished_at.is_not(None), _same.c.shape.is_not(None), ~_HAS_EARLIER)
 )
 
 

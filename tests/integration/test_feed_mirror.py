@@ -133,7 +133,7 @@ def short_pages(monkeypatch):
     monkeypatch.setattr(rows, "_PAGE_ITEMS", 3)
 
 
-@pytest.mark.parametrize("seed", [0, 3, 11, 23])
+@pytest.mark.parametrize("seed", [3, 11, 23, 43])
 def test_a_mirror_ends_equal_to_a_full_export(embedded, open_service, seed):
     world = World(open_service(embedded), seed)
     world.live(120)
