@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from tidemill.asking.desk import LOCAL_CALLS, Desk
 from tidemill.asking.evidence import Evidence, numbered
 from tidemill.asking.helpers import timed_out
+from tidemill.asking.identifying import Subject
 from tidemill.asking.marks import MarkFilter
 from tidemill.asking.preparing import Preparer
 from tidemill.asking.prompts import Note, Wording
@@ -29,6 +30,7 @@ _MOST_CHARACTERS_PER_TOKEN = 10
 # Before a picture has been made, it is taken for this many tokens.
 _PICTURE_TOKENS = 1000
 _FEWEST_PICTURE_TOKENS = 50
+_FEWEST_PIXELS_PER_TOKEN = 250
 _MOST_PICTURES_AT_ONCE = 32
 # Reading everything is chosen while it takes no more than this many full contexts of a local model,
 # or this many rounds of calls to a server.
@@ -69,13 +71,12 @@ class Fuser:
         fusion = self._question.fusion
         if fusion in ("auto", "early") and self._may_fit(evidence):
             evidence = numbered(self._seen(evidence))
-            if self._writer.room(prompt := self._wording.whole(evidence)) >= 0:
+            if self._fits(prompt := self._wording.whole(evidence)):
                 try:
                     return self._shown(prompt, "early", evidence)
                 except InputError:
                     # A server may take fewer images than fit, or refuse just one of the inputs.
-                    is_single = len({one.subject for one in evidence}) == 1
-                    if fusion == "early" or self._has_shown or is_single:
+                    if fusion == "early" or self._has_shown or len(_subjects(evidence)) == 1:
                         raise
                     return self._late(evidence)
         if fusion == "early":
@@ -103,14 +104,22 @@ class Fuser:
             pictures <= _MOST_PICTURES_AT_ONCE or self._question.fusion == "early"
         )
 
+    def _fits(self, prompt: Prompt) -> bool:
+        """A sure fit is not counted, since a local model must encode a picture to count it."""
+        most = (
+            sum(len(message.text.encode()) + _TAG_TOKENS for message in prompt.messages) + prompt.max_tokens
+        )
+        most += sum(
+            max(one.width * one.height // _FEWEST_PIXELS_PER_TOKEN, _PICTURE_TOKENS)
+            for one in prompt.pictures
+        )
+        return most <= self._writer.context or self._writer.room(prompt) >= 0
+
     def _is_quick_to_read(self, evidence: Sequence[Evidence]) -> bool:
         characters, pictures = _size(evidence)
         contexts = _SERVER_ROUNDS * self._at_once if self._writer.model.on_server else _LOCAL_CONTEXTS
         tokens = characters / _CHARACTERS_PER_TOKEN + pictures * _PICTURE_TOKENS
-        return (
-            tokens <= contexts * self._writer.context
-            and len({one.subject for one in evidence}) <= 4 * contexts
-        )
+        return tokens <= contexts * self._writer.context and len(_subjects(evidence)) <= 4 * contexts
 
     def _seen(self, evidence: Sequence[Evidence]) -> list[Evidence]:
         if not (seen := self._preparer.with_pictures(evidence, self._writer.model)):
@@ -252,6 +261,10 @@ class Fuser:
 def _as_note(evidence: Sequence[Evidence], answer: Answer) -> Note:
     marks = MarkFilter({one.mark for one in evidence})
     return Note(evidence, marks.feed(answer.text) + marks.end())
+
+
+def _subjects(evidence: Sequence[Evidence]) -> set[Subject]:
+    return {one.subject for one in evidence}
 
 
 def _size(evidence: Sequence[Evidence]) -> tuple[int, int]:

@@ -51,7 +51,7 @@ class Question(Request, frozen=True):
         return Wishes(self.prefer, self.min_quality, self.max_wait)
 
 
-class Asked(Question, Request, frozen=True):
+class Asked(Question, Struct, frozen=True):
     """A question over HTTP. With no input, here or as a file of the same form, the store is searched."""
 
     texts: list[Text | str] = []
