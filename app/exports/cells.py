@@ -53,16 +53,32 @@ def cells(records: Iterable[Record], layout: Layout) -> Iterator[Sequence[Cell]]
     columns = _OF_CHUNKS if layout.chunks else _OF_ROWS | of_steps
     if layout.changes:
         columns = {"op": op_of, **columns}
+    spread = [] if layout.chunks else [one for one in layout.step_columns if one.column.spreads]
     yield list(columns)
     for record in records:
         if isinstance(record, Removal):
             yield [getattr(record, name, None) for name in columns]
+        elif spread and isinstance(record, Row):
+            yield from _lines(record, columns, spread)
         else:
             yield [cell(record) for cell in columns.values()]
 
 
+def _lines(row: Row, columns: _Columns, spread: Sequence[StepColumn]) -> Iterator[Sequence[Cell]]:
+    """One for each of the spread values. Later lines say only whose they are, since a text can be long."""
+    lists = {one.name: step_value(row, one) or [] for one in spread}
+    line = {name: None if name in lists else cell(row) for name, cell in columns.items()}
+    for at in range(max(1, *map(len, lists.values()))):
+        own = {name: _as_cell(values[at]) for name, values in lists.items() if at < len(values)}
+        yield list((line | own).values())
+        line = {name: cell if name in ("op", "source", "sha256") else None for name, cell in line.items()}
+
+
 def _step_cell(column: StepColumn, row: Row) -> Cell:
-    value = step_value(row, column)
+    return _as_cell(step_value(row, column))
+
+
+def _as_cell(value: Any) -> Cell:
     return value if isinstance(value, Cell) else json_text(value)
 
 

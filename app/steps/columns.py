@@ -20,3 +20,5 @@ class Column(msgspec.Struct, frozen=True):
     repeats: bool = False
     # The keys that lead to the value within a record, where it does not stand under `key`.
     path: tuple[str, ...] = ()
+    # With `repeats`: CSV and xlsx have a line for each value, in place of a list.
+    spreads: bool = False

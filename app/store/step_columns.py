@@ -54,6 +54,7 @@ def columns_of(tx: Transaction, tenant: str, job_id: int | None) -> list[StepCol
             own = StepColumn(step, column)
             other = merged.get(own.name, own).column
             kind = column.type if column.type == other.type else "json"
-            widest = Column(min(column.key, other.key), kind, column.repeats or other.repeats, column.path)
+            repeats, spreads = column.repeats or other.repeats, column.spreads or other.spreads
+            widest = Column(min(column.key, other.key), kind, repeats, column.path, spreads)
             merged[own.name] = StepColumn(step, widest)
     return list(merged.values())
