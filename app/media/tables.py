@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 
@@ -42,7 +42,19 @@ def _table(text: str) -> Reading:
             lines.append(_line(row[:width]))
         else:
             lines += [_line((row + [""] * width)[:width]), _line(["---"] * width)]
-    return Reading([Page("\n\n".join([*titles, "\n".join(lines)]))])
+    return Reading([Page("\n\n".join([*titles, "\n".join(lines)]))], unread=_open_quote(text, delimiter))
+
+
+def _open_quote(text: str, delimiter: str) -> str | None:
+    """One that never closes takes all later rows into its cell, and so a row that is added at the end too."""
+    if '"' not in text:
+        return None
+    [last] = deque(_rows(f"{text}\n.", delimiter), maxlen=1)
+    swallowed = last[-1].count("\n") - 1
+    if swallowed < 1:
+        return None
+    line = text.count("\n") + 1 - swallowed
+    return f"The quote that opens in line {line} never closes, so the rest is one cell. Close or remove it."
 
 
 def _delimiter(sample: str) -> str:

@@ -140,6 +140,14 @@ def test_csv_oddities(saved, data, expected):
     assert parsed(saved("log.csv", data)).text == expected
 
 
+def test_a_csv_quote_that_never_closes_is_named(saved):
+    trial = parsed(saved("log.csv", 'day,sacks\n"two\nlines",1\nMonday,"12\nTuesday,3\nFriday,4\n'))
+    assert trial.outcome.problem.code == "partial"
+    assert "line 4 never closes" in trial.outcome.problem.message
+    assert "Friday" in trial.text
+    assert parsed(saved("whole.csv", 'day,note\nMonday,"two\nlines"')).outcome.status == "done"
+
+
 def test_each_section_of_a_long_table_has_its_head(saved):
     rows = [f"{number},{number * 7}" for number in range(4000)]
     segments = parsed(saved("log.csv", "\n".join(["day,sacks", *rows]))).segments
