@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from tidemill.steps.columns import BARE_VALUE, WHOLE_OUTPUT, Column, ColumnType
 from tidemill.understanding.schemas import properties_of, types_of
 
@@ -26,13 +28,14 @@ def schema_columns(schema: dict[str, Any], *, by_page: bool, is_invoice: bool) -
             break
         key = ".".join(path)
         own.append(Column(f"values.{key}" if key in _TAKEN else key, type, by_page, ("values", *path)))
-    return [
-        *([Column("page", "integer", repeats=True)] if by_page else []),
+    columns = [
+        *([Column("page", "integer", True), Column("start", "number", True)] if by_page else []),
         *(own if 0 < len(own) < _MOST_COLUMNS else [Column("values", "json", by_page)]),
         Column("review", "json", by_page),
         *([Column("same_as", "json", by_page)] if is_invoice else []),
         Column("model", "text", by_page, ("usage", "model")),
     ]
+    return [replace(column, spreads=by_page) for column in columns]
 
 
 def _leaves(

@@ -142,6 +142,8 @@ def test_all_of_a_long_text_and_each_page_are_extracted(embedded, opened, server
     params = {"extract.schema": ORDER, "extract.per": "page"}
     entries = service.ingest(pdf, steps=["parse", "extract"], params=params)["b.pdf"].outputs["extract"]
     assert [(one["page"], one["values"]["lines"]) for one in entries] == [(1, [10]), (2, [20])]
+    lines = [line for line in table(service.mill, "xlsx") if line["source"] == str(pdf)]
+    assert [(line["extract.page"], line["extract.lines"]) for line in lines] == [(1, "[10]"), (2, "[20]")]
 
 
 def count_facts(body):
