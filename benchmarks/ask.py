@@ -19,6 +19,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
 import urllib3
 from PIL import Image, ImageFilter
 
@@ -117,9 +118,19 @@ def _report(what: str, values: Sequence[float], target: float) -> None:
     print(f"  {what:<58} {statistics.median(values):6.0f} ms, worst {max(values):5.0f}  (target {target:g})")
 
 
-def _first_tokens(url: str, cases: dict[str, Callable[[], File]], own: dict[str, float], rounds: int) -> None:
+def _workers_seconds(pid: int) -> float:
+    """Of the processor, by all that the server has started but its helpers."""
+    family = psutil.Process(pid).children(recursive=True)
+    return sum(sum(one.cpu_times()[:2]) for one in family if "tidemill.asking.helper" not in one.cmdline())
+
+
+def _first_tokens(
+    url: str, pid: int, cases: dict[str, Callable[[], File]], own: dict[str, float], rounds: int
+) -> None:
     for model, make in cases.items():
+        used, started = _workers_seconds(pid), time.perf_counter()
         timed = [_ask(url, [make()], model=model) for _ in range(rounds)]
+        cores = (_workers_seconds(pid) - used) / (time.perf_counter() - started)
         name = model.rpartition("/")[2]
         _report(f"{name}: first event", [one.first_event for one in timed], 100)
         _report(
@@ -127,6 +138,7 @@ def _first_tokens(url: str, cases: dict[str, Callable[[], File]], own: dict[str,
             [one.first_token - own[model] for one in timed],
             150,
         )
+        print(f"  {name}: the workers had {cores:.2f} cores meanwhile")
     files = [_note(), _photo()]
     _, *again = [_ask(url, files, question="What is this?", model="staged") for _ in range(4 * rounds)]
     assert all(one.reply["cached"] for one in again)
@@ -149,7 +161,8 @@ def _eight_images(url: str, server: ChatServer) -> None:
 def _measure(site: Site, server: ChatServer, rounds: int) -> None:
     server.register(site.home, inputs=["text", "image"], context=32768)
     site.set(rate_limit=1e6, allowed_models=f"{_TEXT_MODEL},{_VISION_MODEL}")
-    url = serve(site)[1].url
+    process, api = serve(site)
+    url = api.url
     cases: dict[str, Callable[[], File]] = {"staged": _note, _TEXT_MODEL: _note, _VISION_MODEL: _photo}
     router, own = Router(Settings.load(home=str(site.home)), Device(threads=core_count())), {}
     for model, make in cases.items():
@@ -158,7 +171,7 @@ def _measure(site: Site, server: ChatServer, rounds: int) -> None:
             _ask(url, [make()], model="staged")
         own[model] = _own_time(router, model, list(map(_prompt_of, server.requests[-rounds - 1 :])))
     print(f"Alone, at a load average of {os.getloadavg()[0]:.1f}:")
-    _first_tokens(url, cases, own, rounds)
+    _first_tokens(url, process.pid, cases, own, rounds)
     print("8 images of 2 megapixels, against a server that takes:")
     _eight_images(url, server)
 
@@ -166,13 +179,10 @@ def _measure(site: Site, server: ChatServer, rounds: int) -> None:
     with Remote(url) as remote:
         job = remote.ingest(site.write(texts), steps=["parse", "embed-text"])
         site.until(lambda: job.progress().done)
-        before = job.progress().ended
         print("While a bulk job fills the queue:")
-        _first_tokens(url, cases, own, rounds)
+        _first_tokens(url, process.pid, cases, own, rounds)
         after = job.progress()
-        print(
-            f"  the job ended {after.ended - before:,} items meanwhile, and has {after.total - after.ended:,} left"
-        )
+        print(f"  the job still had {after.total - after.ended:,} of its {after.total:,} items to do")
         job.cancel()
 
 

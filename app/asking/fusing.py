@@ -88,8 +88,8 @@ class Fuser:
         best = self._best(scored)
         if len(best) < len(scored):
             self._telling.notes.append(
-                f"The model read the {len(best):,} of {len(scored):,} passages and pictures that best match the "
-                "question. Late fusion reads them all."
+                f"The model read the {len(best):,} of {len(scored):,} passages and pictures that best "
+                "match the question. Late fusion reads them all."
             )
         return self._from_chosen(best)
 

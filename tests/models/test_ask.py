@@ -6,6 +6,8 @@ import wave
 from pathlib import Path
 
 from fixtures.documents import text_pdf
+from fixtures.images import boat, quarters
+from fixtures.sound import clip, write_video
 from harness.chat_server import ChatServer, images_of, text_of
 from tidemill import Tidemill
 
@@ -33,6 +35,21 @@ def test_a_scan_and_a_recording_reach_a_text_model_as_words(embedded):
     assert "repair" in text_of(body).lower() and re.search(
         "harbou?r", text_of(body).partition("time=")[2], re.I
     )
+
+
+def test_a_video_gives_its_scenes_and_its_words_in_order(embedded):
+    scenes = [(picture.convert("RGB").resize((320, 240)), 4) for picture in (boat(), quarters())]
+    film = write_video(embedded.inbox / "film.mp4", scenes, clip("miller"))
+    silent = write_video(embedded.inbox / "silent.mp4", scenes[:1])
+    with (
+        ChatServer() as server,
+        Tidemill(embedded.home, config=server.register(embedded.home, inputs=["image"])) as mill,
+    ):
+        reply = mill.ask("What happens?", film, silent)
+    [body] = server.requests
+    assert reply.left_out == [] and len(images_of(body)) == 3 and "wheel" in text_of(body)
+    starts = [one.start for one in reply.citations if one.source == str(film)]
+    assert starts == sorted(starts) and starts[-1] >= 4
 
 
 def test_middle_fusion_finds_a_page_by_its_meaning_and_says_what_it_left(embedded):
