@@ -17,6 +17,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import psutil
 
 from benchmarks.interfaces import serving
@@ -27,7 +28,7 @@ from tidemill.models.speaking import speak
 _TINY = "openai/whisper-tiny"
 _JOB = {"steps": ["transcribe"], "models": {"transcribe": _TINY}}
 _RATE, _BYTES_A_SECOND, _CHUNK_BYTES = 22_050, 44_100, 4410
-_SILENCE_AT_END = 0.25
+_AUDIBLE = 600
 # Each with the pause that follows it. The last word of each is looked for.
 _SPEECH = (
     ("Good morning, and thank you all for coming.", 0.8),
@@ -97,7 +98,7 @@ def main() -> None:
     sound, ends = b"", []
     for sentence, pause in _SPEECH:
         sound += _samples(sentence)
-        ends.append(len(sound) / _BYTES_A_SECOND - _SILENCE_AT_END)
+        ends.append(np.flatnonzero(np.abs(np.frombuffer(sound, "<i2")) > _AUDIBLE)[-1] / _RATE)
         sound += bytes(2 * round(pause * _RATE))
     os.environ["TIDEMILL_ALLOWED_MODELS"] = _TINY
     with (

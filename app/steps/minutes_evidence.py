@@ -264,7 +264,7 @@ def _only_describes(verbs: Sequence[str]) -> bool:
 
 
 def _due(clause: Clause, given: Sequence[Word]) -> str | None:
-    """The clause's words for the time that the model gives, or else for the one that follows "by"."""
+    """The clause's words for the time that the model gives, or else for one that is plainly a deadline."""
     keys, wanted = keys_of(clause.words), {word.key for word in given if word.is_time}
     candidates = []
     for span in time_phrases(clause.words):
@@ -273,7 +273,8 @@ def _due(clause: Clause, given: Sequence[Word]) -> str | None:
         is_number = all(key[0].isdigit() and key[-1].isdigit() for key in phrase)
         if before in known.PAST or not known.PAST.isdisjoint(phrase) or (is_number and span.stop < len(keys)):
             continue
-        is_given = not wanted.isdisjoint(phrase) and before not in ("to", "for", "of", "about")
+        is_ahead = phrase[0] in ("tomorrow", "tonight", "next") and span.stop == len(keys)
+        is_given = (is_ahead or not wanted.isdisjoint(phrase)) and before not in ("to", "for", "of", "about")
         if before in known.DEADLINE or is_given:
             candidates.append((before in known.DEADLINE, is_given, clause.between(span)))
     if candidates:

@@ -8,7 +8,7 @@ import msgspec
 
 from tidemill import codec
 from tidemill.errors import InputError
-from tidemill.generation.messages import Answer, Prompt
+from tidemill.generation.messages import Answer, Message, Prompt
 from tidemill.generation.writer import Writer
 from tidemill.media.content import Part, Shape
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Requirement, Segment
@@ -29,11 +29,34 @@ _MOST_HALVINGS = 2
 _PICKING = """These numbered points were noted during one meeting.
 Pick the {} or fewer that best sum up all of it. Answer in JSON, with their numbers as "lines"."""
 _INSTRUCTIONS = """You take the minutes of a meeting from its numbered transcript. Answer in JSON, with:
-"summary": the one to four main points.
-"decisions": what was decided or agreed, if anything.
-"actions": each task that someone is to do, if any, with its "owner" and when it is "due".
+"decisions": everything that was decided or agreed.
+"actions": each task that someone is to do, with its "owner" and when it is "due", or null if not said.
+"summary": the one to four most important points of the whole meeting.
 Each entry has the number of its "line", and a short "text" in that line's own words and language.
-Copy "owner" and "due" from the transcript. If it does not say, write null."""
+Leave out greetings and small talk."""
+# Without one, small models copy out every line.
+_EXAMPLE = (
+    Message(
+        "user",
+        (
+            "1. Hello all.\n2. First, the garden.\n3. The storm damaged the fence badly.\n"
+            "4. So we agreed to replace the fence.\n5. Priya will order the timber by Monday.\n6. Okay.\n"
+            "7. Then there is the gate.\n8. Somebody needs to oil the hinges.\n"
+            "9. Ticket sales are up by a third.\n10. We won't open on Sundays.\n11. Thanks, bye.",
+        ),
+    ),
+    Message(
+        "assistant",
+        (
+            '{"decisions": [{"line": 4, "text": "Replace the fence"}, '
+            '{"line": 10, "text": "We won\'t open on Sundays"}], '
+            '"actions": [{"line": 5, "text": "Order the timber", "owner": "Priya", "due": "Monday"}, '
+            '{"line": 8, "text": "Oil the hinges", "owner": null, "due": null}], '
+            '"summary": [{"line": 3, "text": "The storm damaged the fence"}, '
+            '{"line": 9, "text": "Ticket sales are up by a third"}]}',
+        ),
+    ),
+)
 
 
 def _list_of(most: int, **more: Any) -> dict[str, Any]:
@@ -48,9 +71,9 @@ def _object(fields: dict[str, Any]) -> dict[str, Any]:
 _OPTIONAL = {"type": ["string", "null"], "maxLength": 50}
 _SCHEMA = _object(
     {
-        "summary": _list_of(_MOST_POINTS),
         "decisions": _list_of(_MOST_NOTES),
         "actions": _list_of(_MOST_NOTES, owner=_OPTIONAL, due=_OPTIONAL),
+        "summary": _list_of(_MOST_POINTS),
     }
 )
 
@@ -169,7 +192,8 @@ def _main_points(model: Writer, points: list[Note], most: int) -> list[Note]:
 def _notes(model: Writer, sentences: list[Segment], halvings: int) -> Notes:
     """Asks for each half if the whole does not fit, gets no usable answer, or fills a list."""
     most_tokens = min(_MOST_TOKENS, model.context // 3)
-    prompt = Prompt.of(_numbered(sentences), system=_INSTRUCTIONS, schema=_SCHEMA, max_tokens=most_tokens)
+    turns = Message("system", (_INSTRUCTIONS,)), *_EXAMPLE, Message("user", (_numbered(sentences),))
+    prompt = Prompt(turns, most_tokens, _SCHEMA)
     half = len(sentences) // 2
     if half and model.room(prompt) < 0:
         return Notes.joined([_notes(model, part, halvings) for part in (sentences[:half], sentences[half:])])
@@ -201,8 +225,11 @@ def _supported(written: _Written, evidence: Evidence) -> Notes:
     def notes(given: Sequence[_Entry | str] | str) -> list[Note]:
         return [*filter(None, (evidence.note(one.text, one.line and one.line - 1) for one in entries(given)))]
 
-    actions = (
+    found = (
         evidence.action(one.text, one.line and one.line - 1, one.owner, one.due)
         for one in entries(written.actions)
     )
-    return Notes(notes(written.summary), notes(written.decisions), [*filter(None, actions)])
+    actions = [*filter(None, found)]
+    # "Tom will do that" is no task of its own beside the one that it answers.
+    actions = [one for one in actions if not any(other.quote.endswith(f" {one.quote}") for other in actions)]
+    return Notes(notes(written.summary), notes(written.decisions), actions)

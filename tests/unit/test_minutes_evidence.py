@@ -22,7 +22,7 @@ def evidence(text):
         (MEETING, "Send the report", ("Sarah", "Friday"), ("Sarah", "next Friday")),
         (MEETING, "Send the report", ("sarah", "2027-01-08"), ("Sarah", "next Friday")),
         (MEETING, "Call the supplier", ("David", "tomorrow"), ("David", "tomorrow")),
-        (MEETING, "Call the supplier", ("David Jones", "Monday"), (None, None)),
+        (MEETING, "Call the supplier", ("David Jones", "Monday"), (None, "tomorrow")),
         (MEETING, "Fix the printer", ("Sarah", "Friday"), (None, None)),
         (MEETING, "Fix the printer", ("David", "tomorrow"), (None, None)),
         (MEETING, "Fix the printer", ("Someone", "the printer"), (None, None)),
