@@ -58,7 +58,10 @@ _DEFAULTS: dict[str, Any] = {
 
 def make_app(settings: Settings) -> Celery:
     app = IsolatedApp()
-    app.conf.update(_DEFAULTS | _broker(settings) | operators_overrides())
+    broker, overrides = _broker(settings), operators_overrides()
+    # Merged, since Tidemill's own hold the key prefix and the embedded broker's path.
+    options = broker["broker_transport_options"] | overrides.get("broker_transport_options", {})
+    app.conf.update(_DEFAULTS | broker | overrides | {"broker_transport_options": options})
     return app
 
 

@@ -61,7 +61,11 @@ class ModelHost:
             if is_out_of_memory(error) and self.free_memory(keep=step):
                 return self._load(step)
             cause = one_line(error)
+            remedy = (
+                "Choose another with --model, or another device with TIDEMILL_DEVICE"
+                if step.is_built_in
+                else "Give the workers what it lacks, or mend the step, cancel the job and run ingest again"
+            )
             raise as_outage(error) or SetupError(
-                f"The model of {step.recipe.step} cannot be loaded on {self.device.name}: {cause}. "
-                "Choose another with --model, or another device with TIDEMILL_DEVICE."
+                f"The model of {step.recipe.step} cannot be loaded on {self.device.name}: {cause}. {remedy}."
             ) from error

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from tidemill.job import Job
+from tidemill.models import cache
 from tidemill.pipeline import control
 from tidemill.producer import Producer
 from tidemill.settings import Settings
@@ -36,6 +37,7 @@ class ClientBase:
             broker_url=broker_url,
             storage_url=storage_url,
         )
+        cache.follow(self.settings)
         self.tenant = tenant
         self._store = Store(self.settings)
         self._producer = Producer(self._store)

@@ -13,8 +13,8 @@ from filelock import FileLock
 from tidemill import activity, lifeline
 from tidemill.errors import SetupError
 from tidemill.files import flush_to_disk
+from tidemill.models.cache import cache_folder
 from tidemill.models.hub import ModelRef, fetch
-from tidemill.settings import Settings
 
 
 def converted(model: ModelRef, converter: str, version: int = 1) -> Path:
@@ -24,7 +24,7 @@ def converted(model: ModelRef, converter: str, version: int = 1) -> Path:
     Raise `version` when it would write something else.
     """
     key = hashlib.sha256(f"{model.revision} {converter} {version}".encode()).hexdigest()[:16]
-    target = Settings.load().cache / "models" / f"{Path(model.name).name}-{key}"
+    target = cache_folder() / "models" / f"{Path(model.name).name}-{key}"
     if target.is_dir():
         return target
     source = fetch(model)

@@ -14,7 +14,7 @@ import msgspec
 from tidemill import activity
 from tidemill.errors import SetupError, UsageError
 from tidemill.files import write_atomically
-from tidemill.settings import Settings
+from tidemill.models.cache import cache_folder
 
 # Fixed here so that a default job needs no network to start, and means the same on every machine.
 _DEFAULT_REVISIONS = {
@@ -119,7 +119,7 @@ def read_json(model: ModelRef, filename: str) -> Any:
 
 
 def _memo(key: str) -> Path:
-    return Settings.load().cache / "answers" / hashlib.sha256(key.encode()).hexdigest()
+    return cache_folder() / "answers" / hashlib.sha256(key.encode()).hexdigest()
 
 
 def _remembered(key: str, find: Callable[[], str]) -> str:

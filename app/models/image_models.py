@@ -10,13 +10,13 @@ import numpy as np
 
 from tidemill import activity
 from tidemill.files import write_atomically
+from tidemill.models.cache import cache_folder
 from tidemill.models.conversion import converted
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, fetch
 from tidemill.models.image_fitting import Fitting
 from tidemill.models.image_inputs import Picture
 from tidemill.models.networks import CompiledNetwork, Floats, Runner, unit_rows
-from tidemill.settings import Settings
 
 Purpose = Literal["vectors", "classes"]
 # From pictures to a row of outputs for each.
@@ -71,7 +71,7 @@ class ImageModel:
     def text_vectors(self, texts: Sequence[str], device: Device) -> Floats:
         """Kept on disk, so that the text tower is loaded only for a new list."""
         key = hashlib.sha256(msgspec.json.encode([self._folder.name, texts])).hexdigest()
-        path = Settings.load().cache / "labels" / key
+        path = cache_folder() / "labels" / key
         if not path.exists():
             with activity.loading("Embedding the labels, once"):
                 write_atomically(path, self.text_tower(device).embed(texts).tobytes())

@@ -10,10 +10,10 @@ from PIL import Image
 
 from tidemill import activity
 from tidemill.files import flush_to_disk
+from tidemill.models.cache import cache_folder
 from tidemill.models.compiled import openvino
 from tidemill.models.devices import Device
 from tidemill.models.networks import CompiledNetwork, Floats, Runner
-from tidemill.settings import Settings
 
 _PIXELS_PER_TOKEN = 16**2
 
@@ -57,7 +57,7 @@ def _stacked(pictures: Sequence[Any], size: tuple[int, int]) -> Any:
 
 
 def _converted(module: Callable[[], Any], key: str, size: tuple[int, int]) -> Path:
-    target = Settings.load().cache / "models" / f"own-{key}"
+    target = cache_folder() / "models" / f"own-{key}"
     if not target.is_dir():
         unfinished = target.with_suffix(".unfinished")
         unfinished.mkdir(parents=True, exist_ok=True)

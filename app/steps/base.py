@@ -1,7 +1,7 @@
 """The interface of a step. A short step sets `reads` and writes `load` and `infer`; the rest has defaults."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
@@ -225,7 +225,13 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         """`infer`, checked. It is what the pipeline calls."""
         # A call that raises is made again, which must not see what the first one did to its inputs.
         own = batch if self.is_built_in else [_copied(one) for one in batch]
-        outputs = [self.output_of(given) for given in self.infer(model, own)]
+        several: Any = self.infer(model, own)
+        # Iterating a dict or a string could give just as many keys or letters as there are inputs.
+        if several is None or isinstance(several, Mapping | str | bytes | set):
+            raise TypeError(
+                f"infer must give a list with one output for each input, not a {type(several).__name__}"
+            )
+        outputs = [self.output_of(given) for given in several]
         if len(outputs) != len(batch):
             raise ValueError(
                 f"infer must give one output for each input, not {len(outputs)} for {len(batch)}"

@@ -63,16 +63,39 @@ def entries_of(value: Any) -> list[dict[str, Any]]:
 def columns(step: "AnyStep") -> list["Column"]:
     from tidemill.steps.columns import Column
 
-    given = _type_given(step)
-    repeats = step.reads not in ("bytes", "text", "segments")
-    if isinstance(given, types.CollectionType) and hasattr(given.item_type, "fields"):
+    given, repeats = _type_given(step), _has_parts(type(step))
+    if isinstance(given, types.CollectionType) and _fields(given.item_type):
         given, repeats = given.item_type, True
-    if isinstance(given, types.StructType | types.DataclassType | types.TypedDictType):
-        if getattr(given, "cls", None) in (Output, Label, Segment, Artifact):
-            return []
-        return [Column(field.encode_name, _column_type(field.type), repeats) for field in given.fields]
+    if getattr(given, "cls", None) in (Output, Label, Segment, Artifact):
+        return []
+    if fields := _fields(given):
+        return [Column(name, _column_type(kind), repeats) for name, kind in fields.items()]
     kind = _column_type(given)
     return [] if kind == "json" or step.gives_text else [Column("value", kind, repeats)]
+
+
+def _has_parts(step: type["AnyStep"]) -> bool:
+    """Whether one item can have several of its inputs."""
+    from tidemill.steps.base import Step
+    from tidemill.steps.registry import step_class
+
+    if step.inputs is not Step.inputs or step.reads in ("pixels", "samples", "pages"):
+        return True
+    return step.reads not in ("bytes", "text", "segments") and _has_parts(step_class(step.reads))
+
+
+def _fields(given: types.Type) -> dict[str, types.Type]:
+    if isinstance(given, types.StructType | types.DataclassType | types.TypedDictType):
+        return {field.encode_name: field.type for field in given.fields}
+    of_pydantic = getattr(getattr(given, "cls", None), "model_fields", {})
+    return {name: _type_of(field.annotation) for name, field in of_pydantic.items()}
+
+
+def _type_of(annotation: Any) -> types.Type:
+    try:
+        return types.type_info(annotation)
+    except (NameError, TypeError):
+        return types.AnyType()
 
 
 def _type_given(step: "AnyStep") -> types.Type:
@@ -98,6 +121,8 @@ def _column_type(given: types.Type) -> Any:
         case types.StrType() | types.DateType() | types.DateTimeType() | types.DecimalType():
             return "text"
         case types.LiteralType(values=values) if all(isinstance(one, str) for one in values):
+            return "text"
+        case types.EnumType(cls=enum) if all(isinstance(one.value, str) for one in enum):
             return "text"
         case types.IntType():
             return "integer"

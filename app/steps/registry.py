@@ -10,13 +10,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-import msgspec
-
 from tidemill.errors import SetupError, UsageError
 from tidemill.steps import versions
-from tidemill.steps.base import AnyStep, Recipe, Step
+from tidemill.steps.base import AnyStep, Recipe
+from tidemill.steps.checking import checked
 from tidemill.steps.importing import Edition, import_step, is_imported_by_the_application
-from tidemill.steps.reading import FORMS
 from tidemill.steps.source_code import Code, read_code
 from tidemill.tracebacks import one_line
 
@@ -193,13 +191,4 @@ def _importing(name: str, load: Callable[[], T]) -> T:
 
 
 def _checked(name: str, step: Any) -> type[AnyStep]:
-    if not (isinstance(step, type) and issubclass(step, Step)):
-        raise UsageError(f"{name} is not a subclass of tidemill.Step. Make it one.")
-    if not (isinstance(step.Params, type) and issubclass(step.Params, msgspec.Struct)):
-        raise UsageError(f"Params of {name} is not a msgspec.Struct. Make it one.")
-    reads: object = step.reads
-    if not (isinstance(reads, str) and (reads in FORMS or ":" in reads or reads in installed())):
-        raise UsageError(f"{name} reads {reads!r}. Choose from {', '.join(FORMS)}, or name a step.")
-    if all(getattr(step, method) is getattr(Step, method) for method in ("prepare", "transform", "infer")):
-        raise UsageError(f"{name} does nothing. Give it `infer`, or `transform` if it has no model.")
-    return step
+    return checked(name, step, installed())

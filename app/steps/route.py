@@ -143,7 +143,10 @@ def _params(name: str, kind: type[msgspec.Struct], given: Mapping[str, Any]) -> 
         checked = msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:
         raise UsageError(f"A parameter of {name} is wrong: {error}.") from None
-    return msgspec.json.decode(msgspec.json.encode(checked), type=dict[str, Any])
+    try:
+        return msgspec.json.decode(msgspec.json.encode(checked), type=dict[str, Any])
+    except TypeError as error:
+        raise UsageError(f"Params of {name} cannot be stored: {error}. Use the types of JSON.") from None
 
 
 def _takes_list(annotation: Any) -> bool:

@@ -12,7 +12,7 @@ import msgspec
 
 from tidemill.errors import UsageError
 from tidemill.files import write_atomically
-from tidemill.settings import Settings
+from tidemill.models.cache import cache_folder
 from tidemill.steps.base import AnyStep
 from tidemill.steps.source_code import Code
 
@@ -64,7 +64,7 @@ def kept(name: str, version: str) -> Code | None:
 
 def _path(name: str, version: str) -> Path:
     key = hashlib.sha256(f"{name} {version}".encode()).hexdigest()[:32]
-    return Settings.load().cache / "steps" / key
+    return cache_folder() / "steps" / key
 
 
 @functools.lru_cache(256)

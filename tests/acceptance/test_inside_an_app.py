@@ -5,8 +5,10 @@ import io
 import json
 import os
 import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import redis
@@ -14,8 +16,10 @@ from PIL import Image
 
 from harness.steps import ECHO, echo
 from tidemill import AsyncTidemill, Tidemill
+from tidemill.models import cache
 from tidemill.pipeline.leases import Ticket
 from tidemill.settings import Settings
+from tidemill.steps.route import build_route
 from tidemill.tasks.config import make_app
 from tidemill.tasks.publishing import publish
 
@@ -112,6 +116,33 @@ def test_a_wait_that_times_out_leaves_the_job_running(embedded, monkeypatch):
     # The browser's tests keep a loop running in the main thread.
     with ThreadPoolExecutor() as pool:
         assert pool.submit(asyncio.run, use()).result() == ("cancelled", ["cancelled"])
+
+
+def test_an_operators_overrides_apply_and_keep_the_key_prefix(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from celeryconfig import *\nbroker_transport_options = {'socket_timeout': 9}"
+    )
+    # In a process of its own, since any other Celery app in this one would turn the overrides off.
+    code = "from tidemill.tasks import app; print(app.conf.task_send_sent_event, dict(app.conf))"
+    given = {
+        "CELERY_CONFIG_MODULE": "mine",
+        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "TIDEMILL_BROKER_URL": "redis://unused.invalid/0",
+    }
+    said = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | given, text=True
+    )
+    assert said.startswith("True") and "'socket_timeout': 9" in said and "'tidemill:'" in said
+
+
+def test_a_client_uses_the_cache_that_its_own_settings_file_names(tmp_path, monkeypatch):
+    monkeypatch.delenv("TIDEMILL_CACHE", raising=False)
+    monkeypatch.delenv("TIDEMILL_CONFIG", raising=False)
+    monkeypatch.setattr(cache, "_of_client", None)
+    (tmp_path / "named.toml").write_text('cache = "kept"')
+    with Tidemill(tmp_path / "home", config=tmp_path / "named.toml"):
+        build_route([ECHO])
+        assert list((tmp_path / "kept" / "steps").iterdir())
 
 
 def test_no_task_is_shared_in_either_direction(tmp_path):

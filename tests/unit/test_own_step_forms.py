@@ -1,11 +1,14 @@
 """What a short step is given and what becomes of what it returns, through the helper that users test with."""
 
 import dataclasses
+import enum
 import io
 import wave
+from pathlib import Path
 
 import msgspec
 import numpy as np
+import pydantic
 import pytest
 from PIL import Image
 
@@ -141,6 +144,8 @@ def test_each_type_of_output_finds_its_place():
         giving(np.array([np.nan]))
     with pytest.raises(ValueError, match="not 0 for 1"):
         giving(1, infer=lambda *_: [])
+    with pytest.raises(TypeError, match="not a dict"):
+        giving(1, infer=lambda *_: {"logits": [1]})
 
 
 def test_columns_come_from_the_return_annotation():
@@ -148,6 +153,30 @@ def test_columns_come_from_the_return_annotation():
         columns = {stop.recipe.step: step_for(stop.recipe).columns() for stop in build_route([area])}
     assert [(one.key, one.type) for one in columns[measure]] == [("width", "integer"), ("height", "integer")]
     assert [(one.key, one.type) for one in columns[area]] == [("value", "integer")]
+
+
+def test_a_column_is_a_list_only_where_an_item_has_several_inputs():
+    class Verdict(pydantic.BaseModel):
+        count: int | None
+        tone: enum.Enum("Tone", {"CALM": "calm"})
+
+    class Judge(Step):
+        reads = f"{__name__}:Words"
+
+        def transform(self, words) -> Verdict:
+            return Verdict(count=len(words), tone="calm")
+
+    class Cutter(Judge):
+        reads = "bytes"
+
+        def inputs(self, shape, earlier):
+            return []
+
+    with lent(Words), lent(Measure), lent(Area) as area, lent(Judge) as judge, lent(Cutter) as cutter:
+        route = build_route([area, judge, cutter])
+        columns = {stop.recipe.step: step_for(stop.recipe).columns() for stop in route}
+    assert [(one.key, one.type) for one in columns[judge]] == [("count", "integer"), ("tone", "text")]
+    assert [columns[name][0].repeats for name in (judge, area, cutter)] == [False, True, True]
 
 
 def test_a_step_can_refuse_one_input(tmp_path):
@@ -170,6 +199,12 @@ def test_a_step_can_refuse_one_input(tmp_path):
         ({"reads": f"{__name__}:<locals>.Giving", "__module__": __name__}, "its own output"),
         ({"Params": Size}, "not a msgspec.Struct"),
         ({"infer": Step.infer}, "does nothing"),
+        ({"infer": Step.infer, "transform": lambda _, text: 1, "load": lambda *_: 1}, "no `infer`"),
+        ({"kinds": {"images"}}, "Choose from audio"),
+        ({"assets": "words.txt"}, "with the comma"),
+        ({"load": lambda _: 1}, r"def load\(self, device\)"),
+        ({"__init__": lambda _: None}, r"def __init__\(self, recipe\)"),
+        ({"Params": msgspec.defstruct("Params", [("path", Path, Path("x"))])}, "types of JSON"),
     ],
 )
 def test_a_mistaken_class_is_refused_with_the_cause(attributes, cause):
