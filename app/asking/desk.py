@@ -37,6 +37,7 @@ class Desk:
         self._local_calls = threading.Semaphore(LOCAL_CALLS)
         self._routes: dict[tuple[object, ...], tuple[float, Route]] = {}
         self._lowered_at = 0.0
+        self._used: set[str] = set()
 
     def close(self) -> None:
         self.readers.close()
@@ -55,6 +56,11 @@ class Desk:
     def ranking_settings(self) -> Work:
         """What decides the evidence of middle fusion, found without a look at any model."""
         return Defaults(self.store.settings).work(_EMBEDDING, None, None, runs_here=False)
+
+    def is_first_use(self, writer: Writer) -> bool:
+        is_new = writer.name not in self._used
+        self._used.add(writer.name)
+        return is_new
 
     def turn_of(self, writer: Writer) -> AbstractContextManager[object]:
         return nullcontext() if writer.model.on_server else self._local_calls

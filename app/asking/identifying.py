@@ -131,6 +131,7 @@ class Identifier:
             raise InputError("missing", "This file's copy is not in storage. Send it again.") from None
 
     def _downloaded(self, url: bytes, allowance: Allowance) -> Path:
+        allowance.check()
         path, looked_at = Path(self._folder(), "download"), time.monotonic()
         with path.open("wb") as file:
             for chunk in download(os.fsdecode(url), self._given.reach):

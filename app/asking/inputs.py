@@ -52,9 +52,7 @@ def named(
 def received(store: Store, tenant: str, asked: Asked, spool: Spool) -> Given:
     """Only what the operator allows."""
     reach = Reach.of(store.settings)
-    count = len(spool.files) + sum(
-        map(len, (asked.texts, asked.urls, asked.uploads, asked.unsent, asked.sources))
-    )
+    count = len([*spool.files, *asked.texts, *asked.urls, *asked.uploads, *asked.unsent, *asked.sources])
     check_inputs(count, are_named=False)
     for text in (text if isinstance(text, Text) else Text(text) for text in asked.texts):
         spool.add(text.name, text.text.encode())

@@ -27,7 +27,7 @@ from tidemill.generation.messages import summed
 from tidemill.generation.writer import Writer
 from tidemill.outages import as_outage
 from tidemill.pipeline.intake import Found
-from tidemill.search import Filters, Searcher
+from tidemill.search import Filters, Hit, Searcher
 from tidemill.search.snippets import snippet
 from tidemill.search.terms import Terms
 from tidemill.store.columns import printable, unescaped
@@ -136,7 +136,7 @@ class Inquiry:
         hits = finding.telling_hits(
             self._searcher.search(self._tenant, query, None, finding.MOST_SOURCES, Filters())
         )
-        found = {}
+        found: dict[Subject, Hit] = {}
         for hit in hits:
             try:
                 subject = self._identifier.subject(Found(unescaped(hit.source.encode()), as_last_read=True))
@@ -199,6 +199,10 @@ class Inquiry:
             return self._again(remembered, subjects)
         if not writer.model.on_server:
             self._desk.claim_cores()
+            if self._desk.is_first_use(writer):
+                telling.tell(
+                    Status("preparing", f"Loading {writer.name}. Its very first use also downloads it")
+                )
         fuser = Fuser(self._desk, self._preparer, telling, writer, wording, question)
         written = fuser.write_from_best(scored) if is_ranked else fuser.write(list(scored))
         cited = _cited(written)

@@ -1,5 +1,6 @@
 """Asking questions."""
 
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,7 +77,7 @@ class _Printer:
 
     def __init__(self) -> None:
         self._is_midline = False
-        self._is_watched = click.get_text_stream("stderr").isatty()
+        self._is_watched = sys.stderr.isatty()
 
     def print(self, event: "Event") -> None:
         from tidemill.asking.records import Delta, Reply, Status

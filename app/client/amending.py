@@ -69,6 +69,7 @@ class Amending(Reading):
         from tidemill.index.upkeep import purge_indexes
         from tidemill.pipeline.asked import forget_asked, hashes_held, names_asked, names_of
         from tidemill.pipeline.forget import forget, sources_under
+        from tidemill.pipeline.uploads import clear_unused
         from tidemill.store.hot import HotCache
 
         names = [unescaped(resolve(source, must_exist=False)) for source in sources]
@@ -84,6 +85,8 @@ class Amending(Reading):
         forget(self._store, found)
         with self._store.write() as tx:
             forget_asked(tx, self.tenant, asked_names, hashes)
+        if asked_names:
+            clear_unused(self._store)
         purge_indexes(self._store)
         # Its entries would answer nobody now, but they hold the text.
         with suppress(SetupError):

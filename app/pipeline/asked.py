@@ -15,9 +15,11 @@ from tidemill.steps.registry import step_for
 from tidemill.store.asked import NO_ITEM, asked, forgettings, memos
 from tidemill.store.database import Transaction
 from tidemill.store.routes import recipe_id
-from tidemill.store.tables import contents, items, results, sources
+from tidemill.store.service import uploads
+from tidemill.store.tables import contents, items, needs, results, sources
 
 KEPT_SECONDS = 30 * 86400
+_UNCLAIMED = select(results.c.id).where(~exists().where(asked.c.result_id == results.c.id))
 
 
 class Computed(NamedTuple):
@@ -55,7 +57,7 @@ def keep(
     tx.insert(memos, [own | {"key": key, "value": value} for key, value in noted.items()])
     tx.run(memos.delete().where(memos.c.created_at < tx.now - KEPT_SECONDS))
     expired = asked.delete().where(asked.c.created_at < tx.now - KEPT_SECONDS)
-    _drop_unclaimed(tx, tx.scalars(expired.returning(asked.c.result_id)))
+    drop_unclaimed(tx, tx.scalars(expired.returning(asked.c.result_id)))
 
 
 def names_asked(tx: Transaction, tenant: str, name: bytes) -> set[bytes]:
@@ -70,9 +72,12 @@ def forget_asked(tx: Transaction, tenant: str, names: Collection[bytes], hashes:
     tx.run(memos.delete().filter_by(tenant=tenant))
     tx.run(forgettings.delete().filter_by(tenant=tenant))
     tx.insert(forgettings, [{"tenant": tenant, "sequence": tx.next_sequence()}])
-    own = asked.delete().filter_by(tenant=tenant).returning(asked.c.result_id)
+    own = asked.delete().filter_by(tenant=tenant).returning(*asked.c["result_id", "sha256"])
     dropped = tx.among(own, asked.c.name, names) + tx.among(own, asked.c.sha256, hashes)
-    _drop_unclaimed(tx, [result_id for (result_id,) in dropped])
+    drop_unclaimed(tx, [row.result_id for row in dropped])
+    # Aged, so that `uploads.clear_unused` deletes the bytes unless something else holds them.
+    sent = uploads.update().filter_by(tenant=tenant).values(created_at=0)
+    tx.among(sent, uploads.c.sha256, {row.sha256 for row in dropped})
 
 
 def hashes_held(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
@@ -82,6 +87,11 @@ def hashes_held(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
 
 def names_of(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
     return {name for (name,) in tx.among(select(sources.c.name), sources.c.id, source_ids)}
+
+
+def left_over(tx: Transaction) -> list[int]:
+    is_needed = exists().where(needs.c.result_id == results.c.id)
+    return tx.scalars(_UNCLAIMED.where(results.c.item_id == NO_ITEM, ~is_needed))
 
 
 def _keep_results(tx: Transaction, recipe: Recipe, outputs: Mapping[bytes, Output]) -> dict[bytes, int]:
@@ -102,7 +112,6 @@ def _keep_results(tx: Transaction, recipe: Recipe, outputs: Mapping[bytes, Outpu
     return ids | new
 
 
-def _drop_unclaimed(tx: Transaction, result_ids: Collection[int | None]) -> None:
-    unclaimed = select(results.c.id).where(~exists().where(asked.c.result_id == results.c.id))
-    found = tx.among(unclaimed, results.c.id, {one for one in result_ids if one})
+def drop_unclaimed(tx: Transaction, result_ids: Collection[int | None]) -> None:
+    found = tx.among(_UNCLAIMED, results.c.id, {one for one in result_ids if one})
     drop_unneeded_results(tx, [result_id for (result_id,) in found])

@@ -12,6 +12,7 @@ from sqlalchemy import exists, func, select, text
 
 from tidemill.index.upkeep import damaged_snapshots, refresh_indexes, unlist
 from tidemill.pipeline import control, uploads
+from tidemill.pipeline.asked import drop_unclaimed, left_over
 from tidemill.pipeline.correcting import CORRECTED_ITEMS, is_in_force
 from tidemill.pipeline.fetching import hash_file
 from tidemill.pipeline.jobs import reopen_items, set_state
@@ -54,6 +55,7 @@ def check(store: Store, *, repair: bool) -> list[Finding]:
         _in_contents,
         _in_uploads,
         _in_bookkeeping,
+        _in_questions,
         _in_corrections,
         _in_counts,
         _in_changes,
@@ -182,6 +184,13 @@ def _in_bookkeeping(store: Store) -> Iterator[_Damage]:
     yield _Damage("reference", "items that refer to a row that is gone", dangling, _redo)
     yield _Damage("stuck_item", "items that wait for nothing", sorted(set(stuck) - set(dangling)), advance)
     yield _Damage("stuck_result", "results in a batch that is gone", adrift, queue_again)
+
+
+def _in_questions(store: Store) -> Iterator[_Damage]:
+    with store.read() as tx:
+        unclaimed = left_over(tx)
+    what = "results of questions that nothing claims, and so no `forget` would remove"
+    yield _Damage("question", what, unclaimed, drop_unclaimed)
 
 
 def _in_corrections(store: Store) -> Iterator[_Damage]:

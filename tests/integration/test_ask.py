@@ -125,6 +125,12 @@ def test_what_was_only_asked_about_is_forgotten_even_in_mid_answer(embedded, inl
     assert mill.ask("The dues?", note).text == "Forty, 1."
     assert _stored_bytes(embedded) == b""
 
+    server.reply = "Forty."
+    mill.ask("Dues?", note)
+    embedded.sql("DELETE FROM tidemill_asked")
+    assert [(one.code, one.repaired) for one in check(inline.store, repair=True)] == [("question", True)]
+    assert embedded.sql("SELECT id FROM tidemill_results") == []
+
 
 def test_only_whole_answers_are_cached_and_only_for_their_tenant(embedded, inline, server):
     mill, folder = inline.mill, embedded.write({"a.txt": DUES, "copy.txt": DUES, "bad.pdf": b"%PDF-1.4 oh"})

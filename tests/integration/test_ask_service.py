@@ -8,6 +8,7 @@ from harness.asking import events_of, photo, talk_for_ever
 from harness.chat_server import ChatServer, Status, images_of, text_of
 from harness.service import Api, Peer, sha
 from tidemill import InputError, Remote
+from tidemill.store.storage import content_key
 
 DUES = "Harbour dues are forty pounds."
 
@@ -92,5 +93,7 @@ def test_a_remote_client_and_the_command_ask_as_local_ones_do(site, open_service
             assert reply.citations[0].source.endswith("/a.txt") and len(reply.left_out) == 1
             with pytest.raises(InputError, match=r"bad\.pdf"):
                 remote.ask("Dues?", folder / "bad.pdf")
+        service.mill.forget(reply.citations[0].source)
+        assert not service.store.storage.exists(content_key(bytes.fromhex(sha(DUES))))
         ended = site.run("ask", "Dues?", folder / "a.txt", "--json", env={"TIDEMILL_SERVER_URL": service.url})
     assert json.loads(ended.stdout)["text"] == "Forty pounds [S1]."
