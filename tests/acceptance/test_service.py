@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 import urllib3
 
+from harness.chat_server import ChatServer
 from harness.service import Peer, install_echo, serve, sha
 from harness.steps import echo
 from tidemill import Remote, SetupError, UsageError
@@ -106,11 +107,13 @@ def test_the_python_client_gives_the_same_results_and_sends_only_what_is_new(ope
         remote.jobs()
 
 
-def test_schemathesis_finds_nothing(open_service, embedded, monkeypatch):
+def test_schemathesis_finds_nothing(open_service, embedded, monkeypatch, request):
     """TEST_SCHEMATHESIS holds options for a deeper run."""
     # No stage runs, so no URL is fetched. Nor is a webhook's name looked up, or anything sent to it.
     monkeypatch.setattr("tidemill.pipeline.guarded.allowed_addresses", lambda *_: [])
     monkeypatch.setattr("tidemill.pipeline.webhooks.take_due", lambda *_: [])
+    request.addfinalizer((model := ChatServer().start()).stop)
+    model.register(embedded.home, inputs=["text", "image"])
     service = open_service(embedded, rate_limit=1e6)
     api = service.caller("one", operator=True)
     service.done(api, texts=["one", ""])
