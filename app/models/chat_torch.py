@@ -11,12 +11,13 @@ from tidemill.models.chat_tokens import ChatTokens, Encoded
 from tidemill.models.chat_writing import Writing
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, fetch
+from tidemill.models.torch_device import torch_device
 
 
 class TorchChat:
     def __init__(self, model: ModelRef, device: Device, tokens: ChatTokens) -> None:
         logging.disable_progress_bar()
-        self._tokens, self._where = tokens, device.name if device.is_gpu else "cpu"
+        self._tokens, self._where = tokens, torch_device(device).place if device.is_gpu else "cpu"
         kind = AutoModelForImageTextToText if tokens.sees else AutoModelForCausalLM
         self._model = kind.from_pretrained(fetch(model), dtype=precision_for(device), use_safetensors=True)
         self._model.to(self._where).eval()

@@ -51,10 +51,9 @@ class TorchNetworks:
         most = counts[-1]
         calls = [same[at : at + most] for same in alike.values() for at in range(0, len(same), most)]
         queued: list[Any] = []
-        with torch.inference_mode():
-            for call in calls:
-                count = next(count for count in counts if count >= len(call))
-                queued += self._replayer(function, self._device.send_rows([arrays[at] for at in call], count))
+        for call in calls:
+            count = next(count for count in counts if count >= len(call))
+            queued += self._replayer(function, self._device.send_rows([arrays[at] for at in call], count))
         found: dict[int, NDArray[Any]] = {}
         for call, outputs in zip(calls, self._device.fetch(queued), strict=True):
             found.update(zip(call, outputs, strict=False))

@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from tidemill.errors import SetupError
 from tidemill.models.devices import Device
+from tidemill.tracebacks import one_line
 
 # The processor, in place of a GPU, passes for a very small one.
 _STAND_IN_MEMORY = 1 << 30
@@ -23,12 +25,23 @@ class TorchDevice:
         self.dtype = torch.float16 if self.is_gpu else torch.float32
         self.memory = _STAND_IN_MEMORY
         if self.is_gpu:
+            self._require_kernels(device)
             # What is free, since other programs may share it.
             self.memory = torch.cuda.mem_get_info(0)[0]
             self._side = torch.cuda.Stream()
             # An H100 would prefer cuDNN's attention, which builds a plan for each batch size and length.
             torch.backends.cuda.enable_cudnn_sdp(False)
         self.abilities.memory = self.memory
+
+    def _require_kernels(self, device: Device) -> None:
+        """Weights load onto a GPU that torch has no kernels for. Each input would then crash the worker."""
+        try:
+            torch.ones(1, device=self.place).item()
+        except (AssertionError, RuntimeError) as error:
+            raise SetupError(
+                f"torch {torch.__version__} cannot use {device.name}: {one_line(error)}. "
+                "Install a build of torch that suits this GPU and its driver, or set TIDEMILL_DEVICE=cpu."
+            ) from error
 
     def staging(self, shape: Sequence[int], dtype: Any) -> Any:
         """Memory to fill for `send`. It is pinned, so that the GPU can fetch it unattended."""

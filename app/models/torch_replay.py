@@ -36,6 +36,8 @@ class Replayer:
 
     Each set of shapes is captured on its first call. On its second, the graph must give what the function
     gives for those new inputs. After any failure the function is simply called.
+
+    Never use it in inference mode: in some releases of torch, one capture there fails all later ones outside.
     """
 
     def __init__(self, device: TorchDevice) -> None:
@@ -71,6 +73,8 @@ class Replayer:
     def _give_up(self, reason: str) -> None:
         log.warning("This model runs without CUDA graphs, and so more slowly: %s", reason)
         self._capture = None
+        # Their memory may be just what ran out, and the plain calls need it.
+        self._graphs.clear()
 
 
 def _agree(found: Any, expected: Any) -> bool:

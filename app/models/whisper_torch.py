@@ -84,7 +84,9 @@ class TorchWhisper:
         waves = torch.nn.functional.pad(
             self._device.send(staged) / 2**15, (0, WINDOW_SAMPLES - staged.shape[1])
         )
-        power = torch.stft(waves, FFT, HOP, window=self._hann, return_complex=True)[..., :-1].abs().square()
+        spectra = torch.stft(waves, FFT, HOP, window=self._hann, return_complex=True)[..., :-1]
+        # Not `abs`, whose kernel for complex numbers CUDA must compile on the spot, and often cannot.
+        power = spectra.real.square() + spectra.imag.square()
         logs = (self._filters @ power).clamp(min=1e-10).log10()
         return (torch.maximum(logs, logs.amax((1, 2), keepdim=True) - 8) + 4) / 4
 

@@ -1,5 +1,6 @@
 """Holds the processor to what CUDA allows during a capture."""
 
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tidemill.models import torch_replay
@@ -19,6 +20,7 @@ def capture_strictly(monkeypatch):
     imitate, captured = torch_replay._imitate_capture, set()
 
     def capture(function, inputs):
+        assert not torch.is_inference_mode_enabled()
         captured.add(function.__name__)
         with _Capturing():
             return imitate(function, inputs)

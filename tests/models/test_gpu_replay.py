@@ -1,10 +1,13 @@
 """What surrounds CUDA graphs and Whisper's static cache, with the processor in the GPU's place."""
 
+import weakref
+
 import pytest
 import torch
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
-from tidemill.models import torch_replay
+from tidemill.errors import SetupError
+from tidemill.models import chat_torch, torch_replay
 from tidemill.models.devices import Device
 from tidemill.models.torch_device import torch_device
 from tidemill.models.whisper_steps import Steps
@@ -33,6 +36,27 @@ def test_results_are_right_whatever_becomes_of_the_graph(capture, monkeypatch, c
     outputs = [replayer(doubled, one)[0] for one in inputs]
     assert [one.tolist() for one in outputs] == [(2 * one).tolist() for one in inputs]
     assert caplog.text.count("without CUDA graphs") == bool(capture)
+
+
+def test_graphs_are_freed_once_a_capture_has_failed(monkeypatch):
+    held = []
+
+    def capture_once(function, inputs):
+        held.append(weakref.ref(inputs[0]))
+        return (refused if len(held) > 1 else stale)(function, inputs)
+
+    monkeypatch.setattr(torch_replay, "_imitate_capture", capture_once)
+    replayer = torch_replay.Replayer(DEVICE)
+    for size in (1, 2):
+        replayer(doubled, torch.ones(size))
+    assert held[0]() is None
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
+@pytest.mark.parametrize("load", [torch_device, lambda device: chat_torch.TorchChat(None, device, None)])
+def test_a_gpu_that_torch_cannot_use_is_named_before_a_model_loads(load):
+    with pytest.raises(SetupError, match=r"cannot use cuda:1: .*TIDEMILL_DEVICE=cpu"):
+        load(Device("cuda:1"))
 
 
 def test_steps_give_the_logits_of_transformers_also_after_rows_are_dropped():
