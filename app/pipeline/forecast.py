@@ -106,7 +106,7 @@ class Forecaster:
             for need in decision:
                 stored = _stored(tx, recipe_ids[need.stop], input_hash(sha256, shape, need.input))
                 if stored:
-                    output = stored.output and output_of(stored.output, stored.vectors)
+                    output = stored.output and output_of(stored.output, stored.vectors, stored.artifact)
                     end = Finished(need.input.part, not stored.output, problem_of(stored), output)
                 else:
                     missing.append(need)
@@ -164,7 +164,7 @@ def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, Shape] |
 
 
 def _stored(tx: Transaction, recipe_id: int | None, hashed: bytes) -> Any:
-    ended = select(*results.c["output", "vectors", "error_code", "error_message"]).where(
+    ended = select(*results.c["output", "vectors", "artifact", "error_code", "error_message"]).where(
         results.c.status != "pending"
     )
     return recipe_id and tx.first(ended.filter_by(input_hash=hashed, recipe_id=recipe_id, superseded_at=None))

@@ -140,8 +140,8 @@ def _finished_needs(
         planned[item_id].add(stop)
     to_read = {item_id: job.stops_to_read(shapes[item_id], stops) for item_id, stops in planned.items()}
     wanted = {result_id for item_id, stop, _, result_id, *_ in met if stop in to_read[item_id]}
-    stored = tx.among(select(*results.c["id", "output", "vectors"]), results.c.id, wanted)
-    outputs = {result_id: output_of(packed, vectors) for result_id, packed, vectors in stored if packed}
+    stored = tx.among(select(*results.c["id", "output", "vectors", "artifact"]), results.c.id, wanted)
+    outputs = {result_id: output_of(packed, *bulk) for result_id, packed, *bulk in stored if packed}
 
     finished: dict[int, dict[int, list[Finished]]] = defaultdict(dict)
     computing = set()

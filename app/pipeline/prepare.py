@@ -22,8 +22,9 @@ from tidemill.pipeline.lanes import decodes_jpegs
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.scratch import Entry
 from tidemill.pipeline.stage import STAGE_SECONDS, Commit, StageRun, step_of
-from tidemill.steps.base import AnyStep, File, Input, Output
+from tidemill.steps.base import AnyStep, Artifact, File, Input, Output, Step
 from tidemill.steps.registry import confirm_assets
+from tidemill.store import artifacts
 from tidemill.store.copies import add_sketches
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
@@ -61,7 +62,8 @@ def prepare(run: StageRun) -> Commit:
             holders[result_id].append(holder)
 
     confirm_assets(step)
-    decode = partial(_prepare, step, step.prepare_for_decoder if is_for_decoder else step.prepare)
+    method = step.prepare_for_decoder if is_for_decoder else step.prepare
+    decode = partial(_prepare, step, lambda input, file: method(_with_artifact(run.store, step, input), file))
     entries: list[Entry] = []
     sketches: list[dict[str, Any]] = []
     stale_items: set[int] = set()
@@ -115,6 +117,19 @@ def _from_any_holder(
                 return entry
         stale_items.add(item_id)
     return None
+
+
+def _with_artifact(store: Store, step: AnyStep, input: Input) -> Input:
+    """The plan names an earlier step's artifact only by its key."""
+    # A step that makes its own inputs may put anything in `output`.
+    if input.output is None or type(step).inputs is not Step.inputs:
+        return input
+    output = codec.decode(input.output, Output)
+    if output.artifact is None:
+        return input
+    key = output.artifact.suffix
+    output.artifact = Artifact(artifacts.read(store.storage, key), os.path.splitext(key)[1])
+    return msgspec.structs.replace(input, output=codec.encode(output))
 
 
 def _prepare(

@@ -33,7 +33,7 @@ def output_of(given: Any, *, gives_text: bool) -> Output:
 
 def holds_value(output: Output) -> bool:
     return output.value is not None or any(
-        (output.labels, output.vectors, output.segments, output.text, output.data)
+        (output.labels, output.vectors, output.segments, output.text, output.artifact, output.data)
     )
 
 
@@ -48,7 +48,8 @@ def value_of(output: Output) -> Any:
 
         numbers = np.frombuffer(output.vectors, "<f4")
         return numbers.reshape(len(output.segments), -1) if output.segments else numbers
-    return output.text or "\n\n".join(segment.text for segment in output.segments) or output.data
+    text = output.text or "\n\n".join(segment.text for segment in output.segments)
+    return text or output.artifact or output.data
 
 
 def entries_of(value: Any) -> list[dict[str, Any]]:

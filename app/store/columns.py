@@ -9,7 +9,7 @@ import msgspec
 
 from tidemill import codec
 from tidemill.errors import Problem
-from tidemill.steps.base import Output
+from tidemill.steps.base import Artifact, Output
 
 UNFINISHED = ("new", "identifying", "waiting")
 
@@ -44,9 +44,11 @@ def meta_of(*columns: str | None) -> dict[str, Any]:
     return {key: value for column in columns if column for key, value in msgspec.json.decode(column).items()}
 
 
-def output_of(packed: bytes, vectors: bytes | None = None) -> Output:
+def output_of(packed: bytes, vectors: bytes | None = None, artifact_key: str | None = None) -> Output:
+    """For planning, an artifact has no data and its key as its suffix. `prepare` fetches the data."""
     output = codec.decode(packed, Output)
     output.vectors = vectors
+    output.artifact = Artifact(b"", artifact_key) if artifact_key else None
     return output
 
 

@@ -42,6 +42,19 @@ def count(words):
         raise ValueError("cannot count with password=hunter2")
     return len(words) + 1
 """
+DRAWING = """
+from tidemill import Artifact, Step
+
+class Draw(Step):
+    def transform(self, data):
+        return Artifact(data.upper(), ".svg")
+
+class Look(Step):
+    reads = "drawing:Draw"
+
+    def transform(self, artifact):
+        return artifact.data.decode() + artifact.suffix
+"""
 
 
 def write_project(site):
@@ -83,6 +96,12 @@ def test_running_workers_take_up_a_step_its_failure_and_its_mending(site):
         {"words": 30, "edition": "new"},
         {"words": 10, "edition": "new"},
     ]
+
+
+def test_a_step_reads_the_artifact_of_another(embedded):
+    (embedded.folder / "drawing.py").write_text(DRAWING)
+    embedded.ingest(embedded.write({"a.txt": "tide", "b.txt": "mill"}), steps="drawing:Look")
+    assert [row["drawing:Look"] for row in embedded.rows().values()] == ["TIDE.svg", "MILL.svg"]
 
 
 _ELSEWHERE = "import os; os.chdir('in'); from tidemill.cli import main; main()"

@@ -12,7 +12,7 @@ import pydantic
 import pytest
 from PIL import Image
 
-from tidemill import InputError, Label, Step, UsageError
+from tidemill import Artifact, InputError, Label, Step, UsageError
 from tidemill.steps.registry import lent, step_for
 from tidemill.steps.route import build_route
 from tidemill.testing import run_step, run_steps
@@ -137,6 +137,7 @@ def test_each_type_of_output_finds_its_place():
         Label("low", 0.25),
     ]
     assert giving(np.array([3.0, 4.0])).tolist() == pytest.approx([0.6, 0.8])
+    assert giving(Artifact(b"tide", ".txt")) == Artifact(b"tide", ".txt")
     assert giving(np.array([3, 4])) == [3, 4]
     with pytest.raises(TypeError, match="JSON has no form"):
         giving(object())
