@@ -11,6 +11,7 @@ import io
 import itertools
 import json
 import os
+import signal
 import statistics
 import sys
 import tempfile
@@ -35,7 +36,7 @@ from tidemill.settings import Settings
 from tidemill.workers.hardware import core_count
 
 _TEXT_MODEL, _VISION_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct", "smolvlm-256m"
-_BULK_FILES = 6000
+_BULK_FILES = 2000
 _SERVER_SECONDS = 0.1
 _numbers = itertools.count(1000)
 
@@ -187,6 +188,8 @@ def _measure(site: Site, server: ChatServer, rounds: int) -> None:
 
 
 def main(rounds: str = "7") -> None:
+    # So that a run that is ended still ends its server.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory() as folder, ChatServer("Fine.", _SERVER_SECONDS) as server:
         site = Site(Path(folder))
         try:
