@@ -4,10 +4,12 @@ import hashlib
 import os
 import stat
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import IO, NamedTuple, TypeVar
 
 from tidemill import activity
 from tidemill.errors import InputError, SkippedInput
@@ -24,11 +26,16 @@ LARGEST_FILE = 64 << 30
 UPLOAD = b"upload://"
 _CHUNK_BYTES = 1 << 20
 _READ_ATTEMPTS = 3
+# Within the 10 connections of boto3's pool.
+_WRITES_AT_ONCE = 8
 
 
 class Hashed(NamedTuple):
     sha256: bytes
     size: int
+
+
+Keep = Callable[[Iterable[bytes]], Hashed]
 
 
 def is_url(name: bytes) -> bool:
@@ -104,8 +111,34 @@ def hash_file(name: bytes | Path) -> Hashed:
 
 def keep(store: Store, chunks: Iterable[bytes]) -> Hashed:
     """Put bytes in storage under their hash. They are copied first, so the two cannot disagree."""
+    copy, hashed = _copied(store, chunks)
+    _put(store, copy, hashed)
+    return hashed
+
+
+@contextmanager
+def keeping_many(store: Store) -> Iterator[Keep]:
+    """As `keep`, but the waits for a disk or a bucket overlap. All is in storage once the block has ended."""
+    writes: deque[Future[None]] = deque()
+
+    def begin(chunks: Iterable[bytes]) -> Hashed:
+        if len(writes) == _WRITES_AT_ONCE:
+            writes.popleft().result()
+        copy, hashed = _copied(store, chunks)
+        writes.append(pool.submit(_put, store, copy, hashed))
+        return hashed
+
+    with ThreadPoolExecutor(_WRITES_AT_ONCE, "keep") as pool:
+        yield begin
+    for write in writes:
+        write.result()
+
+
+def _copied(store: Store, chunks: Iterable[bytes]) -> tuple[IO[bytes], Hashed]:
+    """In a file that is deleted as it is closed."""
     digest, size = hashlib.sha256(), 0
-    with tempfile.NamedTemporaryFile(dir=store.local_folder("temporary")) as copy:
+    with ExitStack() as unless_whole:
+        copy = unless_whole.enter_context(tempfile.NamedTemporaryFile(dir=store.local_folder("temporary")))
         for chunk in chunks:
             size += len(chunk)
             check_size(size)
@@ -113,10 +146,14 @@ def keep(store: Store, chunks: Iterable[bytes]) -> Hashed:
             copy.write(chunk)
             activity.tick()
         copy.flush()
-        key = content_key(digest.digest())
-        if not store.storage.exists(key):
+        unless_whole.pop_all()
+    return copy, Hashed(digest.digest(), size)
+
+
+def _put(store: Store, copy: IO[bytes], hashed: Hashed) -> None:
+    with copy:
+        if not store.storage.exists(key := content_key(hashed.sha256)):
             store.storage.write_file(key, Path(copy.name))
-    return Hashed(digest.digest(), size)
 
 
 def download(url: str, reach: Reach | None = None) -> Iterator[bytes]:

@@ -15,7 +15,17 @@ from tidemill.media import containers
 from tidemill.media.content import Shape
 from tidemill.media.sniff import sniff
 from tidemill.pipeline.blame import blame_input
-from tidemill.pipeline.fetching import UPLOAD, Hashed, download, hash_file, is_url, keep, read_steadily
+from tidemill.pipeline.fetching import (
+    UPLOAD,
+    Hashed,
+    Keep,
+    download,
+    hash_file,
+    is_url,
+    keep,
+    keeping_many,
+    read_steadily,
+)
 from tidemill.pipeline.intake import Member, admit_members
 from tidemill.pipeline.jobs import Ending, end_items
 from tidemill.pipeline.needs import advance
@@ -124,10 +134,15 @@ def _look(store: Store, path: Path, name: str, hashed: Hashed) -> _Look:
         return _Look(hashed, None, _outcome_of(error))
     if not containers.holds_members(shape):
         return _Look(hashed, shape)
+    with keeping_many(store) as keep_member:
+        return _look_inside(keep_member, path, hashed, shape)
+
+
+def _look_inside(keep_member: Keep, path: Path, hashed: Hashed, shape: Shape) -> _Look:
     members: list[Member] = []
     try:
         for name, chunks in containers.members(path, shape):
-            members.append(_unpack(store, os.fsencode(name), chunks))
+            members.append(_unpack(keep_member, os.fsencode(name), chunks))
     except InputError as error:
         outcome = _outcome_of(error)
         if members and error.problem.code != "too_large":
@@ -137,11 +152,11 @@ def _look(store: Store, path: Path, name: str, hashed: Hashed) -> _Look:
     return _Look(hashed, shape, Outcome("done") if containers.is_archive(shape) else None, members)
 
 
-def _unpack(store: Store, name: bytes, chunks: Iterable[bytes]) -> Member:
+def _unpack(keep_member: Keep, name: bytes, chunks: Iterable[bytes]) -> Member:
     if any(is_hidden(part) and part not in (b".", b"..") for part in name.split(b"/")):
         return Member(name, outcome=HIDDEN)
     try:
-        sha256, size = keep(store, chunks)
+        sha256, size = keep_member(chunks)
     except InputError as error:
         return Member(name, outcome=_outcome_of(error))
     return Member(name, size, sha256)
