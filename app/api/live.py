@@ -14,6 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from tidemill.api.bodies import decoded
 from tidemill.api.callers import caller_of
 from tidemill.api.faults import explained
+from tidemill.asking.precedence import lower_workers
 from tidemill.client import Tidemill
 from tidemill.errors import Malformed, Problem, SetupError, TidemillError, UsageError
 from tidemill.live_messages import LiveEvent, Start, Stop
@@ -150,6 +151,8 @@ class _Session:
             # A revoked key ends the recording. A database that is away does not.
             with suppress(SetupError):
                 await caller_of(self._socket)
+                # Again and again, since workers come and go.
+                await run_in_threadpool(lower_workers, self._mill.store)
             if recording.seconds > saved:
                 saved = await run_in_threadpool(recording.save)
                 with suppress(TimeoutError):
