@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from tidemill.asking.helpers import Helpers
-from tidemill.asking.precedence import lower_workers
+from tidemill.asking.precedence import Precedence
 from tidemill.generation.writer import Writer
 from tidemill.models.devices import Device
 from tidemill.pipeline.defaults import Defaults, Work, absolute_models
@@ -21,7 +21,6 @@ _SPARE_READERS = 4
 LOCAL_CALLS = 2
 _EMBEDDING = "embed-text", "embed-image"
 _ROUTE_SECONDS = 30
-_LOWERING_SECONDS = 2
 
 
 class Desk:
@@ -34,12 +33,13 @@ class Desk:
         self.readers = Helpers(store.settings, self.at_once, self.at_once + _SPARE_READERS, 1)
         # One process holds the steps' models, as an inference worker does.
         self.inferrer = Helpers(store.settings, 1, 1, cores)
+        self.precedence = Precedence(store)
         self._local_calls = threading.Semaphore(LOCAL_CALLS)
         self._routes: dict[tuple[object, ...], tuple[float, Route]] = {}
-        self._lowered_at = 0.0
         self._used: set[str] = set()
 
     def close(self) -> None:
+        self.precedence.release()
         self.readers.close()
         self.inferrer.close()
 
@@ -64,8 +64,3 @@ class Desk:
 
     def turn_of(self, writer: Writer) -> AbstractContextManager[object]:
         return nullcontext() if writer.model.on_server else self._local_calls
-
-    def claim_cores(self) -> None:
-        if time.monotonic() - self._lowered_at > _LOWERING_SECONDS:
-            self._lowered_at = time.monotonic()
-            threading.Thread(target=lower_workers, args=(self.store,), daemon=True).start()

@@ -87,7 +87,8 @@ class Inquiry:
     def _run(self) -> None:
         last: Event
         try:
-            last = self._reply()
+            with self._desk.precedence.question():
+                last = self._reply()
         except Stopped:
             return
         except Exception as error:
@@ -198,7 +199,7 @@ class Inquiry:
         if remembered := self._memory.recall(key, _Remembered) if is_cacheable else None:
             return self._again(remembered, subjects)
         if not writer.model.on_server:
-            self._desk.claim_cores()
+            self._desk.precedence.claim()
             if self._desk.is_first_use(writer):
                 telling.tell(
                     Status("preparing", f"Loading {writer.name}. Its very first use also downloads it")

@@ -16,6 +16,7 @@ from harness.inline import Inline
 from tidemill import InputError, SetupError, UsageError
 from tidemill.asking.helpers import Helpers
 from tidemill.asking.inquiry import NOTHING_FOUND
+from tidemill.asking.precedence import Precedence
 from tidemill.pipeline.check import check
 
 DUES = "Harbour dues are forty pounds."
@@ -264,6 +265,23 @@ def test_wrong_requests_are_refused_before_any_work(embedded, inline, server):
     server.stage(Status(401))
     with pytest.raises(SetupError, match="staged"):
         inline.mill.ask("Dues?", embedded.write([DUES]))
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's scheduling policy")
+def test_workers_give_way_while_a_question_needs_the_cores(embedded):
+    supervisor = psutil.Process(embedded.start_worker().pid)
+
+    def policies():
+        pools = [one for worker in supervisor.children() for one in worker.children()]
+        return {os.sched_getscheduler(one.pid) for one in pools}
+
+    precedence = Precedence(embedded.store)
+    with precedence.question():
+        precedence.claim()
+        embedded.until(lambda: os.SCHED_IDLE in policies())
+    assert {os.sched_getscheduler(worker.pid) for worker in supervisor.children()} == {os.SCHED_OTHER}
+    precedence.release()
+    assert os.geteuid() or policies() == {os.SCHED_OTHER}
 
 
 def test_the_command_prints_the_answer_and_draws(embedded, server):
