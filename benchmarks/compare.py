@@ -3,8 +3,9 @@
     python -m venv build/rivals && build/rivals/bin/pip install -r benchmarks/rivals/requirements.txt
     python -m benchmarks.compare CORPUS [WORK...] [--rivals build/rivals] [--rounds 3]
 
-Tidemill starts each round with an empty home, and stores everything as it does by default. Models are
-downloaded and converted beforehand. The timed runs have no network but loopback, which needs `unshare`.
+Tidemill starts each round with an empty home, and stores everything as it does by default. Each program first
+has an untimed run on one file, in which models are downloaded and converted, and libraries come off the disk.
+The timed runs have no network but loopback, which needs `unshare`.
 Tesseract, which has a model of its own, must be on the PATH.
 """
 
@@ -68,14 +69,22 @@ def whisper_for_rival(environment: Path) -> Path:
     return folder
 
 
+def warm_up(corpus: Path, work: Work, environment: Path) -> None:
+    first = min((corpus / (work.sets or ["speech"])[0] / "files").iterdir())
+    run_tidemill(first, work, timed=False)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, first.name).symlink_to(first)
+        for script in work.rivals.values():
+            run_rival(environment, script, Path(folder))
+
+
 def compare(name: str, corpus: Path, environment: Path, rounds: int) -> None:
     work = WORKS[name]
     runs: dict[str, list[Measured]] = defaultdict(list)
     rows: dict[str, Rows] = {}
     with tempfile.TemporaryDirectory() as scratch:
         files = gather(corpus, work, Path(scratch))
-        # Downloads and converts the models.
-        run_tidemill(min((corpus / (work.sets or ["speech"])[0] / "files").iterdir()), work, timed=False)
+        warm_up(corpus, work, environment)
         for _ in range(rounds):
             measured, rows["Tidemill"] = run_tidemill(files, work)
             runs["Tidemill"].append(measured)
@@ -92,6 +101,8 @@ def compare(name: str, corpus: Path, environment: Path, rounds: int) -> None:
             )
             seconds, peak = median(run.seconds for run in own), max(run.peak_bytes for run in own) / 2**30
             quality = work.score(files.parent, rows[who], reference)
+            if reused := sum(bool(row.get("reuse")) for row in rows[who].values()):
+                quality += f"; {reused} files reused"
             print(f"| {name} | {who} | {seconds:.1f} s | {ratio} | {peak:.1f} GiB | {quality} |", flush=True)
 
 

@@ -63,11 +63,15 @@ def _engines(work: str) -> dict[str, list[str]]:
 
 _READERS = {"RapidOCR": ["rapidocr_ocr.py"], "Tesseract": ["tesseract_ocr.py"]}
 _FASTER_WHISPER = ["faster_whisper_transcribe.py", WHISPER]
+_LISTENERS = {
+    "faster-whisper": _FASTER_WHISPER,
+    "faster-whisper, told the language": [*_FASTER_WHISPER, "--language=en"],
+}
 
 WORKS = {
     "receipts": Work(["receipts"], "ocr", {}, _READERS, f1),
     "pages": Work(["pages"], "ocr", {}, _READERS, f1),
-    "speech": Work(["speech"], "transcribe", {}, {"faster-whisper": _FASTER_WHISPER}, wer),
+    "speech": Work(["speech"], "transcribe", {}, _LISTENERS, wer),
     "hour": Work([], "transcribe", {}, {"faster-whisper, batched": [*_FASTER_WHISPER, "--batched"]}, wer),
     "pdfs": Work(
         ["pdfs"],
