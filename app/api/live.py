@@ -14,7 +14,6 @@ from fastapi.concurrency import run_in_threadpool
 from tidemill.api.bodies import decoded
 from tidemill.api.callers import caller_of
 from tidemill.api.faults import explained
-from tidemill.asking.precedence import lower_workers
 from tidemill.client import Tidemill
 from tidemill.errors import Malformed, Problem, SetupError, TidemillError, UsageError
 from tidemill.live_messages import LiveEvent, Start, Stop
@@ -100,7 +99,9 @@ class _Session:
         code = _CLOSE_REFUSED
         with suppress(WebSocketDisconnect):
             try:
-                await self._record(await self._start())
+                start = await self._start()
+                with self._mill.desk.precedence.question():
+                    await self._record(start)
                 code = _CLOSE_NORMAL
             except (TidemillError, OSError) as error:
                 await self._send(LiveEvent("error", error=explained(error)))
@@ -151,8 +152,7 @@ class _Session:
             # A revoked key ends the recording. A database that is away does not.
             with suppress(SetupError):
                 await caller_of(self._socket)
-                # Again and again, since workers come and go.
-                await run_in_threadpool(lower_workers, self._mill.store)
+            self._mill.desk.precedence.claim()
             if recording.seconds > saved:
                 saved = await run_in_threadpool(recording.save)
                 with suppress(TimeoutError):
