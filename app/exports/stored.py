@@ -103,7 +103,8 @@ class StoredExport(Export):
                 yield first
                 yield from chunks
         if has_sources and not has_chunks:
-            log.warning("No source has chunks yet. The step embed-text makes them.")
+            steps = "embed-text" if self.selection.vectors else "chunk, which needs no model, or embed-text"
+            log.warning("No source has chunks yet. Ingest again with the step %s.", steps)
 
     def _chunks_by_source(self) -> Iterator[tuple[Any, bytes | None, Iterator[Chunk]]]:
         """With `unique`, each source comes with its family of copies."""

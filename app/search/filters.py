@@ -129,7 +129,8 @@ SHOWN = (
     .where(items.c.live, ~stops.c.hidden, results.c.output.is_not(None))
 )
 _LABELS = SHOWN.add_columns(results.c.output).where(
-    ~recipes.c.gives_text, recipes.c.step.not_in(("embed-text", "embed-image", "thumbnail", "scenes"))
+    ~recipes.c.gives_text,
+    recipes.c.step.not_in(("chunk", "embed-text", "embed-image", "thumbnail", "scenes")),
 )
 
 

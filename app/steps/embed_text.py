@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 from tidemill.errors import SetupError, UsageError
-from tidemill.media.content import Part, Shape
+from tidemill.media.content import Shape
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef, pin, read_json
-from tidemill.steps import chunks, passages
+from tidemill.steps import chunks
 from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step
+from tidemill.steps.chunk import passage_inputs
 from tidemill.steps.text_embedders import LocalEmbedder, Piece, ServedEmbedder
 
 if TYPE_CHECKING:
@@ -74,12 +75,7 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
         return list[Piece]
 
     def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
-        return [
-            Input(
-                Part(page=one.page, start=one.start, end=one.end), one.text, work=0.1 + len(one.text) / 1000
-            )
-            for one in passages.passages(placed for outputs in earlier.values() for placed in outputs)
-        ]
+        return passage_inputs(earlier)
 
     def prepare(self, input: Input, file: File | None) -> list[Piece] | Output:
         params, (_, spent) = self.params, self._embedder.piece("")

@@ -1,4 +1,4 @@
-"""Chunks as other stores want them: each piece of text that has a vector, with an id and its place."""
+"""Chunks as other stores want them: pieces of text, each with an id and its place."""
 
 import functools
 import hashlib
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import null, select
+from sqlalchemy import ColumnElement, null, select
 
 from tidemill import codec
 from tidemill.media.content import Part
@@ -16,7 +16,10 @@ from tidemill.steps.passages import located
 from tidemill.store.columns import meta_of, output_of, printable
 from tidemill.store.database import Transaction
 from tidemill.store.routes import load_route
-from tidemill.store.tables import contents, items, jobs, needs, results, sources
+from tidemill.store.tables import contents, items, jobs, needs, recipes, results, sources
+
+# The one step whose segments are chunks though they have no vectors.
+_WITHOUT_VECTORS = "chunk"
 
 
 class Chunk(msgspec.Struct, gc=False):
@@ -58,11 +61,14 @@ CHUNKED_ITEMS = (
 class ChunkReader:
     def __init__(self, *, vectors: bool) -> None:
         self._makers: dict[int, dict[int, _Maker]] = {}
+        is_chunked: ColumnElement[bool] = results.c.vectors.is_not(None)
+        if not vectors:
+            is_chunked |= (results.c.recipe_id + 0).in_(select(recipes.c.id).filter_by(step=_WITHOUT_VECTORS))
         self._outputs = (
             select(*needs.c["item_id", "stop", "part"], results.c.output)
             .add_columns(results.c.vectors if vectors else null())
             .join_from(needs, results, results.c.id == needs.c.result_id)
-            .where(results.c.vectors.is_not(None))
+            .where(is_chunked, results.c.output.is_not(None))
             .order_by(*needs.c["item_id", "stop", "ordinal"])
         )
 
@@ -102,7 +108,8 @@ def _makers_of(tx: Transaction, job_id: int) -> dict[int, _Maker]:
 def _chunks(made: dict[str, _Made]) -> Iterator[Chunk]:
     repeats: dict[str, int] = {}
     position = 0
-    for step in sorted(made):
+    # So that a chunk has the same id and position in an export with vectors as in one without.
+    for step in sorted(made, key=lambda step: (step == _WITHOUT_VECTORS, step)):
         (*_, own_meta, job_meta, name, content, _), maker, outputs = made[step]
         source, sha256, meta = printable(name), content.hex(), meta_of(job_meta, own_meta)
         for packed_part, packed, vectors in outputs:

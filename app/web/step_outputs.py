@@ -12,6 +12,7 @@ _SHOWN_ELSEWHERE = (
     "ocr",
     "transcribe",
     "scenes",
+    "chunk",
     "embed-text",
     "embed-image",
     "label",
