@@ -18,19 +18,24 @@ if TYPE_CHECKING:
 _TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
 _VIEWS = ("markdown", "html", "srt", "vtt", "minutes")
 # What they give is in the row's text, or is nothing to read.
-_UNSHOWN_STEPS = ("parse", "ocr", "transcribe", "embed-text", "embed-image", "thumbnail", "scenes")
+_UNSHOWN_STEPS = ("parse", "ocr", "transcribe", "chunk", "embed-text", "embed-image", "thumbnail", "scenes")
 
 
 @click.command()
 @click.argument("job_id", metavar="[JOB]", type=int, required=False)
-@click.option("--format", "form", type=click.Choice(_TABLES + _VIEWS), default="jsonl", show_default=True)
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(_TABLES + _VIEWS),
+    help="[default: the table that the output's ending names, or jsonl]",
+)
 @click.option(
     "--output",
     "-o",
     type=click.Path(path_type=Path),
     help="A file for a table, or a folder for the other formats.  [default: standard output]",
 )
-@click.option("--chunks", is_flag=True, help="Write a row for each chunk that was embedded.")
+@click.option("--chunks", is_flag=True, help="Write a row for each chunk that embed-text or chunk made.")
 @click.option("--vectors", is_flag=True, help="Include vectors, in jsonl, parquet and arrow.")
 @click.option("--unique", is_flag=True, help="Leave out exact and verified copies.")
 @click.option(
@@ -46,7 +51,7 @@ _UNSHOWN_STEPS = ("parse", "ocr", "transcribe", "embed-text", "embed-image", "th
 )
 def export(
     job_id: int | None,
-    form: str,
+    form: str | None,
     output: Path | None,
     chunks: bool,
     vectors: bool,
@@ -58,6 +63,7 @@ def export(
     from tidemill import exports
     from tidemill.files import write_atomically
 
+    form = form or exports.format_of(output)
     if cursor_file and job_id is not None:
         raise click.UsageError("A job's export has no cursor. Leave out JOB or --save-cursor.")
     if form in _VIEWS:

@@ -4,7 +4,7 @@ from tidemill.exports.export import Export, Selection, check_view
 from tidemill.exports.folders import write_folder
 from tidemill.exports.lines import json_line
 from tidemill.exports.records import Removal
-from tidemill.exports.tables import TABLES, table_for
+from tidemill.exports.tables import TABLES, format_of, table_for
 from tidemill.exports.views import VIEWS
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Removal",
     "Selection",
     "check_view",
+    "format_of",
     "json_line",
     "table_for",
     "write_folder",

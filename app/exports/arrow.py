@@ -34,12 +34,15 @@ _FLOAT_BYTES = 32
 _TEXT, _NUMBER, _COUNT = pa.string(), pa.float64(), pa.int64()
 _VECTOR = pa.list_(pa.float32())
 _PLACE = {"text": _TEXT, "page": _COUNT, "start": _NUMBER, "end": _NUMBER}
+_EVIDENCE = pa.struct(
+    {"proof": _TEXT, "size": pa.list_(_COUNT), "scale": _NUMBER, "filter": _TEXT, "compression": _TEXT}
+)
 _OF_ROWS = dict.fromkeys(("source", "sha256", "kind", "status"), _TEXT) | {
     "error": pa.struct({"code": _TEXT, "message": _TEXT, "traceback": _TEXT}),
     "text": pa.large_string(),
     "segments": pa.list_(pa.struct(_PLACE | {"box": pa.list_(_NUMBER), "confidence": _NUMBER})),
     "labels": pa.list_(pa.struct({"name": _TEXT, "score": _NUMBER})),
-    "reuse": pa.struct({"kind": _TEXT, "of": _TEXT}),
+    "reuse": pa.struct({"kind": _TEXT, "of": _TEXT, "evidence": _EVIDENCE}),
     "duplicate_of": _TEXT,
     "format": _TEXT,
     "size": _COUNT,

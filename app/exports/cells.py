@@ -35,6 +35,7 @@ _OF_ROWS: _Columns = {
     "labels": lambda row: "; ".join(label.name for label in row.labels),
     "reuse": lambda row: row.reuse and row.reuse.kind,
     "reuse_of": lambda row: row.reuse and row.reuse.of,
+    "reuse_evidence": lambda row: row.reuse and row.reuse.evidence and row.reuse.evidence.as_json(),
     "duplicate_of": lambda row: row.duplicate_of,
     "pages": lambda row: row.pages,
     "seconds": lambda row: row.seconds,

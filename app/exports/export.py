@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from tidemill.errors import UsageError
 from tidemill.exports.records import Record
-from tidemill.exports.tables import table_for
+from tidemill.exports.tables import format_of, table_for
 from tidemill.files import atomic_writer
 
 if TYPE_CHECKING:
@@ -52,8 +52,12 @@ class Export(ABC):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.arrow().__arrow_c_stream__(requested_schema)
 
-    def write(self, target: str | os.PathLike[str] | BinaryIO, format: str = "jsonl") -> None:
-        """To a binary file, or to a path, which appears only once it is whole."""
+    def write(self, target: str | os.PathLike[str] | BinaryIO, format: str | None = None) -> None:
+        """To a binary file, or to a path, which appears only once it is whole.
+
+        With no `format`, the path's ending names it, or else it is jsonl.
+        """
+        format = format or format_of(target)
         table_for(format, vectors=self.selection.vectors)
         if not isinstance(target, str | os.PathLike):
             self._write(target, format)

@@ -1,6 +1,8 @@
 """The formats that hold a whole export in one file."""
 
+import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from tidemill.errors import UsageError
@@ -37,6 +39,12 @@ TABLES = {
     "parquet": Table(_write_parquet, "application/vnd.apache.parquet", is_text=False, holds_vectors=True),
     "arrow": Table(_write_arrow, "application/vnd.apache.arrow.stream", is_text=False, holds_vectors=True),
 }
+
+
+def format_of(target: object) -> str:
+    """The format that a path's ending names, or else jsonl."""
+    ending = Path(target).suffix[1:].lower() if isinstance(target, str | os.PathLike) else ""
+    return ending if ending in TABLES else "jsonl"
 
 
 def table_for(format: str, *, vectors: bool) -> Table:

@@ -73,6 +73,32 @@ def test_a_run_of_other_steps_hides_no_chunk(service):
     assert texts(service.mill, job.id) == []
 
 
+def test_chunks_need_no_embedder(service):
+    mill, with_vectors = service.mill, service.mill.export(chunks=True, vectors=True)
+    embedded = list(with_vectors)
+    table = "| a | b |\n| --- | --- |\n| one | two |"
+    path = service.site.write({"c.md": f"# Tides\n\n{'word ' * 20}\n\n{table}"}) / "c.md"
+    service.ingest(path, steps=["chunk"], params={"chunk.chunk_size": 40})
+    cut = [one for one in mill.export(chunks=True, since=with_vectors.cursor) if not isinstance(one, Removal)]
+    assert max(len(one.text) for one in cut) <= 40
+    assert " ".join(one.text for one in cut).split() == mill.result(path).text.split()
+    assert any("| one | two |" in one.text for one in cut)
+    mill.correct(path, "mended")
+    service.run()
+    assert texts(mill)[-1] == "mended"
+    # Nor do they disturb those that have vectors.
+    service.ingest(service.folder / "b.txt", steps=["chunk"])
+    assert list(with_vectors) == embedded
+    assert [one.id for one in mill.export(chunks=True) if one.step == MEANING] == [one.id for one in embedded]
+
+
+def test_a_files_ending_names_its_format(service, tmp_path):
+    service.site._read("export", "--output", tmp_path / "rows.parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "rows.parquet").num_rows == 2
+    service.mill.export().write(tmp_path / "rows.CSV")
+    assert (tmp_path / "rows.CSV").read_text().startswith("source,")
+
+
 def test_unique_leaves_out_the_chunks_of_copies(service):
     shutil.copy(service.folder / "b.txt", service.folder / "c.txt")
     reindex(service)
@@ -121,6 +147,10 @@ def test_rows_follow_the_original_that_they_are_a_verified_copy_of(service):
         service.ingest(source, steps=[GLANCE])
         mirror.check()
     assert [mirror.held[copy][0]["duplicate_of"] for copy in (b, c)] == [a, a]
+    proof = mill.result(b).reuse.evidence.proof
+    assert mill.export().arrow().read_all()["reuse"][-2]["evidence"]["proof"].as_py() == proof
+    mill.export().write(table := io.BytesIO(), "csv")
+    assert proof.encode() in table.getvalue()
     mill.refuse_duplicate(b, a)
     service.run()
     assert b in mirror.check()
