@@ -25,7 +25,11 @@ TABLES = ("ingest", "models")
 
 _HARMLESS_SETTINGS = ("device", "lease_seconds", "stall_seconds", "memory_limit_gb", "log_format")
 _HARMLESS_DEFAULTS = ("include", "exclude", "max_failures", "priority", "meta")
-_LOCAL_STEPS = ("parse", "ocr", "transcribe", "scenes", "embed-text", "embed-image", "label", "thumbnail")
+# None of their parameters is an address or a path.
+_LOCAL_STEPS = (
+    *("parse", "ocr", "transcribe", "scenes", "chunk"),
+    *("embed-text", "embed-image", "label", "thumbnail"),
+)
 
 Table = TypeVar("Table", bound=msgspec.Struct)
 
@@ -69,7 +73,7 @@ class ConfigFile:
     @classmethod
     def find(cls, named: str | os.PathLike[str] | None, home: Path, settings: Collection[str]) -> Self:
         """The first there is: the named one, the current folder's, the home's, the user's."""
-        own = [home / NAME, _user_folder() / NAME]
+        own = _own_files(home)
         candidates = [Path(named)] if named else [path for path in (Path(NAME), *own) if os.path.isfile(path)]
         file = cls.read(Path(os.path.abspath(os.path.expanduser(candidates[0]))) if candidates else None)
         file.known(file.values, [*settings, *TABLES])
@@ -79,6 +83,11 @@ class ConfigFile:
         else:
             _merely_found.discard(file.path)
         return file.checked()
+
+    def beneath(self, home: Path, settings: Collection[str]) -> "ConfigFile":
+        """The user's own file, if this one hides it only by lying in the current folder."""
+        own = [path for path in _own_files(home) if os.path.isfile(path)]
+        return self.find(own[0], home, settings) if own and self.path in _merely_found else ConfigFile()
 
     def checked(self) -> Self:
         """Asked at each reading, since a download may replace the file while a command runs."""
@@ -171,17 +180,16 @@ def _is_harmless_default(key: str, value: Any) -> bool:
     if key == "steps" and isinstance(value, str | list):
         return all(step in _LOCAL_STEPS for step in (value.split(",") if isinstance(value, str) else value))
     if key == "params" and isinstance(value, dict):
-        # Text could be an address or a path.
-        return all(
-            name.partition(".")[0] in _LOCAL_STEPS
-            and (isinstance(given, int | float) or (name == "label.labels" and isinstance(given, list)))
-            for name, given in dotted(value)
-        )
+        return all(name.partition(".")[0] in _LOCAL_STEPS for name, _ in dotted(value))
     return key in _HARMLESS_DEFAULTS
 
 
 def _spelled(key: str) -> str:
     return key.replace("-", "_")
+
+
+def _own_files(home: Path) -> list[Path]:
+    return [home / NAME, _user_folder() / NAME]
 
 
 def _user_folder() -> Path:

@@ -58,18 +58,21 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         names = [name for name in cls.__struct_fields__ if name != "config"]
         home = Path(os.path.abspath(os.path.expanduser(values.get("home") or _default_home())))
         file = ConfigFile.find(values.pop("config", None), home, names)
-        filed = {
-            name: _as_variable(file, name, value)
-            for name, value in file.known(file.values, [*names, *TABLES]).items()
+        # A folder's file with only patterns in it must not send the user's work to another store.
+        said = {
+            name: (one, value)
+            for one in (file.beneath(home, names), file)
+            for name, value in one.known(one.values, [*names, *TABLES]).items()
             if name in names and name not in values and value != ""
         }
+        filed = {name: _as_variable(one, name, value) for name, (one, value) in said.items()}
         try:
             settings = msgspec.convert(
                 filed | values, cls, strict=False, dec_hook=lambda _, path: Path(path).expanduser().resolve()
             )
         except msgspec.ValidationError as error:
             cause, _, name = str(error).rstrip("`").partition(" - at `$.")
-            where = f"{name} in {file.path}" if name in filed else _PREFIX + name.upper()
+            where = f"{name} in {said[name][0].path}" if name in filed else _PREFIX + name.upper()
             raise UsageError(f"{where} is wrong. {cause}.") from None
         return msgspec.structs.replace(settings, config=file.path) if file.path else settings
 

@@ -72,7 +72,7 @@ def test_a_mistake_is_named(here, text, message):
         '[models.mine]\nurl = "https://example.invalid"',
         '[ingest]\nsteps = "parse,their.module:Step"',
         '[ingest.models]\nembed-text = "./theirs"',
-        '[ingest.params]\nembed-text.server = "https://example.invalid"',
+        '[ingest.params]\ntheir-step.server = "https://example.invalid"',
     ],
 )
 def test_a_file_that_only_lies_here_moves_no_data_and_runs_no_code(here, text):
@@ -80,6 +80,14 @@ def test_a_file_that_only_lies_here_moves_no_data_and_runs_no_code(here, text):
     with pytest.raises(UsageError, match="config --trust"):
         Settings.load()
     assert Settings.load(config=NAME).config == path
+
+
+def test_a_folders_file_keeps_the_users_store(here):
+    write(here / "user/tidemill", 'home = "store"\nlease_seconds = 1')
+    write(here, 'lease_seconds = 2\n[ingest.params]\ntranscribe.language = "de"')
+    settings = Settings.load()
+    assert (settings.home, settings.lease_seconds) == (here / "user/tidemill/store", 2)
+    assert Settings.load(config=NAME).home == here / "data/tidemill"
 
 
 def test_trust_holds_until_a_risky_value_changes(here):
