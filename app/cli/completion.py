@@ -15,14 +15,23 @@ from tidemill.settings import Settings
 
 _Completer = Callable[[click.Context, str], Iterable[CompletionItem]]
 
-# Click's script would put a space between `STEP=` and its value.
-_BASH_WITHOUT_SPACE = """
-_tidemill_complete_pairs() {
-    _tidemill_completion "$@"
-    if [[ $COMPREPLY == *= ]]; then compopt -o nospace; fi
+# Click's scripts would put a space between `STEP=` and its value, and in fish cut a list at its first comma.
+_MENDS = {
+    "bash": {
+        "complete -o nosort -F _tidemill_completion": """_tidemill_complete_pairs() {
+        _tidemill_completion "$@"
+        if [[ $COMPREPLY == *= ]]; then compopt -o nospace; fi
+    }
+    complete -o nosort -F _tidemill_complete_pairs"""
+    },
+    "zsh": {
+        "local -a response": "local -a response unspaced",
+        "for type key descr in ${response}; do": """for type key descr in ${response}; do
+        [[ $key == *= ]] && unspaced=(-S '')""",
+        " -U": ' -U "${unspaced[@]}"',
+    },
+    "fish": {'string split ","': 'string split --max 1 ","'},
 }
-complete -o nosort -F _tidemill_complete_pairs tidemill
-"""
 
 
 @click.command()
@@ -33,7 +42,9 @@ def completion(context: click.Context, shell: str) -> None:
     kind = get_completion_class(shell)
     assert kind
     script = kind(context.find_root().command, {}, "tidemill", "_TIDEMILL_COMPLETE").source()
-    click.echo(script + _BASH_WITHOUT_SPACE * (shell == "bash"))
+    for line, mended in _MENDS[shell].items():
+        script = script.replace(line, mended)
+    click.echo(script)
 
 
 def _installed() -> list[str]:

@@ -45,6 +45,11 @@ def test_jobs_are_completed_and_no_home_is_made_for_it(home, tmp_path):
     assert offered("retry ") == offered("export ") == ["2", "1"]
 
 
+@pytest.mark.parametrize(("shell", "mend"), [("zsh", '-U "${unspaced[@]}" -V'), ("fish", "split --max 1")])
+def test_clicks_scripts_still_take_their_mends(shell, mend):
+    assert mend in CliRunner().invoke(tidemill, ["completion", shell]).stdout
+
+
 def test_bash_takes_its_script():
     script = CliRunner().invoke(tidemill, ["completion", "bash"]).stdout
     ended = subprocess.run(["bash"], input=f"{script}\ncomplete -p tidemill", capture_output=True, text=True)
