@@ -109,7 +109,7 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     """Read files, folders, globs, s3:// prefixes and http(s) URLs.
 
     A SOURCE of - reads a list from standard input. Only what is new or changed is computed. After Ctrl-C or a
-    crash, the same command goes on from there.
+    crash, the same command goes on from there. It removes nothing: `reindex` notices deleted files.
     """
     if not sources and not options["manifest"]:
         raise click.UsageError("Name a SOURCE, or give --manifest.")

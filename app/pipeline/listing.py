@@ -1,5 +1,6 @@
 """All that one ingest names, as a stream of sources."""
 
+import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -13,6 +14,8 @@ from tidemill.pipeline.walk import HIDDEN, Walker, is_root, objects_named, resol
 from tidemill.store.database import chunked
 
 Source = str | os.PathLike[str]
+
+log = logging.getLogger("tidemill")
 
 _ENTRIES_AT_ONCE = 5000
 
@@ -43,8 +46,21 @@ class Listing:
     def found(self, own_folders: Collection[Path], *, lists_objects: bool = True) -> Iterator[Found]:
         """Without `lists_objects`, an s3:// URL is passed on as it is."""
         walker = Walker(own_folders, self._applied, lists_objects=lists_objects)
-        found = chain(chain.from_iterable(map(walker.walk, self.names)), self._in_manifest(walker))
+        found: Iterator[Found] = chain(
+            chain.from_iterable(map(walker.walk, self.names)), self._in_manifest(walker)
+        )
+        found = self._warning_of_none(found) if self._applied.include else found
         return islice((one for one in found if one.outcome != HIDDEN), self.limit) if self.limit else found
+
+    def _warning_of_none(self, found: Iterator[Found]) -> Iterator[Found]:
+        one = None
+        for one in found:
+            yield one
+        if one is None:
+            log.warning(
+                "No file matches %s. Case counts, and each pattern needs an --include of its own.",
+                " or ".join(self._applied.include),
+            )
 
     def _in_manifest(self, walker: Walker) -> Iterator[Found]:
         for entries in chunked(self.manifest or (), min(self.limit or _ENTRIES_AT_ONCE, _ENTRIES_AT_ONCE)):

@@ -47,6 +47,11 @@ class Manifest:
         problems = [one.outcome.problem for one in self._first if one.outcome and one.outcome.problem]
         if problems and len(problems) == len(self._first):
             raise UsageError(problems[0].message)
+        if self._means_the_current_folder():
+            raise UsageError(
+                f"The paths in {printable(self.name)} lead from the current folder, not from its own. "
+                "Make them whole, or give the manifest on standard input with `--manifest -`."
+            )
 
     def __iter__(self) -> Iterator[Found]:
         """Each line's source, not yet looked at. A bad line is a failed source of its own."""
@@ -67,6 +72,12 @@ class Manifest:
             func.substr(sources.c.name, 1, len(prefix)) == prefix,
         )
         mark_gone(tx, {source.id for source in tx.rows(failed) if source.name not in self._bad}, "deleted")
+
+    def _means_the_current_folder(self) -> bool:
+        """Each line would otherwise leave a failed row, under a name that no later run mends."""
+        names, top = [one.name for one in self._first if not one.outcome], os.path.join(self._folder, b"")
+        from_here = (name.removeprefix(top) for name in names if name.startswith(top))
+        return not any(map(os.path.lexists, names)) and any(map(os.path.isfile, from_here))
 
     def _line_name(self, number: int | str) -> bytes:
         return self.name + f":{number}".encode()

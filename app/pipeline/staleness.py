@@ -251,7 +251,7 @@ class Survey:
         """A web address has no stamp, so it stands as it was read. An object is gone if unlisted."""
         if not source.name.startswith(b"s3://"):
             return None
-        root = _root_of(group, source.name)
+        root = self._root_of(group, source.name)
         if root not in self._presence:
             self._presence[root] = not next(walk([root], ())).outcome
         (self.deleted if self._presence[root] else self.unavailable).add(source.id)
@@ -282,14 +282,14 @@ class Survey:
         if folder not in self._presence:
             real = os.path.realpath(folder)
             is_unmounted = any(is_within(real, mount) for mount in group.mounts - self._mounted)
-            self._presence[folder] = not is_unmounted and _holds_something(_root_of(group, name))
+            self._presence[folder] = not is_unmounted and _holds_something(self._root_of(group, name))
         return self._presence[folder]
 
-
-def _root_of(group: Group, name: bytes) -> bytes:
-    return max(
-        (root for root in group.roots if is_within(name, root)), key=len, default=os.path.dirname(name)
-    )
+    def _root_of(self, group: Group, name: bytes) -> bytes:
+        """A file from a list or a manifest has no ingested folder, so the one that is reindexed stands in."""
+        roots = [root for root in group.roots if is_within(name, root)]
+        named = [folder for folder in self._scope if folder != name and is_within(name, folder)]
+        return max(roots or named, key=len, default=os.path.dirname(name))
 
 
 def _holds_something(folder: bytes) -> bool:

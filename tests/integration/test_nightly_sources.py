@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -164,6 +165,27 @@ def test_what_is_no_manifest_is_refused_before_any_job(nightly):
     with pytest.raises(UsageError, match="Line 1 of"):
         nightly.job(manifest=nightly.site.write({"m.csv": "source,id\na.txt,1\n"}) / "m.csv")
     assert not nightly.mill.jobs()
+
+
+def test_a_manifest_of_paths_from_the_current_folder_is_refused(nightly, monkeypatch):
+    folder = nightly.site.write({"a.txt": "tide", "lists/m.jsonl": '{"source": "a.txt"}'})
+    monkeypatch.chdir(folder)
+    with pytest.raises(UsageError, match="lead from the current folder"):
+        nightly.job(manifest="lists/m.jsonl")
+
+
+def test_a_manifests_file_that_is_deleted_with_its_folder_leaves(nightly):
+    folder = nightly.site.write({"17/a.txt": "tide", "18/a.txt": "mill"})
+    nightly.job(manifest=[{"source": folder / name} for name in ("17/a.txt", "18/a.txt")])
+    shutil.rmtree(folder / "17")
+    assert (nightly.reindex().unavailable, nightly.reindex(folder).deleted) == (1, 1)
+    shutil.rmtree(folder / "18")
+    assert nightly.reindex(folder).unavailable == 1
+
+
+def test_patterns_that_match_nothing_say_so(nightly, caplog):
+    nightly.job(nightly.site.write({"a.txt": "tide"}), include=["*.txt,*.pdf"])
+    assert "No file matches *.txt,*.pdf" in caplog.text
 
 
 def test_an_unchanged_object_costs_no_request_beyond_the_listing(cloud):
