@@ -85,7 +85,3 @@ def _set(worker: psutil.Process, *, is_low: bool) -> None:
                         os.sched_setscheduler(thread.id, policy, os.sched_param(0))
             else:
                 process.nice(_LOWEST if is_low else worker.nice())
-
-
-def lower_workers(store: Store) -> None:
-    Precedence(store).claim()
