@@ -26,6 +26,8 @@ from tidemill.media.text import clean
 from tidemill.media.writing import is_right_to_left
 
 _IN_MEMORY_BYTES = 4 * MIB
+# The time to lay a page out grows with the square of its words. This many can take 15 s.
+_MOST_WORDS = 20_000
 _NO_COMMENTS = ("link", "popup", "widget")
 _PASSWORD_FIELD = 1 << 13
 # A picture that fills this much of a page, beside no more text than a stamp has, is a scan.
@@ -113,6 +115,9 @@ def _parser(numbers: tuple[int, ...], turns: tuple[tuple[int, int], ...]) -> Lit
 
 def _laid_out(path: Path, surveys: Mapping[int, _Survey]) -> list[ParsedPage]:
     """A page that is missing here falls back on its plain text."""
+    surveys = {number: one for number, one in surveys.items() if len(one.layer.plain.split()) <= _MOST_WORDS}
+    if not surveys:
+        return []
     turns = tuple((number, one.layer.turn) for number, one in surveys.items() if one.layer.turn)
     parser = _parser(tuple(surveys), turns)
     try:

@@ -65,6 +65,15 @@ def test_a_large_file_under_an_odd_name_is_read_in_place(tmp_path, monkeypatch):
     assert parsed(path).text.startswith("# Gates")
 
 
+@pytest.mark.parametrize("others", [[], ["Gates"]])
+def test_a_page_of_too_many_words_keeps_its_plain_text(path, monkeypatch, others):
+    monkeypatch.setattr(pdf_text, "_MOST_WORDS", 5)
+    text_pdf(path, [LINE, *others])
+    dense, *rest = pdf_text.read(path, 1, 1 + len(others)).pages
+    assert (dense.markdown, dense.blocks) == (LINE, [])
+    assert [bool(page.blocks) for page in rest] == [True] * len(others)
+
+
 def test_headings_columns_lists_and_tables_become_markdown(path):
     def page(canvas):
         canvas.setFont("Helvetica-Bold", 24)
