@@ -48,7 +48,7 @@ class Decoded(NamedTuple):
 
 
 class Whisper(Protocol):
-    """Each method gives one answer for each clip, which the other clips do not affect."""
+    """Each method gives one answer for each clip, which the other clips affect only by rounding."""
 
     vocabulary: Vocabulary
 

@@ -56,7 +56,7 @@ class _Try(NamedTuple):
 def transcribe(
     model: Whisper, recordings: Sequence[Sequence[Window]], language: str | None
 ) -> list[Transcript]:
-    """One transcript for each recording, which nothing in the others affects."""
+    """One transcript for each recording, which takes no language or text from the others."""
     transcripts = [Transcript() for _ in recordings]
     encoded = model.encode([window.samples for windows in recordings for window in windows], exact=False)
     language = language if model.vocabulary.multilingual else "en"
