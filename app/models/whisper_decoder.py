@@ -106,8 +106,7 @@ class _Batch:
         """The last rows move into the gaps, so that little is copied."""
         count = int(going.sum())
         gaps, movers = np.flatnonzero(~going[:count]), count + np.flatnonzero(going[count:])
-        kept = []
-        for array in (self.clips, self._rows, *self._sound):
+        arrays: list[NDArray[Any]] = [self.clips, self._rows, *self._sound]
+        for array in arrays:
             array[gaps] = array[movers]
-            kept.append(array[:count])
-        self.clips, self._rows, *self._sound = kept
+        self.clips, self._rows, *self._sound = (array[:count] for array in arrays)

@@ -26,7 +26,7 @@ def decoder_graph(decoder: Any) -> Any:
     by_channel = ops.parameter([-1, width, -1], np.float32, "by_channel")
     log_weights = ops.parameter([-1, -1, 1], np.float32, "log_weights")
     no_past = ops.broadcast(np.float32(0), ops.concat([ops.shape_of(rows), np.array([heads, 0, depth])], 0))
-    sinks = []
+    sinks: list[Any] = []
 
     def with_past(new: Any) -> Any:
         info = ov.op.util.VariableInfo()
