@@ -89,9 +89,9 @@ class _Batch:
         for row, clip in enumerate(clips):
             by_position[row, : len(clip.states)] = clip.states
             log_weights[row, : len(clip.states), 0] = clip.log_weights
-        self._sound = [by_position, by_position.transpose(0, 2, 1).copy(), log_weights]
-        self.clips = np.arange(len(clips))
-        self._rows = np.arange(len(clips), dtype=np.int32)
+        self._sound: list[NDArray[Any]] = [by_position, by_position.transpose(0, 2, 1).copy(), log_weights]
+        self.clips: NDArray[Any] = np.arange(len(clips))
+        self._rows: NDArray[Any] = np.arange(len(clips), dtype=np.int32)
         self.length = 0
 
     def advance(self, embedded: Floats) -> Floats:
