@@ -68,7 +68,8 @@ def _show_timings(timings: "list[Timing]", job_seconds: float) -> None:
             name = timing.stage if timing.step == timing.stage else f"{timing.step} {timing.stage}"
             say(f"  {name:24} {duration(timing.seconds):>12}  batches: {timing.batches:,}")
     if inferring := sum(timing.seconds for timing in timings if timing.stage == "infer"):
-        say(f"  Devices were busy {inferring / max(job_seconds, 0.001):.0%} of the time, at 100% for each.")
+        share = inferring / max(job_seconds, 0.001)
+        say(f"  Devices were busy {share:.0%} of the time. Each device can add 100%.")
 
 
 def _jobs(mill: "Tidemill", job_id: int | None) -> "list[Progress]":
