@@ -15,7 +15,7 @@ from tidemill.api.jobs import JobId
 from tidemill.api.pictures import PageNumber, file_of
 from tidemill.errors import Conflict, InputError, NotFound
 from tidemill.store.pages import LARGEST_ID
-from tidemill.web.listing import Listed, Listing, files_named, files_of_job
+from tidemill.web.listing import ListedFile, Listing, files_named, files_of_job
 from tidemill.web.rendering import differing_areas
 from tidemill.web.viewing import Review, page_text, review_of, subject_of
 from tidemill.web.wording import Run, text_differences
@@ -56,7 +56,7 @@ def job_files(
     return as_json(files_of_job(mill.store, mill.job(job).id, status, code, after, before, limit))
 
 
-@router.post("/files", responses=gives(list[Listed]), openapi_extra=takes(Names))
+@router.post("/files", responses=gives(list[ListedFile]), openapi_extra=takes(Names))
 async def named_files(request: Request, mill: Mill) -> Response:
     """The newest item of each of these sources, without its results. Unknown ones are left out."""
     names = (await json_body(request, Names)).sources

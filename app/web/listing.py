@@ -16,7 +16,7 @@ from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, sources
 
 
-class Listed(msgspec.Struct):
+class ListedFile(msgspec.Struct):
     item: int
     source: str
     kind: Kind | None
@@ -27,7 +27,7 @@ class Listed(msgspec.Struct):
 
 
 class Listing(msgspec.Struct):
-    files: list[Listed]
+    files: list[ListedFile]
     has_previous: bool
     has_next: bool
 
@@ -55,7 +55,7 @@ def files_of_job(
     return Listing(files[::-1], has_more, True) if before else Listing(files, after > 0, has_more)
 
 
-def files_named(store: Store, tenant: str, names: Collection[str]) -> list[Listed]:
+def files_named(store: Store, tenant: str, names: Collection[str]) -> list[ListedFile]:
     """The newest item of each of these sources, named as rows show them."""
     spellings = {spelling for name in names for spelling in (name.encode(), unescaped(name.encode()))}
     keys = [source_key(tenant, spelling) for spelling in spellings]
@@ -64,7 +64,7 @@ def files_named(store: Store, tenant: str, names: Collection[str]) -> list[Liste
     return [_listed(row, row.job_id) for row in found]
 
 
-def _listed(row: Any, job_id: int) -> Listed:
+def _listed(row: Any, job_id: int) -> ListedFile:
     status = "pending" if row.status in UNFINISHED else row.status
     reused = row.reused or (row.job_id != job_id and status == "done")
-    return Listed(row.id, printable(row.name), row.kind, row.size, status, problem_of(row), reused)
+    return ListedFile(row.id, printable(row.name), row.kind, row.size, status, problem_of(row), reused)

@@ -11,6 +11,7 @@ from tidemill.pipeline.intake import source_key
 from tidemill.steps.base import Input, Label, Output, Segment, Step
 from tidemill.steps.passages import passages
 from tidemill.store import words
+from tidemill.store.changes import note_sources
 from tidemill.store.routes import load_route
 from tidemill.store.tables import items, needs, results, sources
 
@@ -94,4 +95,5 @@ def plant(store, job_id, named_vectors):
             )
         for table, new in rows.items():
             tx.insert(table, new)
+        note_sources(tx, [row["id"] for row in rows[sources]])
     return dict(zip(named_vectors, (row["id"] for row in rows[results]), strict=True))
