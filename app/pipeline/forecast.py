@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from tidemill import codec
 from tidemill.errors import InputError
@@ -31,6 +31,13 @@ from tidemill.store.tables import contents, recipes, results
 _TRIAL_SECONDS = 3
 _CHARACTERS_PER_PAGE = 2000
 _CHARACTERS_PER_SECOND = 15
+# Built once, since that costs several times more than to run them.
+_CONTENT = select(contents).filter_by(id=bindparam("id"))
+_ENDED = (
+    select(*results.c["output", "vectors", "artifact", "error_code", "error_message"])
+    .where(results.c.status != "pending")
+    .filter_by(input_hash=bindparam("hashed"), recipe_id=bindparam("recipe"), superseded_at=None)
+)
 
 
 class Forecast(msgspec.Struct):
@@ -149,7 +156,7 @@ def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, Shape] |
     if one.outcome:
         return one.outcome.status
     if one.is_unchanged(source):
-        content = tx.first(select(contents).filter_by(id=source.content_id))
+        content = tx.connection.execute(_CONTENT, {"id": source.content_id}).one()
         if content.verdict:
             return "reused" if content.verdict == "done" else str(content.verdict)
         return content.sha256, codec.decode(content.shape, Shape)
@@ -164,7 +171,4 @@ def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, Shape] |
 
 
 def _stored(tx: Transaction, recipe_id: int | None, hashed: bytes) -> Any:
-    ended = select(*results.c["output", "vectors", "artifact", "error_code", "error_message"]).where(
-        results.c.status != "pending"
-    )
-    return recipe_id and tx.first(ended.filter_by(input_hash=hashed, recipe_id=recipe_id, superseded_at=None))
+    return recipe_id and tx.connection.execute(_ENDED, {"hashed": hashed, "recipe": recipe_id}).first()
