@@ -11,6 +11,7 @@ from tidemill.pipeline.jobs import Ending, end_items
 from tidemill.pipeline.leases import Origin, Ticket, dissolve, open_batch
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.storing import fail_result
+from tidemill.steps.registry import is_built_in
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.tables import items, results
 
@@ -49,7 +50,7 @@ def take_back(tx: Transaction, batch: Any, mishap: Mishap, suspect: int | None =
             if table is items:
                 end_items(tx, [Ending(member.id, member.job_id, Outcome("failed", mishap.problem))])
             else:
-                fail_result(tx, member.id, mishap.problem)
+                fail_result(tx, member.id, _for_step(mishap.problem, batch.step))
             return []
     if suspect is not None and suspect in ids:
         pieces = [[suspect], [other for other in ids if other != suspect]]
@@ -57,3 +58,9 @@ def take_back(tx: Transaction, batch: Any, mishap: Mishap, suspect: int | None =
         pieces = list(chunked(ids, -(-len(ids) // _PIECES)))
     origin = Origin(batch.job_id, batch.priority, batch.urgent, batch.recipe_id, batch.step, batch.lane)
     return [open_batch(tx, origin, piece) for piece in pieces if piece]
+
+
+def _for_step(problem: Problem, step: str) -> Problem:
+    """A user's own step is likelier at fault than the file."""
+    remedy = _REMEDY if is_built_in(step) else f"Try the step {step} on it with `tidemill.testing.run_step`."
+    return Problem(problem.code, problem.message.replace(_REMEDY, remedy))

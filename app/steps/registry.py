@@ -40,8 +40,15 @@ _folders: dict[str, str] = {}
 
 @functools.cache
 def installed() -> dict[str, str]:
-    """Each registered step's `module:Class`."""
-    return {point.name: point.value for point in entry_points(group="tidemill.steps")}
+    """Each registered step's `module:Class`. No other package can take a built-in's name."""
+    points = sorted(
+        entry_points(group="tidemill.steps"), key=lambda point: point.value.startswith("tidemill.")
+    )
+    return {point.name: point.value for point in points}
+
+
+def is_built_in(name: str) -> bool:
+    return installed().get(name, name).startswith("tidemill.")
 
 
 def step_class(name: str) -> type[AnyStep]:
@@ -164,8 +171,7 @@ def _code_now(name: str) -> Code | None:
 
 def _as_submitted(recipe: Recipe) -> Found:
     name = recipe.step
-    is_built_in = installed().get(name, name).startswith("tidemill.")
-    code = None if is_built_in or name in _lent else versions.kept(name, recipe.version)
+    code = None if is_built_in(name) or name in _lent else versions.kept(name, recipe.version)
     if code is None:
         return find(name)
     if not versions.code_digest(recipe.version):
