@@ -176,6 +176,18 @@ def test_every_process_shares_the_limits(site, server):
     assert len(server.requests) == 7
 
 
+@pytest.mark.parametrize("rate", [{}, {"tokens_per_minute": 10**6}], ids=["free", "rated"])
+def test_calls_that_begin_together_keep_to_the_concurrency_and_all_end(site, server, rate):
+    server.register(site.home, concurrency=12, **rate)
+    server.seconds = 0.05
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: limited(site.store).complete_all([Prompt.of("a")] * 16), range(3)))
+    with site.store.read() as tx:
+        holders = tx.scalars(select(calls.c.holder))
+    assert (len(server.requests), server.most_at_once <= 12) == (48, True)
+    assert holders == [None] * (48 if rate else 0)
+
+
 @pytest.mark.parametrize("limit", [{"requests_per_minute": 2}, {"tokens_per_minute": 35}])
 def test_a_minutes_allowance_holds_for_urgent_calls_too(desk, server, limit):
     server.register(desk.home, **limit)
