@@ -1,6 +1,7 @@
 """A chosen model with those that stand in for it, and the calls that can be made of it."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 # How long a model that was down is passed over.
 _REST_SECONDS = 10
 _MOST_AT_ONCE = 256
+# A reasoning model's thoughts, where nothing has taken them out. A chat template may hold the opening tag.
+_THOUGHTS = re.compile(r"\s*<think>.*?(?:</think>|\Z)\s*|.*?\n</think>\s*", re.DOTALL)
 
 
 class Chat(Protocol):
@@ -110,7 +113,8 @@ class Writer:
     def complete(self, prompt: Prompt) -> Answer:
         *_, answer = self._call(prompt, is_shown=False)
         assert isinstance(answer, Answer)
-        return answer
+        thoughts = _THOUGHTS.match(answer.text)
+        return replace(answer, text=answer.text[thoughts.end() :]) if thoughts else answer
 
     def complete_all(self, prompts: Iterable[Prompt]) -> list[Answer]:
         """At once, as far as the limits allow, and in order. After an error no further call starts."""

@@ -39,7 +39,7 @@ def filled(model: Writer, prompt: Prompt, validator: Any) -> dict[str, Any]:
 
 
 def _checked(text: str, validator: Any) -> tuple[dict[str, Any], str]:
-    text = text.strip() if text.lstrip().startswith("{") else text.rpartition("</think>")[2].strip()
+    text = text.strip()
     fenced = None if text.startswith("{") else _FENCED.search(text)
     try:
         values = msgspec.json.decode(fenced[1] if fenced else text, type=dict[str, Any])

@@ -246,3 +246,18 @@ def test_an_image_comes_as_bytes_and_no_link_is_followed(server, other, tmp_path
     server.stage(Raw(json.dumps({"data": [{"url": other.url}]}).encode(), "application/json"))
     with pytest.raises(SetupError, match="no link is followed"):
         painter.paint("a mill")
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("<think>Hm.</think>\n\nHello", "Hello"),
+        ("Hm.\n</think>\nHello", "Hello"),
+        ("<think>Hm, and then", ""),
+        ("It ends with </think> there.", "It ends with </think> there."),
+    ],
+)
+def test_a_reasoning_models_thoughts_are_no_part_of_its_answer(server, tmp_path, said, kept):
+    server.reply = said
+    server.register(tmp_path)
+    assert Router(Settings.load(home=tmp_path)).writer(Task("t")).complete(HELLO).text == kept
