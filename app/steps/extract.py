@@ -85,6 +85,7 @@ class Extract(GenerativeStep[ExtractParams, str]):
                     f"This text was read in {len(readings)} portions, whose values together do not fit the "
                     f"schema: {fault.message[:200]}. Use per=page, or a model with a larger context.",
                 )
+        disputed += receipts.misplaced(values, prepared) if self._is_invoice else ()
         review = list(dict.fromkeys([*unheld(values, self._schema, self._schema, printed), *disputed]))
         key = receipts.invoice_key(values, review) if self._is_invoice else None
         return Output(
@@ -130,6 +131,7 @@ class Extract(GenerativeStep[ExtractParams, str]):
             "Fill the JSON Schema from the text. Copy values as they are printed, and invent none.",
             "Leave out, or give null for, what the text does not say. Answer with one JSON object.",
             _DATE_HINTS.get(self.params.dates, ""),
+            receipts.hints(text, self.params.dates) if self._is_invoice else "",
             self.params.instructions,
         ]
         asked = f"JSON Schema:\n{described}\n\nText:\n{text}\n\n---\n{' '.join(filter(None, rules))}"

@@ -67,6 +67,8 @@ _NUMBERS = [
     # OCR puts a space after the point.
     re.compile(r"(?<![\d.,])\d+(?: [.,] ?|[.,] )\d\d(?![\d.,])"),
 ]
+CENTS = re.compile(r"\d ?[.,] ?\d\d(?![.,]?\d)")
+_RATE = re.compile(r"\d[\d.,]{0,6} ?%")
 _GROUPED = r"[1-9]\d{{0,2}}(?:(?:{0}\d\d)*{0}\d{{3}}|(?:{0}\d{{3}})+)"
 _MINUS_BEFORE = re.compile(r"(?:(?<!\d)[-−–]|\() ?(?:[a-z]{1,3}|[^\w\s])? ?$")
 _MINUS_AFTER = re.compile(r" ?(?:-(?!\d)|cr\b)")
@@ -76,14 +78,14 @@ _TIME = re.compile(r"(?<!\d)(\d{1,2})(?:[:.h](\d\d)(?::(\d\d))? ?(?:([ap])\.?m\b
 
 class Printed:
     def __init__(self, text: str, order: DateOrder = "auto") -> None:
-        self._text, self._order = _folded(text), order
+        self._text, self._order = folded(text), order
 
     def has_phrase(self, phrase: str) -> bool:
         """Whatever the case, the accents, the punctuation and the spaces, but only as whole words."""
         letters, edges = self._letters
-        words = _WORD.findall(_folded(phrase))
+        words = _WORD.findall(folded(phrase))
         if not words:
-            return _folded(phrase) in self._text
+            return folded(phrase) in self._text
         wanted = "".join(words)
         at = letters.find(wanted)
         while at >= 0 and not (at in edges and at + len(wanted) in edges):
@@ -93,6 +95,12 @@ class Printed:
     def has_number(self, number: float) -> bool:
         return Decimal(str(number)) in self._numbers
 
+    def amounts(self) -> list[Decimal]:
+        """The figures that have cents or, if there are none, all of them. Rates are left out."""
+        text = _RATE.sub(" ; ", _NO_AMOUNT.sub(" ; ", self._text))
+        figures = [found[0] for pattern in _NUMBERS for found in pattern.finditer(text) if found[0]]
+        return [one for figure in [*filter(CENTS.search, figures)] or figures for one in _readings(figure)]
+
     def has_figure(self, figure: str) -> bool:
         """For a number that comes as a string, itself printed in some way."""
         sign = -1 if figure.startswith("-") else 1
@@ -100,6 +108,14 @@ class Printed:
 
     def has_date(self, day: date) -> bool:
         return not self._dates.isdisjoint({(year, day.month, day.day) for year in (day.year, day.year % 100)})
+
+    def dates(self) -> list[date]:
+        """Those from 1990 to 2099, in each order of day and month that may be meant."""
+        found = set()
+        for year, month, day in self._dates:
+            with suppress(ValueError):
+                found.add(date(year if year > 99 else year + (2000 if year < 90 else 1900), month, day))
+        return sorted(day for day in found if 1990 <= day.year < 2100)
 
     def has_time(self, hour: int, minute: int, second: int) -> bool:
         for found in _TIME.finditer(self._text):
@@ -159,7 +175,7 @@ class Printed:
         )
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
     # Line ends stay, since a number does not run over one.
     return re.sub(r"[^\S\n]+", " ", unicodedata.normalize("NFC", bare)).strip()

@@ -1,11 +1,39 @@
 """The ready schema for receipts and invoices."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from tidemill.understanding.names import ORGANISATION, as_scanned, key_of, without_legal_form
+from tidemill.understanding.printed import CENTS, DateOrder, Printed, folded
 
 NAMES = ("receipt", "invoice")
+
+# Labels are in lower case and without accents. OCR misreads a letter of "total" often enough.
+_FINAL = re.compile(
+    r"(?:payable|to pay)(?! (?:to|within|in|by|on)\b)|(?:amount|amt|balance|total) due|grand total"
+    r"|zu zahlen|a payer|a pagar|da pagare|te betalen"
+)
+_TOTAL = re.compile(
+    r"\b(?:tota.|tot.l|to.al|t.tal|totaal|totale|summe|gesamt\w*|\w+betrag|jumlah|importe|invoice amount)"
+    r"(?![a-z])|合計|合计|总计|總計|합계|итого"
+)
+_PARTIAL = re.compile(
+    r"\b(?:sub|sous|qty|quantity|excl?\b|exclu|before|ht\b|netto|saving|discount|tender|cash|change|point)"
+    r"|total (?:items?|tax|vat|gst|tva|iva)\b|\b(?:tax|vat|gst|tva|iva) (?:total|payable)"
+    r"|in total|steuerbetrag"
+)
+_WORD = re.compile(r"[^\W\d_]{4}")
+# What heads a receipt, but names nobody.
+_HEADING = re.compile(
+    r"(?:(?:simplified|tax|cash|sales?|official|customer|copy|original|invoice|receipt|bill|order|total|welcome"
+    r"|thank|you|rechnung|quittung|kassenbon|facture|factura|fattura|ticket|co|reg|no|number|date"
+    r"|\d+(?: [a-z])?)\b ?)*"
+)
+# A vendor without a legal form stands within this many lines of the top or the foot.
+_TOP_LINES, _FOOT_LINES = 8, 4
+_MOST_HINTED = 4
 
 
 def _text(description: str, **rules: Any) -> dict[str, Any]:
@@ -33,10 +61,65 @@ SCHEMA: dict[str, Any] = {
 }
 
 
+def hints(text: str, order: DateOrder) -> str:
+    """For the prompt. Small models can choose among these, but cannot rewrite a date or find a total."""
+    candidates: dict[str, Collection[object]] = {
+        "Its dates are": Printed(text, order).dates(),
+        "Its total may be": sorted(_totals(text)),
+    }
+    return " ".join(
+        f"{words}: {', '.join(map(str, some))}."
+        for words, some in candidates.items()
+        if 0 < len(some) <= _MOST_HINTED
+    )
+
+
+def misplaced(values: Mapping[str, Any], text: str) -> Iterator[str]:
+    """The fields whose values may be printed, but not as what they are given for."""
+    vendor, total = values.get("vendor"), values.get("total")
+    if vendor and not _may_be_vendor(vendor, text):
+        yield "vendor"
+    if total is not None and abs(Decimal(str(total))) not in _totals(text):
+        yield "total"
+
+
+def _may_be_vendor(name: str, text: str) -> bool:
+    key, lines = key_of(name, ORGANISATION), _lines(text)
+    ends = Printed("\n".join(lines[:_TOP_LINES] + lines[-_FOOT_LINES:]))
+    return not _HEADING.fullmatch(key) and bool(without_legal_form(key)[1] or ends.has_phrase(name))
+
+
+def _lines(text: str) -> list[str]:
+    return [line for line in folded(text).split("\n") if any(map(str.isalnum, line))]
+
+
+def _totals(text: str) -> set[Decimal]:
+    """Of the amounts labelled as a total: the greatest, the last, and any that is called the one to pay.
+
+    Where no label is known, any amount with cents may be it.
+    """
+    lines = _lines(text)
+    labelled: list[tuple[str, bool]] = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=False):
+        is_final = bool(_FINAL.search(line))
+        if (is_final or _TOTAL.search(line)) and not _PARTIAL.search(line):
+            is_below = not Printed(line).amounts() and not _WORD.search(following)
+            labelled.append((following if is_below else line, is_final))
+    # Beside amounts with cents, a whole number counts days or pages.
+    labelled = [one for one in labelled if CENTS.search(one[0])] or labelled
+    found = [(own, is_final) for line, is_final in labelled if (own := Printed(line).amounts())]
+    if not found:
+        return {one for line in lines if CENTS.search(line) for one in Printed(line).amounts()}
+    # A line with several amounts is a table's last row, as of the taxes.
+    last = next((own for own, _ in reversed(found) if len(own) == 1), [])
+    greatest = max((own for own, _ in found), key=max)
+    return {*last, *greatest, *(one for own, is_final in found if is_final for one in own)}
+
+
 def invoice_key(values: Mapping[str, Any], doubted: Collection[str]) -> str | None:
     """Equal for two readings of one invoice. Values in doubt give none, since models repeat their guesses."""
-    if any(values.get(name) is None or name in doubted for name in ("vendor", "date", "total")):
+    if any(not values.get(name) or name in doubted for name in ("vendor", "date", "total")):
         return None
     name, _ = without_legal_form(key_of(values["vendor"], ORGANISATION))
     vendor = "".join(map(as_scanned, name.split()))
-    return f"{values['date']} {values['total'] + 0.0:.3f} {vendor}" if vendor else None
+    return f"{values['date']} {values['total']:.3f} {vendor}" if vendor else None

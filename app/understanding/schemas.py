@@ -13,6 +13,7 @@ from tidemill.understanding import receipts
 PARAMETER = "extract.schema"
 _LONGEST = 100_000
 _DEEPEST = 40
+_SHAPING = frozenset({"type", "properties", "patternProperties", "additionalProperties"})
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 
 
@@ -69,6 +70,10 @@ def validator_of(schema: dict[str, Any]) -> Any:
         raise UsageError(f"The schema is no valid JSON Schema: {cause}. Correct it.") from None
     if types_of(schema, schema) - {"object"}:
         raise UsageError('The schema does not describe an object. Put it under a key of "properties".')
+    if _SHAPING.isdisjoint(key for one in variants(schema, schema) for key in one):
+        raise UsageError(
+            'The schema names no fields. Write it as {"properties": {"total": {"type": "number"}}}.'
+        )
     return validator
 
 

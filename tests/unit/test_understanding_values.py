@@ -9,7 +9,7 @@ from tidemill.errors import UsageError
 from tidemill.steps.extract_columns import schema_columns
 from tidemill.understanding import schemas
 from tidemill.understanding.printed import Printed
-from tidemill.understanding.receipts import invoice_key
+from tidemill.understanding.receipts import hints, invoice_key, misplaced
 from tidemill.understanding.review import merged, unheld
 
 
@@ -104,7 +104,42 @@ def test_an_invoice_is_known_however_its_vendor_is_spelled():
 
     assert key("Harbour Ropes Ltd.") == key("HARB0UR ROPES LIMITED") == key("Harbour Ropes")
     assert key("Harbour Ropes") not in (key("Harbour Ropes", 12.51), key("Harbour Roses"), None)
-    assert key("Harbour Ropes", doubted=["total"]) is None
+    assert key("Harbour Ropes", doubted=["total"]) is key("Harbour Ropes", 0) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "total", "others"),
+    [
+        (
+            "Subtotal 10.00\nTotal tax 0.60\nTOTAL incl. 6% 10.60\nCash 50.00\nTotal Qty 2",
+            10.6,
+            [10, 0.6, 6, 50, 2],
+        ),
+        ("Total 100.00\nDiscount 10.00\nTotal 90.00\nTax table\nTotal 84.90 5.10", 90, [10, 84.9, 5.1]),
+        ("| Rope | 900,00 |\n| **Gesamtbetrag** | 1.071,00 € |\nBar 1.100,00", 1071, [900, 1100]),
+        ("Item Total\nRope 3.00\nAmount due\n\n$ 3.30", 3.3, [3]),
+        ("小計 1000\n合計 ¥1,100", 1100, [1000]),
+        ("Total $1200\nPayable within 30 days", 1200, [30]),
+        ("Total 9.50\nPage 1 of a total of 12", 9.5, [12]),
+        ("Credit note 7\nTotal -5.00", -5, [7]),
+        ("2 köyttä\nYhteensä 12,50", 12.5, [2]),
+    ],
+    ids=range(9),
+)
+def test_a_total_is_doubted_unless_it_is_the_labelled_one(text, total, others):
+    assert [one for one in (total, *others) if not list(misplaced({"total": one}, text))] == [total]
+
+
+def test_a_vendor_is_doubted_if_it_is_a_heading_or_one_of_the_goods():
+    text = "TAX INVOICE No. 12\nHarbour Ropes\n" + "a line\n" * 8 + "Brass cleat\nQuay Ltd\n" + "a line\n" * 4
+    names = "Harbour Ropes", "Quay Ltd", "Tax Invoice No. 12", "Brass cleat"
+    assert [list(misplaced({"vendor": name}, text)) for name in names] == [[], [], ["vendor"], ["vendor"]]
+
+
+def test_hints_hold_only_what_is_printed():
+    assert hints("03/04/26\nTotal 9,60", "day-first") == "Its dates are: 2026-04-03. Its total may be: 9.60."
+    assert hints("03/04/26", "auto") == "Its dates are: 2026-03-04, 2026-04-03."
+    assert hints("Nothing here", "auto") == ""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -122,13 +157,14 @@ def test_a_schema_is_the_same_however_it_was_saved(tmp_path, encoding):
         ('{"type": "object",}', "is not JSON"),
         ("[]", "not a JSON object"),
         ('{"type": "array"}', "does not describe an object"),
+        ('{"vendor": "string"}', "names no fields"),
         ('{"type": "thing"}', "no valid JSON Schema"),
         ('{"properties": {"a": {"$ref": "#/nowhere"}}}', "no valid JSON Schema"),
         ('{"minimum": NaN}', "what JSON cannot"),
         ('{"title": "' + "x" * 100_000 + '"}', "longer than"),
         ('{"not": ' * 50 + "{}" + "}" * 50, "nested"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_wrong_schema_is_refused_with_its_cause(tmp_path, text, cause):
     (tmp_path / "s.json").write_text(text)
