@@ -93,12 +93,17 @@ class Notes(msgspec.Struct):
         """In the order spoken, each once."""
         lists: list[Any] = [
             sorted(
-                {(note.start, note.text): note for part in parts for note in getattr(part, name)}.values(),
+                {_identity(note): note for part in parts for note in getattr(part, name)}.values(),
                 key=lambda note: note.start,
             )
             for name in ("summary", "decisions", "actions")
         ]
         return cls(*lists)
+
+
+def _identity(note: Note) -> tuple[object, ...]:
+    """Two people may be given the same task in one breath."""
+    return note.start, note.text, note.owner if isinstance(note, Action) else None
 
 
 class _Entry(msgspec.Struct):

@@ -19,6 +19,13 @@ NEUTRAL = _set(
 OPENERS = _set("so ok okay right well then now and but also yes yeah alright um uh great good sure fine")
 NEGATIONS = _set("not never no nobody cannot neither nor without nicht kein keine pas non nie niet 不 没")
 CONDITIONS = _set("if unless whether maybe perhaps might may")
+# What follows one of these is not going to be done, or not yet decided.
+RESERVATIONS = _set(
+    "against instead rather except stop stopped stopping avoid avoided refuse refused reject rejected "
+    "decline declined cancel cancelled canceled scrap scrapped drop dropped abandon abandoned oppose opposed "
+    "postpone postponed delay delayed suggest suggests suggested propose proposes proposed consider "
+    "considering wonder wonders"
+)
 NOBODY = _set(
     "i me my myself we us our you your he him she her they them it let someone somebody anyone anybody "
     "everyone everybody nobody who one none null unknown there here what"
@@ -40,7 +47,7 @@ ACCEPTING = _set("do done take takes care handle handles own owns get on respons
 COLLECTIVES = _set("team group participants attendees speakers speaker meeting")
 MEETING_VERBS = _set("discussed reviewed covered considered noted agreed decided")
 
-DEADLINE = _set("by before until till due than")
+DEADLINE = _set("by before until till due")
 PAST = _set("last since from ago yesterday")
 TIMES = _set(
     "monday tuesday wednesday thursday friday saturday sunday january february march april May june july "
@@ -48,6 +55,7 @@ TIMES = _set(
     "noon midnight day days week weeks weekend fortnight month months quarter year hour hours sprint "
     "spring summer autumn christmas easter eod eow asap q1 q2 q3 q4 o'clock pm"
 )
+LENGTHS = _set("day days week weeks fortnight month months quarter year hour hours")
 TIME_MODIFIERS = _set(
     "next this last coming following end beginning start middle mid early late half couple few one two three "
     "four five six seven eight nine ten eleven twelve twenty thirty first second third fourth fifth sixth "

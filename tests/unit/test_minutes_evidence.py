@@ -4,6 +4,7 @@ import pytest
 
 from tidemill.steps.base import Segment
 from tidemill.steps.minutes_evidence import Evidence, sentences_of
+from tidemill.steps.minutes_notes import Notes
 
 MEETING = (
     "We decided to move the launch to March. Sarah will send the updated report by next Friday. "
@@ -75,6 +76,21 @@ def evidence(text):
         ("Ann will order 15 chairs.", "Order chairs", ("Ann", "15"), ("Ann", None)),
         ("Ann will pay by the end of the month.", "Pay", ("Ann", None), ("Ann", "end of the month")),
         ("Ann will pay by March 15th.", "Pay", ("Ann", "March 15, 2027"), ("Ann", "March 15th")),
+        ("Ann will pay no later than Friday.", "Pay", ("Ann", "Friday"), ("Ann", "Friday")),
+        ("Ann will pay, but not by Friday.", "Pay", (None, "Friday"), (None, None)),
+        ("Ann will pay by Monday, sorry, I mean by Friday.", "Pay", ("Ann", "Friday"), ("Ann", "Friday")),
+        ("Ann will pay by Monday and book the room.", "Book the room", ("Ann", None), ("Ann", None)),
+        ("Bo will pay because Ann is away until Monday.", "Pay", ("Bo", None), ("Bo", None)),
+        ("Ann will cut the price by 15%.", "Cut the price", ("Ann", "15"), ("Ann", None)),
+        ("Ann will move the launch by two weeks.", "Move the launch", ("Ann", None), ("Ann", None)),
+        ("Ann will check that we don't overpay.", "Check", ("Ann", None), ("Ann", None)),
+        ("Someone should fix the printer that Tom will use.", "Fix the printer", ("Tom", None), (None, None)),
+        ("Fix the printer because Tom will need it.", "Fix the printer", ("Tom", None), (None, None)),
+        ("Tom broke the printer.", "Fix the printer", ("Tom", None), (None, None)),
+        ("Tom, fix the printer.", "Fix the printer", ("Tom", None), ("Tom", None)),
+        ("Tom, could you fix the printer? No, I can't.", "Fix the printer", ("Tom", None), (None, None)),
+        ("Tom, could you fix the printer? No problem.", "Fix the printer", ("Tom", None), ("Tom", None)),
+        ("The report needs updating.", "Update the report", ("The report", None), (None, None)),
         ("Jonas schickt den Bericht bis Freitag.", "Bericht", ("Jonas", "Freitag"), ("Jonas", "Freitag")),
         ("Jonas schickt den Bericht bis Freitag.", "Bericht", ("Petra", "Montag"), (None, None)),
     ],
@@ -102,6 +118,10 @@ def test_an_owner_and_a_date_are_kept_only_if_said_of_that_task(said, task, give
         ("Fix the printer by next Friday.", "Fix the printer by Friday."),
         ("Fix the printer in March for 20 people.", "Fix the printer in March 20."),
         ("We won't raise the prices.", "Raise the prices."),
+        ("We decided against moving the launch.", "Move the launch."),
+        ("We rejected the plan to close the office.", "Close the office."),
+        ("We will buy laptops rather than tablets.", "Buy tablets."),
+        ("We could raise the prices.", "We decided to raise the prices."),
         ("If it rains we move the party.", "Move the party."),
     ],
 )
@@ -140,3 +160,28 @@ def test_times_come_from_the_words_and_not_from_the_line_that_is_cited():
 
     assert (note.start, note.end, note.quote) == (10, 29, "We decided to move the launch.")
     assert found.note("The office closes for renovation.", 0) is None
+
+
+def test_a_question_does_not_become_a_decision():
+    assert evidence("Should we raise prices?").note("We should raise prices", 0).text.endswith("?")
+
+
+@pytest.mark.parametrize(
+    ("said", "retold", "owner"),
+    [
+        ("Mark will ring the landlord.", "Call property owner", "Mark"),
+        ("Someone should ring the landlord.", "Call property owner", None),
+        ("The website is down.|Tom, can you look into it?", "Investigate the website outage", "Tom"),
+    ],
+)
+def test_a_task_that_is_retold_in_other_words_is_kept_as_it_was_said(said, retold, owner):
+    action = evidence(said).action(retold, said.count("|"), owner, None)
+
+    assert (action.text, action.owner) == (said.replace("|", " "), owner)
+
+
+def test_two_people_keep_the_same_task():
+    found = evidence("Ann will read the budget and Bo will read the budget.")
+    notes = Notes(actions=[found.action("Read the budget", 0, owner, None) for owner in ("Ann", "Bo", "Bo")])
+
+    assert [one.owner for one in Notes.joined([notes]).actions] == ["Ann", "Bo"]
