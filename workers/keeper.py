@@ -26,6 +26,7 @@ from tidemill.pipeline.leases import Ticket
 from tidemill.pipeline.pulse import Beat, last_beat
 from tidemill.pipeline.retries import CRASH, EXHAUSTION, HANG, Mishap, take_back
 from tidemill.pipeline.sweeper import clear_litter, sweep
+from tidemill.priority import is_lowered, seconds_waited, set_priority
 from tidemill.processes import has_ended, is_stopped, process_name
 from tidemill.store.artifacts import compress_cold
 from tidemill.store.database import Transaction
@@ -57,9 +58,17 @@ class Keeper:
         self._is_announced = False
         # Kept until it is written, since a process that this killed looks like any other crash afterwards.
         self._mishaps: dict[tuple[int, int], Mishap] = {}
+        # By process: the time of a beat, and how long its threads had waited for a core by then.
+        self._waits: dict[int, tuple[float, dict[str, float]]] = {}
+        self._was_lowered = False
         self._threads = [
             threading.Thread(target=self._repeat, args=work, daemon=True)
-            for work in ((self._keep, _WATCH_SECONDS), (self._send, 0), (self._tidy, _TIDY_SECONDS))
+            for work in (
+                (self._keep, _WATCH_SECONDS),
+                (self._send, 0),
+                (self._tidy, _TIDY_SECONDS),
+                (self._regain_priority, 2 * self._settings.lease_seconds),
+            )
         ]
 
     def start(self) -> None:
@@ -103,12 +112,21 @@ class Keeper:
             compress_cold(self._store)
             refresh_indexes(self._store, apart=True)
 
+    def _regain_priority(self) -> None:
+        """Whoever made the pool give way may have died. One who still needs the cores lowers it again."""
+        worker = psutil.Process()
+        is_low = any(is_lowered(child.pid, worker.pid) for child in worker.children())
+        if is_low and self._was_lowered:
+            set_priority(worker, is_low=False)
+        self._was_lowered = is_low and not self._was_lowered
+
     def _keep(self) -> None:
         with self._store.read() as tx:
             held = tx.rows(select(batches).filter_by(holder=self.name))
         for batch in held:
             if (batch.id, batch.pid) not in self._mishaps and (mishap := self._examine(batch)):
                 self._mishaps[batch.id, batch.pid] = mishap
+        self._waits = {batch.pid: self._waits[batch.pid] for batch in held if batch.pid in self._waits}
         if not self._mishaps and time.monotonic() < self._beat_due:
             return
         lease = self._settings.lease_seconds
@@ -133,7 +151,7 @@ class Keeper:
                 return CRASH
             beat = self._last_beat(batch)
             is_silent = (
-                beat and not beat.loading and time.monotonic() - beat.at > self._settings.stall_seconds
+                beat and not beat.loading and self._silence(batch.pid, beat) > self._settings.stall_seconds
             )
             mishap = (
                 EXHAUSTION if process.memory_info().rss > self._memory_limit else HANG if is_silent else None
@@ -143,6 +161,17 @@ class Keeper:
         except psutil.NoSuchProcess:
             return CRASH
         return mishap
+
+    def _silence(self, pid: int, beat: Beat) -> float:
+        """Without the time in which it gave way to others, for which no input is to blame."""
+        seconds = time.monotonic() - beat.at
+        if not is_lowered(pid, os.getpid()) and pid not in self._waits:
+            return seconds
+        waited = seconds_waited(pid)
+        if pid not in self._waits or self._waits[pid][0] != beat.at:
+            self._waits[pid] = beat.at, waited
+        before = self._waits[pid][1]
+        return seconds - max((now - before.get(thread, 0) for thread, now in waited.items()), default=0)
 
     def _renew_or_take_back(self, tx: Transaction) -> list[Ticket]:
         tickets = []

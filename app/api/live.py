@@ -57,8 +57,15 @@ async def live(socket: WebSocket) -> None:
 
 def store_abandoned(mill: Tidemill) -> None:
     """Those of a server that died, and those that could not be stored when they ended."""
+    fault = None
     for recording in abandoned(mill.store):
-        recording.store(functools.partial(_submit, mill))
+        try:
+            recording.store(functools.partial(_submit, mill))
+        except (TidemillError, OSError) as error:
+            # One whose model cannot be had must not hold up the others.
+            fault = error
+    if fault:
+        raise fault
 
 
 def _submit(mill: Tidemill, label: Label, spool: Spool, key: str) -> int:
@@ -74,7 +81,7 @@ def _submit(mill: Tidemill, label: Label, spool: Spool, key: str) -> int:
 def _transcriber(mill: Tidemill, start: Start) -> Recipe:
     """Refuses now what the job would refuse at the end."""
     check_steps(mill.settings, start.submission())
-    for stop in build_route(start.steps, start.models, start.params):
+    for stop in build_route(start.steps, start.models, start.params, mill.settings):
         if stop.recipe.step == "transcribe":
             return stop.recipe
     raise UsageError("None of these steps transcribes. Add transcribe.")
@@ -152,8 +159,8 @@ class _Session:
             # A revoked key ends the recording. A database that is away does not.
             with suppress(SetupError):
                 await caller_of(self._socket)
-            self._mill.desk.precedence.claim()
             if recording.seconds > saved:
+                self._mill.desk.precedence.claim()
                 saved = await run_in_threadpool(recording.save)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._send(LiveEvent("saved", end=saved)), _SAVING_SECONDS)

@@ -4,16 +4,15 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 
 from tidemill.errors import SetupError
 from tidemill.pipeline.lanes import live_workers
+from tidemill.priority import set_priority
 from tidemill.processes import this_machine
 from tidemill.store.store import Store
 
-_LOWEST = 19
 # A question is often followed by another.
 _LINGERING_SECONDS = 3
 
@@ -23,7 +22,7 @@ class Precedence:
         self._store = store
         self._questions = 0
         self._is_claimed = False
-        self._lowered: list[psutil.Process] = []
+        self._lowered: set[psutil.Process] = set()
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
 
@@ -52,8 +51,8 @@ class Precedence:
     def release(self) -> None:
         with self._lock:
             for worker in self._lowered:
-                _set(worker, is_low=False)
-            self._is_claimed, self._lowered = False, []
+                set_priority(worker, is_low=False)
+            self._is_claimed, self._lowered = False, set()
 
     def _release_if_idle(self) -> None:
         if not self._questions:
@@ -65,23 +64,6 @@ class Precedence:
             pids = {int(pid) for machine, pid, _ in names if machine == this_machine()} - {os.getpid()}
             with self._lock:
                 for worker in map(psutil.Process, pids if self._is_claimed else ()):
-                    if worker not in self._lowered:
-                        self._lowered.append(worker)
-                        _set(worker, is_low=True)
-
-
-def _set(worker: psutil.Process, *, is_low: bool) -> None:
-    """Only its pool, since its own process renews the leases. The system may refuse either way."""
-    # Linux may share the cores between sessions first. A terminal's session is left alone.
-    with suppress(psutil.Error, OSError):
-        if psutil.LINUX and os.getsid(worker.pid) == worker.ppid() != os.getsid(0):
-            Path(f"/proc/{worker.pid}/autogroup").write_text(str(_LOWEST * is_low))
-    with suppress(psutil.Error, OSError):
-        for process in worker.children(recursive=True):
-            if psutil.LINUX:
-                policy = os.SCHED_IDLE if is_low else os.SCHED_OTHER
-                for thread in process.threads():
-                    with suppress(ProcessLookupError):
-                        os.sched_setscheduler(thread.id, policy, os.sched_param(0))
-            else:
-                process.nice(_LOWEST if is_low else worker.nice())
+                    # Each time, since a worker takes its priority back after a while.
+                    self._lowered.add(worker)
+                    set_priority(worker, is_low=True)

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import zipfile
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -18,6 +19,10 @@ from tidemill.asking.helpers import Helpers
 from tidemill.asking.inquiry import NOTHING_FOUND
 from tidemill.asking.precedence import Precedence
 from tidemill.pipeline.check import check
+from tidemill.pipeline.lanes import Offer
+from tidemill.pipeline.pulse import Beat
+from tidemill.priority import set_priority
+from tidemill.workers import keeper
 
 DUES = "Harbour dues are forty pounds."
 
@@ -269,6 +274,7 @@ def test_wrong_requests_are_refused_before_any_work(embedded, inline, server):
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's scheduling policy")
 def test_workers_give_way_while_a_question_needs_the_cores(embedded):
+    embedded.set(lease_seconds=1)
     supervisor = psutil.Process(embedded.start_worker().pid)
 
     def policies():
@@ -282,6 +288,23 @@ def test_workers_give_way_while_a_question_needs_the_cores(embedded):
     assert {os.sched_getscheduler(worker.pid) for worker in supervisor.children()} == {os.SCHED_OTHER}
     precedence.release()
     assert os.geteuid() or policies() == {os.SCHED_OTHER}
+
+    # As by an asker that then dies.
+    for worker in supervisor.children():
+        set_priority(worker, is_low=True)
+    assert os.SCHED_IDLE in policies()
+    embedded.until(lambda: os.geteuid() or policies() == {os.SCHED_OTHER})
+
+
+def test_time_spent_giving_way_is_no_stall(embedded, monkeypatch):
+    watcher, beat = keeper.Keeper(embedded.store, "", Offer([], 1, "cpu"), print), Beat(1, 0, None, None)
+    waited = iter([{"a": 50, "b": 7}, {"a": 60, "b": 407}])
+    monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: 500))
+    monkeypatch.setattr(keeper, "seconds_waited", lambda pid: next(waited))
+    assert watcher._silence(os.getpid(), beat) == 500
+
+    monkeypatch.setattr(keeper, "is_lowered", lambda pid, worker: True)
+    assert [watcher._silence(os.getpid(), beat) for _ in range(2)] == [500, 100]
 
 
 def test_the_command_prints_the_answer_and_draws(embedded, server):
