@@ -138,7 +138,9 @@ def large(scratch: Path, _: Path) -> None:
 
 def long(scratch: Path, _: Path) -> None:
     """A recording of a quiet room, in which the spoken example is heard every ten minutes."""
-    clip, rate = soundfile.read(Path(__file__).parents[1] / "examples/files/harbour-notice.opus", dtype="float32")
+    clip, rate = soundfile.read(
+        Path(__file__).parents[1] / "examples/files/harbour-notice.opus", dtype="float32"
+    )
     stretch = np.zeros(600 * 16000, np.float32)
     spoken = soxr.resample(clip, rate, 16000)
     stretch[: len(spoken)] = spoken
