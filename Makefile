@@ -2,12 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 DEMO_HOME := $(CURDIR)/build/demo-home
 
+# Compiling every installed module would take longer than compiling those that are imported, once.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint view
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	$(BIN)/python -m compileall -q app tasks workers migrations
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: .venv/installed

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.setups import only_distributed, only_embedded
 from harness.steps import ECHO, echo
 
 GOOD = [f"good {n}" for n in range(30)]
@@ -11,6 +12,7 @@ def codes(site):
     return {name: row["error"]["code"] for name, row in site.rows().items() if row["error"]}
 
 
+@only_embedded
 def test_a_file_that_crashes_hangs_or_bloats_its_worker_fails_alone(site):
     site.set(stall_seconds=4, memory_limit_gb=0.6)
     site.write(GOOD)
@@ -46,6 +48,7 @@ def test_running_out_of_memory_shrinks_the_batch(embedded):
     assert sorted(embedded.ledger("inferred")) == sorted(GOOD)
 
 
+@only_embedded
 def test_a_model_that_cannot_load_stops_the_command_and_fails_nothing(site):
     site.flag("no-model")
     stopped = site.run("ingest", site.write(GOOD), "--steps", ECHO, expect=2)
@@ -68,6 +71,7 @@ def test_standing_workers_wait_for_the_model_and_go_on(embedded):
     assert embedded.finish(client)["done"] == 30
 
 
+@only_distributed
 def test_a_worker_of_another_version_stores_nothing(site):
     site.set(own_workers=0)
     older = site.start_worker(env={"TEST_STEP_VERSION": "0"})

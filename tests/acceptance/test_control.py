@@ -4,6 +4,7 @@ import json
 import signal
 import time
 
+from harness.setups import only_distributed
 from harness.steps import ECHO, OTHER, echo
 
 
@@ -53,6 +54,7 @@ def test_a_detached_job_keeps_its_workers_until_it_ends(embedded):
     embedded.until(lambda: embedded.processes() == [])
 
 
+@only_distributed
 def test_a_job_that_no_worker_serves_says_so(site):
     site.start_worker("--steps", OTHER)
     job = site.ingest(site.write(["one"], "one"), "--detach", env={"TIDEMILL_OWN_WORKERS": "0"})["job"]

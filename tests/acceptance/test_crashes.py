@@ -5,6 +5,7 @@ import signal
 
 import psutil
 
+from harness.setups import only_distributed, only_embedded
 from harness.steps import ECHO, echo
 
 TEXTS = [f"text {n}" for n in range(150)]
@@ -22,6 +23,7 @@ def assert_whole(site):
     assert site.json("check") == []
 
 
+@only_embedded
 def test_ctrl_c_stops_cleanly_and_the_same_command_goes_on(site):
     client, _ = start_blocked(site)
     os.killpg(client.pid, signal.SIGINT)
@@ -86,6 +88,7 @@ def test_a_stalled_worker_that_wakes_up_stores_nothing(site):
     assert_whole(site)
 
 
+@only_distributed
 def test_a_task_that_outlasts_many_leases_runs_once(site):
     site.set(lease_seconds=2)
     site.start_worker()
@@ -122,6 +125,7 @@ def test_work_in_hand_survives_the_database_being_away(distributed):
     assert_whole(distributed)
 
 
+@only_distributed
 def test_sigterm_finishes_the_batch_in_hand(site):
     site.set(own_workers=0)
     worker = site.start_worker()

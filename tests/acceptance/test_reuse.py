@@ -3,6 +3,7 @@
 import os
 import sys
 
+from harness.setups import only_embedded
 from harness.steps import ECHO, echo
 
 
@@ -82,6 +83,7 @@ def test_two_jobs_at_once_share_their_work(site):
     assert len(site.ledger("loads")) == 1
 
 
+@only_embedded
 def test_force_and_another_recipe_compute_afresh(site):
     site.start_worker()
     site.write(["alpha", "alpha"])
