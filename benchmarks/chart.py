@@ -41,7 +41,7 @@ def main() -> None:
         f'<text x="{even:.0f}" y="{bottom + 14}" text-anchor="middle">the rival</text>',
     ]
     (_DOCS / "speed.svg").write_text(
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="740" height="{bottom + 24}" fill="#1c2b2d" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="790" height="{bottom + 24}" fill="#1c2b2d" '
         'font-family="system-ui, sans-serif" font-size="13">\n'
         '<rect width="100%" height="100%" fill="#fff"/>\n' + "\n".join(marks) + "\n</svg>\n"
     )
