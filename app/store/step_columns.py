@@ -32,7 +32,7 @@ class StepColumn(NamedTuple):
 
 def save_columns(tx: Transaction, recipe_id: int, step: AnyStep) -> None:
     columns = list(step.columns())
-    if not (columns or step.gives_text or type(step).__module__.startswith("tidemill.")):
+    if not (columns or step.gives_text or step.is_built_in):
         columns = [Column(WHOLE_OUTPUT, "json")]
     if columns:
         tx.insert(step_columns, [{"recipe_id": recipe_id, "columns": msgspec.json.encode(columns).decode()}])
