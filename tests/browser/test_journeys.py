@@ -219,6 +219,14 @@ def test_it_fits_a_phone_follows_a_dark_system_and_remembers_a_choice(open_page,
     assert brightness() > 200
 
 
+def test_an_answer_that_breaks_off_is_reported_and_not_taken_for_an_empty_one(open_page, served):
+    page = open_page(served)
+    page.route("**/api/v1/entities?*", lambda route: route.fulfill(body='[{"name": "Har'))
+    page.goto("/#/search")
+    expect(page.get_by_text("The server cannot be reached")).to_be_visible()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Latest")
+
+
 def test_a_server_with_keys_asks_for_one(open_page, guarded):
     page = open_page(guarded)
     for key, outcome in (("wrong", "That key is not valid"), (guarded.key, "Signed in as harbour")):

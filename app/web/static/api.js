@@ -16,15 +16,20 @@ export function refusal(status, body) {
     : new Error(message);
 }
 
+const unreachable = () => Promise.reject(new Error(UNREACHABLE));
+
+async function accepted(url, options) {
+  const response = await fetch(url, options).catch(unreachable);
+  if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
+  return response;
+}
+
 async function call(method, path, { query, json, signal, headers = {} } = {}) {
   if (json) headers["Content-Type"] = "application/json";
-  const options = { method, headers, signal, body: json && JSON.stringify(json) };
-  const response = await fetch(address(path, query), options).catch(() =>
-    Promise.reject(new Error(UNREACHABLE)),
-  );
-  const body = await response.json().catch(() => null);
-  if (!response.ok) throw refusal(response.status, body);
-  return body;
+  const body = json && JSON.stringify(json);
+  const response = await accepted(address(path, query), { method, headers, signal, body });
+  // A body can break off after its status has come, as when the view is left.
+  return response.status === 204 ? null : response.json().catch(unreachable);
 }
 
 const get = (path, query, signal) => call("GET", path, { query, signal });
@@ -63,10 +68,7 @@ export async function* askQuestion(asked, files, signal) {
   const body = new FormData();
   body.append("ask", JSON.stringify(asked));
   for (const file of files) body.append("files", file, file.name);
-  const response = await fetch(address("ask"), { method: "POST", body, signal }).catch(() =>
-    Promise.reject(new Error(UNREACHABLE)),
-  );
-  if (!response.ok) throw refusal(response.status, await response.json().catch(() => null));
+  const response = await accepted(address("ask"), { method: "POST", body, signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
   while (true) {
