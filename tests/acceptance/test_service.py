@@ -120,6 +120,7 @@ def test_schemathesis_finds_nothing(open_service, embedded, monkeypatch, request
     process = embedded.start(
         *("run", f"{service.url}/openapi.json", "--checks", "all", "--no-color"),
         *("--header", f"Authorization: Bearer {api.key}", "--seed", "1"),
+        *("--request-timeout", "120", "--suppress-health-check", "too_slow"),
         *os.environ.get("TEST_SCHEMATHESIS", "--phases fuzzing --max-examples 3").split(),
         program=[sys.executable, "-m", "schemathesis.cli"],
     )

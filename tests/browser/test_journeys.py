@@ -78,7 +78,8 @@ def test_a_folder_is_dropped_watched_paged_and_exported(open_page, served):
 
 
 def test_chosen_files_are_read_and_known_ones_say_why_they_were_reused(open_page, served):
-    page = open_page(served)
+    # At the very address of the link below, or its first click would redraw the view under the chooser.
+    page = open_page(served, "/")
     choose_parse(page)
     folder = served.write({"tides-again.txt": "High water at six.", ".hidden": "no"}, "chosen")
     file = served.write({"tides.txt": "High water at six."}, "single") / "tides.txt"
@@ -173,6 +174,8 @@ def test_not_a_duplicate_is_remembered_and_recomputes(open_page, served):
     expect(page.locator(".note")).to_contain_text(re.compile("invoice.png, because .* scaled to 75%"))
     link(page, "Duplicates").click()
     link(page, "Verified 1").click()
+    # The similar files, which are shown until then, include this one too.
+    expect(link(page, "Verified 1")).to_have_attribute("aria-current", "true")
     link(page, "invoice-mailed.jpg").click()
     inferred = len(served.ledger("inferred"))
     button(page, "Not a duplicate").click()

@@ -166,20 +166,21 @@ def test_only_whole_answers_are_cached_and_only_for_their_tenant(embedded, inlin
 
 def test_late_fusion_asks_side_by_side_and_names_what_fails_or_overruns(embedded, inline, server):
     folder = embedded.write({f"{red}.png": photo((red, 0, 0)) for red in (0, 80, 160, 240)})
+    paths = [folder / f"{red}.png" for red in (0, 80, 160, 240)]
+    # The pictures are kept from this, so that making them takes none of the time limit.
+    inline.mill.ask("Sizes?", *paths)
     together = threading.Barrier(4, timeout=60)
 
     def reply(body):
         if not (reds := reds_of(body)):
             return "Merged [S1] [S2] [S4]."
         together.wait()
-        return {1: Status(400, "The maximum context length is exceeded."), 2: Silence(9)}.get(
+        return {1: Status(400, "The maximum context length is exceeded."), 2: Silence(600)}.get(
             round(reds[0] / 80), "A colour."
         )
 
     server.reply = reply
-    answer = inline.mill.ask(
-        "Colours?", *(folder / f"{red}.png" for red in (0, 80, 160, 240)), fusion="late", timeout=2
-    )
+    answer = inline.mill.ask("Colours?", *paths, fusion="late", timeout=2)
     assert {os.path.basename(one.source): one.code for one in answer.left_out} == {
         "80.png": "too_long",
         "160.png": "timed_out",
@@ -232,17 +233,19 @@ def test_a_reader_that_crashes_or_hangs_costs_one_input(embedded, inline, monkey
         if name != "prepare" or b"evil" not in arguments[2]:
             return call(self, name, arguments, allowance)
         os.mkfifo(never := embedded.desk / "never")
-        threading.Thread(
-            target=lambda: (
-                writer := never.open("w"),
-                psutil.Process(self._process.pid).send_signal(number),
-                writer,
-            )
-        ).start()
+
+        def strike():
+            with never.open("w"):
+                psutil.Process(self._process.pid).send_signal(number)
+            if number == signal.SIGSTOP:
+                # As if it had then hung for the whole time limit.
+                allowance.spent += 600
+
+        threading.Thread(target=strike, daemon=True).start()
         return call(self, name, (*arguments[:2], os.fsencode(never), arguments[3]), allowance)
 
     monkeypatch.setattr(_Helper, "call", struck)
-    reply = inline.mill.ask("Dues?", folder, timeout=2)
+    reply = inline.mill.ask("Dues?", folder, timeout=600)
     assert [(one.source, one.code) for one in reply.left_out] == [(str(folder / "evil.txt"), code)]
     assert [one.source for one in reply.citations] == [str(folder / "good.txt")]
 
@@ -283,8 +286,8 @@ def test_workers_give_way_while_a_question_needs_the_cores(embedded):
 
     precedence = Precedence(embedded.store)
     with precedence.question():
-        precedence.claim()
-        embedded.until(lambda: os.SCHED_IDLE in policies())
+        # Again and again, since a claim passes over a worker whose short lease has just lapsed.
+        embedded.until(lambda: precedence.claim() or os.SCHED_IDLE in policies())
     assert {os.sched_getscheduler(worker.pid) for worker in supervisor.children()} == {os.SCHED_OTHER}
     precedence.release()
     assert os.geteuid() or policies() == {os.SCHED_OTHER}

@@ -105,6 +105,7 @@ def test_origins_and_keys_are_checked_and_a_revoked_key_ends_the_recording(embed
 
     with Remote(service.url, key).live(steps=["transcribe"]) as live:
         live.send(SOUND)
+        next(event for event in live if event.text)
         service.mill.revoke_key(service.mill.api_keys()[0].id)
         assert [event.error.code for event in live if event.error] == ["unauthorized"]
     assert stored_sounds(service) == [SOUND]

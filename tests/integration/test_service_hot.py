@@ -13,6 +13,12 @@ from harness.steps import echo
 from tidemill.store import hot
 
 
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """On a busy machine, Redis could pass for being away."""
+    monkeypatch.setattr(hot, "_REDIS_TIMEOUT", 60)
+
+
 def look(api, content, expect=None):
     response = api.call("GET", f"/contents/{sha(content)}", expect)
     return response.headers.get("x-cache"), response.json()

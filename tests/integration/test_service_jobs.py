@@ -159,7 +159,8 @@ def test_a_presigned_upload_is_bounded_and_hashed(open_service, distributed):
     api.post(f"/uploads/{form['id']}/complete", expect=404)
 
     def send(data):
-        return urllib3.request("POST", form["url"], fields=form["fields"] | {"file": ("f", data)}).status
+        fields = form["fields"] | {"file": ("f", data)}
+        return urllib3.request("POST", form["url"], fields=fields, timeout=60).status
 
     assert send(b"far too long") >= 400
     assert send(b"grain") < 300

@@ -82,7 +82,7 @@ def test_a_file_that_has_changed_is_not_shown_for_the_one_that_was_read(open_ser
 def test_the_page_needs_no_key_and_may_load_only_its_own_files(open_service, embedded):
     service = open_service(embedded, is_exposed=True)
     for path in ("/", "/static/main.js"):
-        response = urllib3.request("GET", service.url + path)
+        response = urllib3.request("GET", service.url + path, timeout=60)
         assert response.status == 200
         assert "default-src 'none'; script-src 'self';" in response.headers["content-security-policy"]
 

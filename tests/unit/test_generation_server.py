@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import time
 from email.utils import formatdate
 
@@ -22,6 +23,7 @@ from harness.chat_server import (
     images_of,
     text_of,
 )
+from harness.servers import until
 from tidemill.errors import InputError, SetupError, UsageError
 from tidemill.generation import server as calling
 from tidemill.generation.choosing import Task, Wishes
@@ -90,10 +92,10 @@ def test_images_go_only_to_a_model_that_takes_them(writer, server, tmp_path):
     assert [images_of(sent) for sent in server.requests] == [[blank().data]]
 
 
-@pytest.mark.parametrize("fault", [*BROKEN, Silence(0.5)], ids=str)
+@pytest.mark.parametrize("fault", [*BROKEN, Silence(60)], ids=str)
 def test_a_passing_fault_is_tried_again_and_leaves_no_trace(writer, server, fault):
     server.stage(fault)
-    assert writer(timeout=0.25).complete(HELLO).text == "Hello to you"
+    assert writer(timeout=0.5 if isinstance(fault, Silence) else 60).complete(HELLO).text == "Hello to you"
     assert len(server.requests) >= 2
 
 
@@ -181,10 +183,12 @@ def test_other_ways_to_answer_are_understood(writer, server):
 
 
 def test_many_calls_run_at_once_within_the_concurrency(writer, server):
-    server.reply, server.seconds = text_of, 0.15
-    answers = writer(concurrency=4).complete_all([Prompt.of(f"call {n}") for n in range(9)])
-    assert [one.text for one in answers] == [f"call {n}" for n in range(9)]
-    assert 1 < server.most_at_once <= 4
+    in_fours = threading.Barrier(4, timeout=60)
+    # The pause is the time in which a fifth could come.
+    server.reply, server.seconds = lambda body: (in_fours.wait(), text_of(body))[1], 0.05
+    answers = writer(concurrency=4).complete_all([Prompt.of(f"call {n}") for n in range(8)])
+    assert [one.text for one in answers] == [f"call {n}" for n in range(8)]
+    assert server.most_at_once == 4
 
 
 def test_the_key_goes_to_its_server_and_nowhere_else(writer, server, other, monkeypatch, caplog):
@@ -221,9 +225,9 @@ def test_a_fallback_answers_while_the_model_is_down(writer, server, other, tmp_p
 
 def test_a_fallback_answers_for_a_model_that_is_past_the_longest_wait(writer, server, other, tmp_path):
     other.register(tmp_path, "other")
-    server.stage(Silence(1))
+    server.stage(Silence(60))
     assert writer(wishes=Wishes(max_wait=0.1), fallbacks=["other"]).complete(HELLO).fell_back
-    assert len(server.requests) == 1
+    assert len(until(lambda: server.requests)) == 1
 
 
 def test_vectors_come_in_order_and_of_unit_length(server, tmp_path):

@@ -76,10 +76,12 @@ async function openMicrophone() {
   const mono = { channelCount: 1, channelCountMode: "explicit", numberOfOutputs: 0 };
   const node = new AudioWorkletNode(context, "microphone", mono);
   context.createMediaStreamSource(stream).connect(node);
+  let closing;
   const close = () => {
     for (const track of stream.getTracks()) track.stop();
     node.port.onmessage = null;
-    if (context.state !== "closed") context.close();
+    // Its state changes only later, and a second close is refused.
+    closing ??= context.close();
   };
   return { rate: context.sampleRate, port: node.port, close };
 }
