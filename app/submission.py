@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from tidemill.job import Job, Watcher
 from tidemill.outages import patiently
 from tidemill.pipeline import control
-from tidemill.pipeline.confining import confined
+from tidemill.pipeline.confining import confined, listed_again
 from tidemill.pipeline.intake import Found, admit
 from tidemill.pipeline.jobs import as_carried
+from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.submit import Request, close_submission, hand_over, in_chunks, open_job
 from tidemill.pipeline.unchanged import Sifter
 from tidemill.pipeline.walk import walk
@@ -58,11 +59,13 @@ def feed(
             return sifter.sift(tx, chunk) if sifter else chunk
 
     def admit_all(chunk: list[Found]) -> None:
-        ready = patiently(lambda: hand_over(producer.store, job.tenant, chunk, passwords, force), log.warning)
+        ready = patiently(
+            lambda: hand_over(producer.store, job.tenant, chunk, passwords, force, reach), log.warning
+        )
         producer.commit(lambda tx: admit(tx, job.id, ready))
 
-    report_due = 0.0
-    for chunk in in_chunks(confined(found, patiently(job.order, log.warning).reach)):
+    report_due, reach = 0.0, patiently(job.order, log.warning).reach
+    for chunk in in_chunks(confined(found, reach)):
         if changed := patiently(functools.partial(sifted, chunk), log.warning):
             admit_all(changed)
         elif time.monotonic() < report_due:
@@ -80,16 +83,30 @@ def feed(
             on_progress(replace(job.as_attended(progress), **counts))
 
 
-def retry(producer: Producer, job: Job, code: str | None, detach: bool, own_folders: Collection[Path]) -> int:
-    by_job = producer.commit(lambda tx: control.retry(tx, job.id, code))
+def retry(
+    producer: Producer,
+    job: Job,
+    code: str | None,
+    detach: bool,
+    own_folders: Collection[Path],
+    reach: Reach | None = None,
+) -> int:
+    """`reach` is set for a caller over HTTP."""
+    by_job = producer.commit(lambda tx: control.retry(tx, job.id, code, guarded=bool(reach)))
     for job_id, failed in by_job.items():
         again = Job(producer, job.tenant, job_id)
+        # A job that came over HTTP is confined as it is fed.
+        bounds = None if again.order().reach else reach
         # The file may have been mended, while workers have only the copy that was stored.
         found = (
             one._replace(meta=item.meta)
             for item in failed
             if item.name.startswith(b"/") and not item.depth
-            for one in walk([item.name], own_folders, patterns=False)
+            for one in (
+                listed_again(item.name, item.stamp, bounds, own_folders)
+                if bounds
+                else walk([item.name], own_folders, patterns=False)
+            )
             if not (one.outcome and item.upload)
         )
         feed(producer, again, found)

@@ -12,7 +12,6 @@ from tidemill.api.forms import FILES, receive_form, spooling
 from tidemill.errors import Malformed, NotFound
 from tidemill.messages import Count, Submission
 from tidemill.pipeline import webhooks
-from tidemill.pipeline.accepting import renew_reach
 from tidemill.pipeline.lanes import Worker
 from tidemill.pipeline.progress import Progress
 from tidemill.pipeline.timings import Timing
@@ -153,8 +152,7 @@ def retry(
     if not caller.mill.job(job).progress().failed:
         return as_json(Count(0))
     caller.pay()
-    renew_reach(caller.mill.store, job)
-    return as_json(Count(caller.mill.retry(job, code=code or None, detach=True)))
+    return as_json(Count(caller.mill.accept_retry(job, code=code or None)))
 
 
 @router.get("/workers", responses=gives(list[Worker]))

@@ -40,7 +40,7 @@ _RANGES: dict[int | str, dict[str, str]] = {
 
 def file_of(mill: Tidemill, subject: Subject) -> File:
     """The very bytes that were read, from storage or from a source that still holds them."""
-    held = holder_of(mill.store, subject.sha256) if subject.sha256 else None
+    held = holder_of(mill.store, subject.sha256, guarded=True) if subject.sha256 else None
     if not (held and subject.shape):
         raise NotFound("This file has moved or changed since it was read.")
     return File(held.file.path, subject.shape)

@@ -23,6 +23,7 @@ from tidemill.media.content import Shape
 from tidemill.pipeline.fetching import UPLOAD, download, hash_file, is_url, read_steadily
 from tidemill.pipeline.holders import Held, holder_of
 from tidemill.pipeline.intake import Found
+from tidemill.pipeline.pinning import permitted
 from tidemill.pipeline.walk import is_hidden
 from tidemill.steps.base import File
 from tidemill.store.storage import content_key
@@ -91,9 +92,10 @@ class Identifier:
         return subjects
 
     def subject(self, found: Found, path: Path | None = None) -> Subject:
-        allowance, store = self._telling.allowance(self._timeout), self._desk.store
+        allowance, store, reach = self._telling.allowance(self._timeout), self._desk.store, self._given.reach
         if path is None and not found.upload and (known := self._memory.content_of(found)):
-            return Subject(found.name, *known, allowance, functools.partial(holder_of, store, known[0]))
+            find = functools.partial(holder_of, store, known[0], guarded=bool(reach))
+            return Subject(found.name, *known, allowance, find)
         sha256, stamp = found.upload, None
         if sha256:
             path = self._spooled.get(sha256) or self._uploaded(sha256)
@@ -103,16 +105,17 @@ class Identifier:
             path = path or self._downloaded(found.name, allowance)
             sha256 = hash_file(path).sha256
         else:
-            path, (sha256, stamp) = Path(os.fsdecode(found.name)), self._hashed(found)
+            path = permitted(found.name, reach) if reach else Path(os.fsdecode(found.name))
+            sha256, stamp = self._hashed(found, path)
         self._memory.note_source(found.name, sha256)
         shape = self._shape(found.name, sha256, path, allowance)
         held = Held(File(path, shape), stamp)
         return Subject(found.name, sha256, shape, allowance, lambda: held)
 
-    def _hashed(self, found: Found) -> tuple[bytes, str | None]:
+    def _hashed(self, found: Found, path: Path) -> tuple[bytes, str | None]:
         if sha256 := self._memory.recall(self._memory.key("hash", found.name, found.stamp), bytes):
             return sha256, found.stamp
-        hashed, stamp = read_steadily(found.name, lambda: hash_file(found.name))
+        hashed, stamp = read_steadily(path, lambda: hash_file(path))
         self._memory.note(self._memory.key("hash", found.name, stamp), hashed.sha256)
         return hashed.sha256, stamp
 

@@ -1,7 +1,9 @@
 """The HTTP service and its keys."""
 
+import resource
 import signal
 import socket
+from contextlib import suppress
 from datetime import datetime
 
 import click
@@ -27,6 +29,9 @@ def serve(host: str, port: int) -> None:
         raise click.UsageError(
             f"Anyone who reaches {host} could read everything. Make a key first, with `tidemill keys create`."
         )
+    # A question holds each of its files open. macOS refuses its own hard limit, but holds none open.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     app = make_app(mill, is_exposed=is_exposed)
     try:
         listener = socket.create_server(

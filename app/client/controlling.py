@@ -1,17 +1,13 @@
 """The part of the client that follows and steers jobs."""
 
-from typing import TYPE_CHECKING
-
 from sqlalchemy import select
 
 from tidemill.client.base import ClientBase
 from tidemill.pipeline.lanes import Worker, live_workers
 from tidemill.pipeline.progress import Progress, progress_of
+from tidemill.pipeline.reach import Reach
 from tidemill.store.tables import jobs
 from tidemill.submission import retry
-
-if TYPE_CHECKING:
-    pass
 
 
 class Controlling(ClientBase):
@@ -40,3 +36,11 @@ class Controlling(ClientBase):
     def retry(self, job_id: int, *, code: str | None = None, detach: bool = False) -> int:
         """Run a job's failed items again, or just those with the error `code`. Returns how many."""
         return retry(self._producer, self.job(job_id), code, detach, self.own_folders())
+
+    def accept_retry(self, job_id: int, *, code: str | None = None) -> int:
+        """Retry for a caller over HTTP: detached, and within what the operator allows now."""
+        from tidemill.pipeline.accepting import renew_reach
+
+        job, reach = self.job(job_id), Reach.of(self.settings)
+        renew_reach(self._store, job.id, reach)
+        return retry(self._producer, job, code, True, self.own_folders(), reach)

@@ -122,7 +122,7 @@ class Acceptance:
             self._pay()
         uploads.put(self._store, self._spool.files)
         self._found = self._sent + (
-            hand_over(self._store, self._tenant, fetched, (), asked.force) if fetched else []
+            hand_over(self._store, self._tenant, fetched, (), asked.force, reach) if fetched else []
         )
 
     def commit(self, tx: Transaction) -> Accepted:
@@ -182,9 +182,9 @@ class Acceptance:
         return UPLOAD + f"{folder}/{path}".encode()
 
 
-def renew_reach(store: Store, job_id: int) -> None:
+def renew_reach(store: Store, job_id: int, reach: Reach) -> None:
     """Before a retry: the job, and later ones that failed on its sources, get the present lists."""
-    reach, later = Reach.of(store.settings), items.alias()
+    later = items.alias()
     retried = (
         select(later.c.job_id)
         .join(items, items.c.source_id == later.c.source_id)

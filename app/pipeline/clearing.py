@@ -79,7 +79,10 @@ def _again(tx: Transaction, job_id: int, taken: Sequence[Any]) -> int:
         tx, NewRequest(job.tenant, names, order, route, False, job.priority, True, meta_of(job.meta))
     )
     for chunk in chunked(taken, 1000):
-        found = [Found(i.name, i.size, i.stamp, i.upload, meta=i.meta, as_last_read=True) for i in chunk]
+        found = [
+            Found(one.name, one.size, one.stamp, one.upload, meta=one.meta, as_last_read=True, guarded=True)
+            for one in chunk
+        ]
         admit(tx, new, found)
     # Forced only now, so that no source is fetched again, yet nothing is copied from a twin.
     tx.update(jobs, [{"stale_through": tx.new_ids(results, 1)[0], "id": new}])

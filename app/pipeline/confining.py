@@ -1,12 +1,18 @@
 """Keeps a walk within what a job may read."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from tidemill.errors import InputError
 from tidemill.pipeline.intake import Found
+from tidemill.pipeline.pinning import permitted, relinked
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach
+from tidemill.pipeline.stamps import file_stamp
+from tidemill.pipeline.walk import walk
 
 
 def confined(found: Iterable[Found], reach: Reach | None) -> Iterator[Found]:
@@ -22,7 +28,26 @@ def confined(found: Iterable[Found], reach: Reach | None) -> Iterator[Found]:
                 refused.add(way_out)
                 yield Found(way_out, outcome=Outcome.of(error), meta=one.meta)
         else:
-            yield one
+            yield one._replace(guarded=True) if reach else one
+
+
+def listed_again(
+    name: bytes, stamp: str | None, reach: Reach, own_folders: Collection[Path]
+) -> Iterator[Found]:
+    """An operator's source, for a caller over HTTP: as it was, mended in place, or linked within `reach`."""
+    within = replace(reach, sources=[*reach.sources, os.fsdecode(name)])
+    found = walk([name], own_folders, patterns=False)
+    if not within.allows_source(name):
+        first = next(found, Found(name))
+        is_same = stamp and (first.name, first.stamp) == (name, stamp)
+        yield first._replace(guarded=True) if is_same else Found(name, outcome=Outcome.of(relinked()))
+        return
+    for one in confined(found, within):
+        try:
+            # Workers go by the stamp, so it must be that of the very file that was checked.
+            yield one if one.outcome else one._replace(stamp=file_stamp(permitted(one.name, within).stat()))
+        except InputError as error:
+            yield Found(one.name, outcome=Outcome.of(error))
 
 
 def _way_out(name: bytes, reach: Reach) -> bytes:

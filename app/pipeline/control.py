@@ -55,7 +55,7 @@ def cancel(tx: Transaction, job_id: int) -> int:
     return len(cancelled)
 
 
-def retry(tx: Transaction, job_id: int, code: str | None) -> dict[int, list[Any]]:
+def retry(tx: Transaction, job_id: int, code: str | None, *, guarded: bool) -> dict[int, list[Any]]:
     """Returns the items that are tried again, by job. The producer must look at those that are paths.
 
     If a later job failed on the same source, its item goes too, since that is the row that users see. If it
@@ -84,15 +84,18 @@ def retry(tx: Transaction, job_id: int, code: str | None) -> dict[int, list[Any]
     )
     # A member that could not be unpacked has no bytes to try.
     failed = [item for item in tx.among(named, items.c.id, ids) if item.upload or not item.depth]
-    redo(tx, [item.id for item in failed if item.stamp or item.upload or is_url(item.name)])
+    redo(tx, [item.id for item in failed if item.stamp or item.upload or is_url(item.name)], guarded=guarded)
     by_job = defaultdict(list)
     for item in failed:
         by_job[item.job_id].append(item)
     return by_job
 
 
-def redo(tx: Transaction, item_ids: list[int]) -> None:
-    """Read these items' sources afresh. What went wrong is computed again, and what went well is reused."""
+def redo(tx: Transaction, item_ids: list[int], *, guarded: bool = True) -> None:
+    """Read these items' sources afresh. What went wrong is computed again, and what went well is reused.
+
+    If `guarded`, no link is followed that has come since they were listed.
+    """
     troubled = (
         select(results.c.id)
         .join(needs, needs.c.result_id == results.c.id)
@@ -100,7 +103,7 @@ def redo(tx: Transaction, item_ids: list[int]) -> None:
     )
     supersede(tx, [result_id for (result_id,) in tx.among(troubled, needs.c.item_id, item_ids)])
     restart_items(tx, item_ids)
-    tx.among(items.update().values(attempts=0), items.c.id, item_ids)
+    tx.among(items.update().values(attempts=0, guarded=items.c.guarded | guarded), items.c.id, item_ids)
 
 
 def supersede(tx: Transaction, result_ids: list[int]) -> None:

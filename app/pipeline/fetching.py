@@ -75,7 +75,7 @@ def changed() -> InputError:
     )
 
 
-def read_steadily(name: bytes, read: Callable[[], T]) -> tuple[T, str]:
+def read_steadily(name: bytes | Path, read: Callable[[], T]) -> tuple[T, str]:
     """What `read` gave while the local file `name` stood still, and its stamp at the time."""
     with reading_source():
         for _ in range(_READ_ATTEMPTS):

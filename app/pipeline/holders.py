@@ -13,6 +13,7 @@ from tidemill.errors import InputError
 from tidemill.media.content import Shape
 from tidemill.pipeline.blame import blame_input
 from tidemill.pipeline.fetching import hash_file, read_steadily
+from tidemill.pipeline.pinning import pinned
 from tidemill.pipeline.stamps import file_stamp
 from tidemill.steps.base import File
 from tidemill.store.storage import content_key
@@ -45,11 +46,18 @@ def in_storage(store: Store, sha256: bytes, shape: Shape) -> Held | None:
         return None
 
 
-def in_source(name: bytes, stamp: str | None, sha256: bytes, shape: Shape) -> Held | None:
-    """`stamp` is the source's, if it was taken when the source held these bytes."""
-    now = _stamp_now(name)
+def in_source(name: bytes, stamp: str | None, sha256: bytes, shape: Shape, guarded: bool) -> Held | None:
+    """`stamp` is the source's, if it was taken when the source held these bytes.
+
+    If `guarded`, no link that comes later changes which file is read.
+    """
+    try:
+        path = pinned(name)[0] if guarded else Path(os.fsdecode(name))
+    except OSError:
+        return None
+    now = _stamp_now(name := os.fsencode(path))
     if now and (now == stamp or _hash_at(name, now) == sha256):
-        return Held(File(Path(os.fsdecode(name)), shape), now)
+        return Held(File(path, shape), now)
     return None
 
 
@@ -69,11 +77,11 @@ def examined(store: Store, examine: Callable[..., T], *hashes: bytes) -> T | Non
     return found
 
 
-def holder_of(store: Store, sha256: bytes) -> Held | None:
-    return next(filter(None, _holders(store, sha256)), None)
+def holder_of(store: Store, sha256: bytes, *, guarded: bool = False) -> Held | None:
+    return next(filter(None, _holders(store, sha256, guarded)), None)
 
 
-def _holders(store: Store, sha256: bytes) -> Iterator[Held | None]:
+def _holders(store: Store, sha256: bytes, guarded: bool) -> Iterator[Held | None]:
     with store.read() as tx:
         found = tx.rows(
             select(*contents.c["shape", "stored"], *sources.c["name", "stamp"])
@@ -87,7 +95,7 @@ def _holders(store: Store, sha256: bytes) -> Iterator[Held | None]:
         if stored:
             yield in_storage(store, sha256, shape)
         if name and os.access(name, os.R_OK):
-            yield in_source(name, stamp, sha256, shape)
+            yield in_source(name, stamp, sha256, shape, guarded)
 
 
 def _stamp_now(name: bytes) -> str | None:

@@ -30,6 +30,7 @@ from tidemill.pipeline.intake import Member, admit_members
 from tidemill.pipeline.jobs import Ending, end_items
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.order import Order
+from tidemill.pipeline.pinning import permitted
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.stage import STAGE_SECONDS, Commit, StageRun
@@ -63,7 +64,8 @@ class _Identified(NamedTuple):
 def identify(run: StageRun) -> Commit:
     with run.store.read() as tx:
         batch = tx.rows(
-            select(*items.c["id", "job_id", "source_id", "size", "stamp", "upload"], sources.c.name)
+            select(*items.c["id", "job_id", "source_id", "size", "stamp", "upload", "guarded"])
+            .add_columns(sources.c.name)
             .join(sources, sources.c.id == items.c.source_id)
             .where(items.c.batch_id == run.batch.id)
             .order_by(items.c.id)
@@ -113,7 +115,8 @@ def _identify(store: Store, item: Any, reach: Reach | None) -> _Identified:
         hashed = keep(store, download(name, reach))
         name = name if name.startswith("s3://") else unquote(urlsplit(name).path)
     else:
-        look, stamp = read_steadily(item.name, lambda: _look(store, Path(name), name, hash_file(item.name)))
+        file = permitted(item.name, reach, item.stamp) if reach or item.guarded else Path(name)
+        look, stamp = read_steadily(file, lambda: _look(store, file, name, hash_file(file)))
         return _Identified(item, look, stamp, stored=False)
     try:
         path = store.storage.local_file(content_key(hashed.sha256))

@@ -40,6 +40,8 @@ class Found(NamedTuple):
     meta: str | None = None
     # Set to take the content that it last held, without looking.
     as_last_read: bool = False
+    # Set if a caller over HTTP led to it.
+    guarded: bool = False
 
     def is_unchanged(self, source: Any) -> bool:
         if not (source and source.content_id):
@@ -131,6 +133,7 @@ def admit(
             "stamp": one.stamp,
             "upload": one.upload,
             "meta": one.meta,
+            "guarded": one.guarded,
             "id": item_id,
         }
         if item:

@@ -121,7 +121,8 @@ def reopen_items(tx: Transaction, item_ids: Collection[int]) -> None:
     job_ids = {job_id for (job_id,) in tx.among(select(items.c.job_id), items.c.id, item_ids)}
     tx.among(jobs.update().filter_by(state="finished").values(staged=False), jobs.c.id, job_ids)
     _take_back_endings(tx, item_ids)
-    tx.among(items.update().values(status="waiting", reused=False, finished_at=None), items.c.id, item_ids)
+    reopening = items.update().values(status="waiting", reused=False, finished_at=None, guarded=True)
+    tx.among(reopening, items.c.id, item_ids)
     note_items(tx, item_ids)
 
 

@@ -64,13 +64,19 @@ class Reach(msgspec.Struct, frozen=True):
 
     def allows_source(self, name: bytes) -> bool:
         """A path counts as where its links lead."""
-        real = _real(os.fsdecode(name))
+        return self._allows(_real(os.fsdecode(name)))
+
+    def _allows(self, real: str) -> bool:
         if real.startswith("s3://") and ".." in real.split("/"):
             return False
         return _is_under(real, self.sources) and not _is_under(real, self.never)
 
     def check_source(self, name: bytes) -> None:
-        if not self.allows_source(name):
+        self.check_place(_real(os.fsdecode(name)))
+
+    def check_place(self, real: str) -> None:
+        """For a path whose links have been followed."""
+        if not self._allows(real):
             raise InputError(
                 "forbidden",
                 "This is not among the places that the server may read. Upload it, or have the operator list "

@@ -20,7 +20,9 @@ from tidemill.pipeline.intake import Found, known_sources, source_key
 from tidemill.pipeline.jobs import finish_if_whole, set_state, stop_if_hopeless
 from tidemill.pipeline.leases import dissolve
 from tidemill.pipeline.order import Order
+from tidemill.pipeline.pinning import permitted
 from tidemill.pipeline.plan import Outcome
+from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.sampling import SAMPLE
 from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.stamps import UNLOCKED
@@ -141,7 +143,12 @@ def in_chunks(found: Iterable[Found]) -> Iterator[list[Found]]:
 
 
 def hand_over(
-    store: Store, tenant: str, found: Sequence[Found], passwords: Sequence[str], force: bool
+    store: Store,
+    tenant: str,
+    found: Sequence[Found],
+    passwords: Sequence[str],
+    force: bool,
+    reach: Reach | None,
 ) -> list[Found]:
     """Put in storage the files that a worker could not read: those on this machine only, and locked ones."""
     if store.database.is_sqlite and not passwords:
@@ -178,7 +185,8 @@ def hand_over(
         ):
             return one
         try:
-            kept, stamp = read_steadily(one.name, lambda: keep(store, file_chunks(one.name)))
+            file = permitted(one.name, reach, one.stamp) if one.guarded else one.name
+            kept, stamp = read_steadily(file, lambda: keep(store, file_chunks(file)))
         except InputError as error:
             return one._replace(stamp=None, outcome=Outcome.of(error))
         return one._replace(size=kept.size, stamp=stamp, upload=kept.sha256)

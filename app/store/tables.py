@@ -193,6 +193,8 @@ items = Table(
     # The source's stamp when it was submitted, and the hash of its bytes if they were put in storage then.
     Column("stamp", Text),
     Column("upload", LargeBinary),
+    # Whether its file is read on the word of someone who may not follow every link, as `pinning` has it.
+    _flag("guarded"),
     # How many containers it lies within.
     _count("depth"),
     Column("content_id", Id),
