@@ -19,6 +19,7 @@ from tidemill.pipeline.plan import Finished
 from tidemill.steps.base import Recipe
 from tidemill.store.asked import last_forgetting, memos
 from tidemill.store.columns import output_of, problem_of
+from tidemill.store.refusals import disputed_by
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, needs, recipes, results, sources, stops
 from tidemill.store.visibility import is_searchable
@@ -119,8 +120,10 @@ class Memory:
                     by_step.setdefault(row.step, []).append(_finished(row, codec.decode(row.part, Part)))
         return item_id, by_step
 
-    def results(self, recipe: Recipe, input_hashes: Collection[bytes]) -> dict[bytes, Finished]:
-        """Those that have an output. What failed for a job may well work now."""
+    def results(
+        self, recipe: Recipe, input_hashes: Collection[bytes], sha256: bytes
+    ) -> dict[bytes, Finished]:
+        """Those that have an output, for the content `sha256`. What failed for a job may well work now."""
         query = (
             select(results.c.input_hash, *_ENDED)
             .join(recipes, recipes.c.id == results.c.recipe_id)
@@ -129,6 +132,8 @@ class Memory:
             )
         )
         with self._store.read() as tx:
+            if sha256 in disputed_by(tx, self._tenant):
+                query = query.where(results.c.copy_of.is_(None))
             return {
                 row.input_hash: _finished(row) for row in tx.among(query, results.c.input_hash, input_hashes)
             }

@@ -77,7 +77,7 @@ class Preparer:
     def outputs(self, subject: Subject, step: AnyStep, inputs: Sequence[Input]) -> list[Finished]:
         """From the store, or else computed now."""
         hashes = [input_hash(subject.sha256, subject.shape, input) for input in inputs]
-        ends = self._memory.results(step.recipe, hashes)
+        ends = self._memory.results(step.recipe, hashes, subject.sha256)
         missing = {hashed: input for hashed, input in zip(hashes, inputs, strict=True) if hashed not in ends}
         if missing:
             source = printable(subject.name)

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
 
 class Amending(Reading):
     def refuse_duplicate(self, copy: Source, original: Source) -> list[Job]:
-        """Record for good that these are not duplicates. Wait for the jobs that compute the copy afresh."""
+        """Keep these apart for good, for this tenant. Wait for the jobs that compute the copy afresh."""
         from tidemill.pipeline.refusing import refuse
 
         hashes = self.result(copy).sha256, self.result(original).sha256
-        job_ids = self._producer.commit(lambda tx: refuse(tx, self.tenant, *hashes))
+        job_ids, unused_keys = self._producer.commit(lambda tx: refuse(tx, self.tenant, *hashes))
+        for key in unused_keys:
+            self._store.storage.delete(key)
         return [self.job(job_id) for job_id in job_ids]
 
     def correct(

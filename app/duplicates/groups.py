@@ -10,7 +10,7 @@ from tidemill.duplicates.holdings import Holdings
 from tidemill.duplicates.similar import similar_pairs
 from tidemill.duplicates.verified import verify
 from tidemill.store.columns import printable
-from tidemill.store.copies import refused_with
+from tidemill.store.refusals import refused_among
 from tidemill.store.store import Store
 
 Kind = Literal["exact", "verified", "similar"]
@@ -27,8 +27,9 @@ class Group(msgspec.Struct, frozen=True):
 def groups(store: Store, tenant: str) -> list[Group]:
     holdings = Holdings(store, tenant)
     family = verify(holdings)
+    similar = list(similar_pairs(holdings, family))
     with store.read() as tx:
-        refused = {(family[one], family.get(other)) for one, other in refused_with(tx, family)}
+        refused = refused_among(tx, tenant, similar)
     leader = {root: root for root in family.values()}
 
     def leader_of(root: bytes) -> bytes:
@@ -37,8 +38,8 @@ def groups(store: Store, tenant: str) -> list[Group]:
             root = leader[root]
         return root
 
-    for one, other in similar_pairs(holdings, family):
-        if (family[one], family[other]) not in refused:
+    for one, other in similar:
+        if (one, other) not in refused:
             leader[leader_of(family[one])] = leader_of(family[other])
 
     def group(kind: Kind, hashes: Iterable[bytes]) -> Group:

@@ -12,6 +12,7 @@ from tidemill.reuse.whole_files import prove_file
 from tidemill.store.changes import note_families
 from tidemill.store.copies import Kinship, families_of, record
 from tidemill.store.database import chunked
+from tidemill.store.refusals import families_for
 from tidemill.store.store import Store
 
 # Up to here, comparing every sketch with every other is quicker than building a graph.
@@ -24,7 +25,7 @@ def verify_all(store: Store, tenant: str) -> None:
 
 
 def verify(holdings: Holdings) -> dict[bytes, bytes]:
-    """Returns each content's family."""
+    """Returns each content's family, as the tenant sees it."""
     store = holdings.store
     choices = [*_picture_choices(holdings), *_sound_choices(holdings)]
     # Every content's likeliest original is tried before any second choice.
@@ -33,7 +34,7 @@ def verify(holdings: Holdings) -> dict[bytes, bytes]:
             with store.read() as tx:
                 family = families_of(tx, {sha256 for pair in pairs for sha256 in pair})
             known = holdings.verdicts("proof", pairs)
-            # A pair that passed is tried again only if it was refused, or its run was cut short.
+            # A pair that passed is tried again only if its run was cut short.
             untried = [
                 (origin, copy)
                 for origin, copy in pairs
@@ -48,7 +49,7 @@ def verify(holdings: Holdings) -> dict[bytes, bytes]:
                     record(tx, sorted(kinships, key=lambda one: untried.index((one.origin, one.copy))))
                     note_families(tx, {kinship.copy for kinship in kinships})
     with store.read() as tx:
-        return families_of(tx, holdings.held)
+        return families_for(tx, holdings.tenant, holdings.held)
 
 
 def _picture_choices(holdings: Holdings) -> Iterator[list[Pair]]:

@@ -12,8 +12,8 @@ from tidemill.exports.tables import TABLES
 from tidemill.store import carried, changes
 from tidemill.store.chunks import CHUNKED_ITEMS, Chunk, ChunkReader
 from tidemill.store.columns import printable
-from tidemill.store.copies import families_of
 from tidemill.store.database import Transaction
+from tidemill.store.refusals import families_for
 from tidemill.store.rows import newest_rows, rows_of_job, rows_of_sources
 from tidemill.store.step_columns import columns_of
 from tidemill.store.store import Store
@@ -115,7 +115,7 @@ class StoredExport(Export):
                 page, found = _within_bounds(*self._sources(tx, last, limit))
                 chunks = reader.read(tx, found)
                 held = {item.source_id: item.sha256 for item in found} if self.selection.unique else {}
-                family = families_of(tx, set(held.values()))
+                family = families_for(tx, self._tenant, set(held.values()))
             if not page:
                 return
             last, limit = page[-1], min(2 * len(page), _PAGE_SOURCES)

@@ -10,6 +10,7 @@ from tidemill import codec
 from tidemill.errors import Problem
 from tidemill.media.content import Part, Shape
 from tidemill.monitoring.counting import count_exact_reuse
+from tidemill.pipeline.apart import Wanted, own_hashes
 from tidemill.pipeline.blame import blame_input
 from tidemill.pipeline.correcting import CORRECTED_ITEMS, has_corrections, put_in_force
 from tidemill.pipeline.forget import drop_unneeded_results
@@ -20,6 +21,7 @@ from tidemill.store.asked import NO_ITEM, asked_by_others
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction, chunked
+from tidemill.store.refusals import disputed_by
 from tidemill.store.routes import load_route
 from tidemill.store.tables import contents, items, jobs, needs, results
 
@@ -54,6 +56,7 @@ class _Job:
         self.tenant = tenant
         self.has_strangers = tx.first(select(jobs.c.id).where(jobs.c.tenant != tenant).limit(1)) is not None
         self.may_be_corrected = has_corrections(tx, tenant)
+        self.disputed = disputed_by(tx, tenant)
         self.route, self.recipe_ids, _ = load_route(tx, job_id)
         self.steps = [step_for(stop.recipe) for stop in self.route]
 
@@ -70,6 +73,7 @@ class _Claim(NamedTuple):
     item_id: int
     need: Need
     input_hash: bytes
+    sha256: bytes
 
 
 def advance(tx: Transaction, item_ids: Collection[int]) -> None:
@@ -118,7 +122,9 @@ def _advance_group(tx: Transaction, job: _Job, group: Sequence[Any]) -> list[int
             reused = decision.status == "done" and item_id not in computing
             endings.append(Ending(item_id, job.id, decision, reused))
         else:
-            claims += [_Claim(item_id, need, input_hash(sha256, shape, need.input)) for need in decision]
+            claims += [
+                _Claim(item_id, need, input_hash(sha256, shape, need.input), sha256) for need in decision
+            ]
     end_items(tx, endings)
     return _join(tx, job, claims)
 
@@ -172,10 +178,26 @@ def _asked_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[i
     return {need.item_id for need in met if need.result_id in foreign}
 
 
+def _set_apart(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> tuple[Sequence[_Claim], set[bytes]]:
+    """The claims as the tenant's refusals have them, and which of their hashes are the tenant's own."""
+    wanted = {
+        at: Wanted(claim.sha256, claim.input_hash, job.recipe_ids[claim.need.stop])
+        for at, claim in enumerate(claims)
+        if claim.sha256 in job.disputed
+    }
+    if not wanted:
+        return claims, set()
+    own, changed = own_hashes(tx, job.tenant, set(wanted.values())), list(claims)
+    for at, one in wanted.items():
+        changed[at] = claims[at]._replace(input_hash=own.get(one, one.input_hash))
+    return changed, set(own.values())
+
+
 def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
     """Point each claim at its result, inserted as pending if need be. Returns the items left unblocked."""
     if not claims:
         return []
+    claims, kept_apart = _set_apart(tx, job, claims)
     current = select(*results.c["input_hash", "recipe_id", "id", "job_id"]).where(
         results.c.superseded_at.is_(None)
     )
@@ -188,7 +210,7 @@ def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
     free_ids = iter(tx.new_ids(results, len(claims)))
     superseded, taken_over, new_results, new_needs = [], [], [], []
     blocked = set()
-    for ordinal, (item_id, (stop, input), hashed) in enumerate(claims):
+    for ordinal, (item_id, (stop, input), hashed, _) in enumerate(claims):
         key = hashed, job.recipe_ids[stop]
         # A result has an owning job for just as long as it is pending.
         result_id, owner = known.get(key, (None, None))
@@ -221,6 +243,8 @@ def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
     tx.among(results.update().values(superseded_at=tx.now), results.c.id, superseded)
     tx.update(results, taken_over)
     tx.insert(results, new_results)
+    own = [row["id"] for row in new_results if row["input_hash"] in kept_apart] if kept_apart else []
+    tx.among(results.update().values(kept_for=job.tenant), results.c.id, own)
     tx.insert(needs, new_needs)
     count_exact_reuse(tx, len(new_needs) - len(new_results))
     return list({claim.item_id for claim in claims} - blocked)

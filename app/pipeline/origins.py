@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
-from tidemill.store.copies import Evidence, any_refusals, are_refused, reuses
+from tidemill.store.copies import Evidence, reuses
 from tidemill.store.database import Transaction
+from tidemill.store.refusals import refusals, refused_among
 from tidemill.store.tables import batches, contents, items, needs, results
 
-# Only what a model has computed, or is about to: never a copy of a copy.
+# Only what a model has computed, or is about to: never a copy of a copy, nor one tenant's own.
 ORIGINS = (
     select(*results.c["id", "recipe_id", "batch_id", "error_code"], batches.c.stage)
     .select_from(results)
     .outerjoin(batches, batches.c.id == results.c.batch_id)
-    .where(results.c.copy_of.is_(None), results.c.superseded_at.is_(None))
+    .where(results.c.copy_of.is_(None), results.c.superseded_at.is_(None), results.c.kept_for.is_(None))
     .where((results.c.status == "done") | (batches.c.stage != "prepare"))
 )
 
@@ -52,16 +53,30 @@ def contents_read(tx: Transaction, result_ids: Collection[int]) -> dict[int, Any
     return {row.id: row for row in tx.among(query, results.c.id, result_ids)}
 
 
+def refused_origins(
+    tx: Transaction, tenant: str, pairs: Collection[tuple[bytes, int]]
+) -> set[tuple[bytes, int]]:
+    """Each pair is a content and a result that it would copy. A result of no known content is refused."""
+    found = contents_read(tx, {origin for _, origin in pairs})
+    hashes = {pair: (pair[0], found[pair[1]].sha256) for pair in pairs if pair[1] in found}
+    refused = refused_among(tx, tenant, set(hashes.values()))
+    return {pair for pair in pairs if pair not in hashes or hashes[pair] in refused}
+
+
 def without_refused(tx: Transaction, copies: Sequence[Copy]) -> Sequence[Copy]:
-    if not (copies and any_refusals(tx)):
+    """Only a result that is kept for one tenant obeys that tenant's refusals."""
+    if not (copies and tx.first(select(refusals).limit(1))):
         return copies
-    read = contents_read(tx, {result_id for copy in copies for result_id in copy[:2]})
-    return [
-        copy
-        for copy in copies
-        if read.keys() >= {copy.result_id, copy.origin_id}
-        and not are_refused(tx, read[copy.result_id].sha256, read[copy.origin_id].sha256)
-    ]
+    kept = select(*results.c["id", "kept_for"]).where(results.c.kept_for.is_not(None))
+    tenants = dict(tx.among(kept, results.c.id, {copy.result_id for copy in copies}))
+    read = contents_read(tx, tenants)
+    refused: set[Copy] = set()
+    for tenant in set(tenants.values()):
+        own = [copy for copy in copies if copy.result_id in read and tenants[copy.result_id] == tenant]
+        pairs = {copy: (read[copy.result_id].sha256, copy.origin_id) for copy in own}
+        barred = refused_origins(tx, tenant, set(pairs.values()))
+        refused.update(copy for copy in own if pairs[copy] in barred)
+    return [copy for copy in copies if copy not in refused]
 
 
 def follow(tx: Transaction, batch_id: int, copies: Sequence[Copy]) -> None:

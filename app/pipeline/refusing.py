@@ -1,42 +1,49 @@
-"""A user's word that two files are not duplicates, which outranks any proof."""
+"""A tenant's word that two files are not duplicates, which outranks any proof for that tenant."""
 
 from sqlalchemy import select
 
 from tidemill.errors import UsageError
 from tidemill.pipeline import control
-from tidemill.pipeline.origins import Copy, without_refused
+from tidemill.pipeline.forget import drop_unneeded_results
+from tidemill.pipeline.origins import refused_origins
 from tidemill.store.changes import note_families
-from tidemill.store.copies import SAME_INPUT, record_refusal
 from tidemill.store.database import Transaction
+from tidemill.store.refusals import disputed_by, record_refusal
 from tidemill.store.tables import contents, items, needs, results, sources
-from tidemill.store.visibility import is_searchable
 
 
-def refuse(tx: Transaction, tenant: str, copy: str | None, original: str | None) -> list[int]:
-    """For good, by SHA-256. What either took from the other is computed afresh, by the jobs returned."""
+def refuse(
+    tx: Transaction, tenant: str, copy: str | None, original: str | None
+) -> tuple[list[int], list[str]]:
+    """For good, by SHA-256. What either took from the other is computed afresh.
+
+    Returns the jobs that do so, and the keys to delete from storage.
+    """
     if not (copy and original):
         raise UsageError("One of these two has not been read yet. Ingest it first.")
     one, other = bytes.fromhex(copy), bytes.fromhex(original)
     if one == other:
         raise UsageError("These two hold the very same bytes, so they cannot be told apart.")
-    note_families(tx, [one])
-    record_refusal(tx, one, other)
-    taken = tx.rows(
-        select(*results.c["id", "copy_of"], items.c.id.label("item_id"), items.c.job_id)
-        .add_columns(is_searchable(tenant).label("is_current"))
+    record_refusal(tx, tenant, one, other)
+    note_families(tx, [one], tenant)
+    is_open = items.c.live | items.c.finished_at.is_(None)
+    doubtful = (
+        select(*results.c["id", "copy_of", "status", "kept_for"], contents.c.sha256, items.c.job_id)
+        .add_columns(items.c.id.label("item_id"))
+        .add_columns((is_open & (sources.c.content_id == items.c.content_id)).label("is_current"))
         .select_from(contents)
         .join(items, items.c.content_id == contents.c.id)
         .join(sources, sources.c.id == items.c.source_id)
         .join(needs, needs.c.item_id == items.c.id)
         .join(results, results.c.id == needs.c.result_id)
-        .where(contents.c.sha256.in_((one, other)), results.c.copy_of.is_not(None))
+        .where(sources.c.tenant == tenant, results.c.copy_of.is_not(None) | (results.c.status == "pending"))
     )
-    allowed = without_refused(tx, [Copy(row.id, row.copy_of, SAME_INPUT) for row in taken])
-    refused = {row.id for row in taken} - {kept.result_id for kept in allowed}
-    # One that still waits for its original is queued again.
-    waiting = results.update().filter_by(status="pending").values(batch_id=None, copy_of=None)
-    tx.among(waiting, results.c.id, refused)
-    tx.among(results.update().filter_by(status="done").values(superseded_at=tx.now), results.c.id, refused)
-    redone = [row for row in taken if row.id in refused and row.is_current]
+    taken = tx.among(doubtful, contents.c.sha256, disputed_by(tx, tenant))
+    barred = refused_origins(tx, tenant, {(row.sha256, row.copy_of) for row in taken if row.copy_of})
+    refused = [row for row in taken if (row.sha256, row.copy_of) in barred]
+    # A shared result that is pending may yet become a copy.
+    redone = refused + [row for row in taken if row.status == "pending" and not row.kept_for]
+    redone = [row for row in redone if row.is_current]
+    control.supersede(tx, [row.id for row in refused if row.kept_for])
     control.redo(tx, sorted({row.item_id for row in redone}))
-    return sorted({row.job_id for row in redone})
+    return sorted({row.job_id for row in redone}), drop_unneeded_results(tx, {row.id for row in refused})

@@ -85,9 +85,10 @@ def note_sources(tx: Transaction, source_ids: Collection[int]) -> None:
     _note(tx, tx.among(_AS_NOTED, sources.c.id, source_ids))
 
 
-def note_families(tx: Transaction, hashes: Collection[bytes]) -> None:
-    """The families of these files grow or part, which changes their `duplicate_of`."""
-    note_sources(tx, _family_holders(tx, hashes))
+def note_families(tx: Transaction, hashes: Collection[bytes], tenant: str | None = None) -> None:
+    """The families of these files grow, or part for one tenant, which changes their `duplicate_of`."""
+    holders = _AS_NOTED.where(sources.c.tenant == tenant) if tenant else _AS_NOTED
+    _note(tx, tx.among(holders, sources.c.id, _family_holders(tx, hashes)))
 
 
 def note_leaving(tx: Transaction, source_ids: Collection[int]) -> None:

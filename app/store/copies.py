@@ -44,14 +44,6 @@ copies = Table(
     Index("tidemill_copies_by_family", "family"),
 )
 
-# Pairs that a user has said are not duplicates, each both ways round.
-refusals = Table(
-    "tidemill_refusals",
-    metadata,
-    Column("one", LargeBinary, primary_key=True),
-    Column("other", LargeBinary, primary_key=True),
-)
-
 # What `duplicates` has worked out before: a file's features, and whether two files look alike.
 likenesses = Table(
     "tidemill_likenesses",
@@ -120,28 +112,11 @@ def members_of(tx: Transaction, families: Collection[bytes]) -> dict[bytes, byte
     return {family: family for family in families} | dict(found)
 
 
-def refused_with(tx: Transaction, hashes: Collection[bytes]) -> set[tuple[bytes, bytes]]:
-    return {(one, other) for one, other in tx.among(select(refusals), refusals.c.one, hashes)}
-
-
-def any_refusals(tx: Transaction) -> bool:
-    return tx.first(select(refusals).limit(1)) is not None
-
-
-def are_refused(tx: Transaction, one: bytes, other: bytes) -> bool:
-    """A refusal holds between whole families, or another copy would stand in for the refused one."""
-    family = families_of(tx, {one, other})
-    refused = {partner for _, partner in refused_with(tx, members_of(tx, [family[one]]))}
-    return family[other] in families_of(tx, refused).values()
-
-
 def record(tx: Transaction, kinships: Iterable[Kinship]) -> None:
     """A file has one origin, so that a poor copy cannot join two originals that differ."""
     for copy, origin, evidence in kinships:
         family = families_of(tx, {copy, origin})
         if family[copy] != copy or family[origin] == copy:
-            continue
-        if are_refused(tx, copy, origin):
             continue
         tx.run(copies.update().filter_by(family=copy).values(family=family[origin]))
         tx.insert(
@@ -149,18 +124,8 @@ def record(tx: Transaction, kinships: Iterable[Kinship]) -> None:
         )
 
 
-def record_refusal(tx: Transaction, one: bytes, other: bytes) -> None:
-    """Their family is put together again, without whatever would join the two."""
-    if (one, other) not in refused_with(tx, [one]):
-        tx.insert(refusals, [{"one": one, "other": other}, {"one": other, "other": one}])
-    family = families_of(tx, [one])[one]
-    known = tx.rows(select(*copies.c["sha256", "origin", "evidence"]).filter_by(family=family))
-    tx.run(copies.delete().filter_by(family=family))
-    record(tx, sorted((Kinship(*row) for row in known), key=lambda kinship: kinship.copy == one))
-
-
 def prune(tx: Transaction) -> None:
-    """Delete what was kept about results and contents that are gone. Refusals stay."""
+    """Delete what was kept about results and contents that are gone."""
     for table in (sketches, reuses):
         tx.run(table.delete().where(~exists().where(results.c.id == table.c.result_id)))
     for column in (copies.c.sha256, likenesses.c.sha256, comparisons.c.one, comparisons.c.other):

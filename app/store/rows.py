@@ -18,9 +18,10 @@ from tidemill.steps.passages import placed_segments, whole_text
 from tidemill.store import carried
 from tidemill.store.chunks import part_of
 from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of
-from tidemill.store.copies import SAME_INPUT, Evidence, families_of, members_of, reuses
+from tidemill.store.copies import SAME_INPUT, Evidence, reuses
 from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction
+from tidemill.store.refusals import families_for
 from tidemill.store.repeats import flag_repeats
 from tidemill.store.routes import StoredRoute, load_route
 from tidemill.store.store import Store
@@ -198,7 +199,7 @@ def _paged(
             met = _met_needs(tx, page, vectors)
             outputs = ((item.source_id, need.placed.output) for item in page for need in met[item.id])
             flag_repeats(tx, page[0].tenant, outputs)
-            family = families_of(tx, {item.sha256 for item in page if item.shape})
+            family = families_for(tx, page[0].tenant, {item.sha256 for item in page if item.shape})
             traces = tracebacks_of(tx, [item.id for item in page if item.status == "failed"])
             originals = _first_sources(tx, page, family)
         for item in page:
@@ -213,15 +214,14 @@ def _paged(
 
 def _first_sources(tx: Transaction, page: Sequence[_Item], family: dict[bytes, bytes]) -> dict[int, bytes]:
     """For each item, the first source with the same or proven content, if it is an earlier one."""
-    members = members_of(tx, set(family.values()))
-    sizes = Counter(members.values())
+    sizes = Counter(family.values())
     holders = (
         select(contents.c.sha256, sources.c.id)
         .join(sources, sources.c.content_id == contents.c.id)
         .where(sources.c.tenant == page[0].tenant, sources.c.gone.is_(None))
     )
-    found = tx.among(holders, contents.c.sha256, [one for one, root in members.items() if sizes[root] > 1])
-    in_family = {members[sha256]: source_id for sha256, source_id in sorted(found, key=lambda row: -row.id)}
+    found = tx.among(holders, contents.c.sha256, [one for one, root in family.items() if sizes[root] > 1])
+    in_family = {family[sha256]: source_id for sha256, source_id in sorted(found, key=lambda row: -row.id)}
     firsts = {
         item.id: first
         for item in page

@@ -15,6 +15,7 @@ from tidemill.store import (  # noqa: F401 (each module adds its tables)
     corrections,
     mentions,
     pieces,
+    refusals,
     service,
     snapshots,
     spending,

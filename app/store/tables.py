@@ -236,6 +236,8 @@ results = Table(
     # The hash of what the model read, and the result that it was copied from for having the same.
     Column("fingerprint", LargeBinary),
     Column("copy_of", Id),
+    # The tenant that alone has it, for having refused a duplicate.
+    Column("kept_for", Text),
     Column("device", Text),
     # Grows with each commit of results. A vector is not yet indexed if this is past a snapshot's.
     Column("sequence", Id),
