@@ -13,6 +13,7 @@ from tidemill.steps.minutes_evidence import Note
 from tidemill.steps.minutes_notes import Notes
 
 NOTES = "minutes-notes"
+_UNTRACED = "The model's note was not found in the transcript."
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~]")
 
 
@@ -40,7 +41,7 @@ class Minutes(Step):
 
 def _markdown(notes: Notes) -> str:
     rows = [
-        "| {} | {} | {} | {} |".format(*map(_plain, (one.owner, one.text, one.due)), _clock(one.start))
+        f"| {_plain(one.owner)} | {_said(one)} | {_plain(one.due)} | {_clock(one.start)} |"
         for one in notes.actions
     ]
     table = ["| Who | What | By when | Said at |", "| --- | --- | --- | --- |", *rows]
@@ -58,7 +59,14 @@ def _markdown(notes: Notes) -> str:
 
 
 def _points(notes: Sequence[Note]) -> str:
-    return "\n".join(f"- **{_clock(note.start)}** {_plain(note.text)}" for note in notes) or "None noted."
+    return "\n".join(f"- **{_clock(note.start)}** {_said(note)}" for note in notes) or "None noted."
+
+
+def _said(note: Note) -> str:
+    if note.is_traced:
+        return _plain(note.text)
+    where = f"It points to: {_plain(note.text)}" if note.text else f"Listen up to {_clock(note.end)}."
+    return f"*{_UNTRACED}* {where}"
 
 
 def _plain(text: str | None) -> str:

@@ -103,7 +103,7 @@ class Notes(msgspec.Struct):
 
 def _identity(note: Note) -> tuple[object, ...]:
     """Two people may be given the same task in one breath."""
-    return note.start, note.text, note.owner if isinstance(note, Action) else None
+    return note.start, note.text, note.is_traced, note.owner if isinstance(note, Action) else None
 
 
 class _Entry(msgspec.Struct):
@@ -111,6 +111,10 @@ class _Entry(msgspec.Struct):
     line: int | None = None
     owner: str | None = None
     due: str | None = None
+
+    @property
+    def place(self) -> int | None:
+        return None if self.line is None else self.line - 1
 
 
 class _Picked(msgspec.Struct):
@@ -204,7 +208,7 @@ def _notes(model: Writer, sentences: list[Segment], halvings: int) -> Notes:
         return Notes.joined([_notes(model, part, halvings) for part in (sentences[:half], sentences[half:])])
     written = _parsed(model.complete(prompt), _Written)
     notes = written and Notes.joined([_supported(written, Evidence(sentences))])
-    if notes and not (halvings and max(len(notes.decisions), len(notes.actions)) == _MOST_NOTES):
+    if notes and not (halvings and half and max(len(notes.decisions), len(notes.actions)) >= _MOST_NOTES):
         return notes
     if not (halvings and half):
         raise InputError(
@@ -225,16 +229,17 @@ def _supported(written: _Written, evidence: Evidence) -> Notes:
     def entries(given: Sequence[_Entry | str] | str) -> list[_Entry]:
         if isinstance(given, str):
             return [_Entry(one.text) for one in sentences_of([Segment(given)])]
-        return [_Entry(one) if isinstance(one, str) else one for one in given]
+        every = (_Entry(one) if isinstance(one, str) else one for one in given)
+        return [one for one in every if one.text.strip()]
 
     def notes(given: Sequence[_Entry | str] | str) -> list[Note]:
-        return [*filter(None, (evidence.note(one.text, one.line and one.line - 1) for one in entries(given)))]
+        return [evidence.note(one.text, one.place) for one in entries(given)]
 
-    found = (
-        evidence.action(one.text, one.line and one.line - 1, one.owner, one.due)
-        for one in entries(written.actions)
-    )
-    actions = [*filter(None, found)]
+    actions = [evidence.action(one.text, one.place, one.owner, one.due) for one in entries(written.actions)]
     # "Tom will do that" is no task of its own beside the one that it answers.
-    actions = [one for one in actions if not any(other.quote.endswith(f" {one.quote}") for other in actions)]
-    return Notes(notes(written.summary), notes(written.decisions), actions)
+    actions = [
+        one
+        for one in actions
+        if not any(one.owner == other.owner and other.text.endswith(f" {one.quote}") for other in actions)
+    ]
+    return Notes([one for one in notes(written.summary) if one.is_traced], notes(written.decisions), actions)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from harness.chat_server import ChatServer
 from harness.dictation import silence
-from harness.meeting import SAID, TALK, inventive_notes
+from harness.meeting import TALK, inventive_notes
 from tidemill.models.whisper_transcription import Phrase, Transcript
 from tidemill.pipeline import captions
 from tidemill.steps.registry import installed
@@ -30,7 +30,11 @@ def test_minutes_are_shown_as_text(embedded, open_service, open_page, monkeypatc
     page = open_page(service, "/items/1")
 
     expect(page.locator(".minutes td")).to_have_text(
-        ["Sarah", "Send the report", "Friday", "1:00", "—", SAID[2], "—", "2:00"]
+        [
+            *("—", "The model's note was not found in the transcript. Listen up to 2:05.", "—", "0:00"),
+            *("Sarah", "Send the report", "Friday", "1:00"),
+            *("—", "Fix the <b>printer</b> | scanner", "—", "2:00"),
+        ]
     )
 
 

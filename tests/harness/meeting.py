@@ -40,6 +40,7 @@ def inventive_notes(body):
         "actions": [
             {"line": 1, "text": "Send the report", "owner": "Sarah", "due": "2031-01-03"},
             {"line": 2, "text": "legal will fix the printer by Tuesday", "owner": "Sarah", "due": "Friday"},
+            {"line": 99, "text": "Mallory renews insurance", "owner": "Mallory", "due": "Tuesday"},
         ],
     }
     return f"```json\n{json.dumps(notes)}\n```"

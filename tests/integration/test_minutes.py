@@ -35,14 +35,16 @@ def test_minutes_hold_only_owners_dates_and_times_that_the_transcript_does(embed
 
     minutes = row.outputs["minutes"]
     assert [(one["text"], one["start"]) for one in minutes["summary"]] == [(SAID[0], 0)]
-    assert [(one["text"], one["start"]) for one in minutes["decisions"]] == [("Move the launch to March", 0)]
+    assert [(one["text"], one["start"]) for one in minutes["decisions"]] == [(SAID[0], 0)]
     assert [(one["owner"], one["text"], one["due"], one["start"]) for one in minutes["actions"]] == [
+        (None, "", None, 0),
         ("Sarah", "Send the report", "Friday", 60),
-        (None, SAID[2], None, 120),
+        (None, "Fix the <b>printer</b> | scanner", None, 120),
     ]
     markdown = VIEWS["minutes"][1](row)
     assert "| Sarah | Send the report | Friday | 00:01:00 |" in markdown
-    assert r"| — | Someone should fix the \<b\>printer\</b\> \| scanner. | — | 00:02:00 |" in markdown
+    assert r"| — | Fix the \<b\>printer\</b\> \| scanner | — | 00:02:00 |" in markdown
+    assert "| — | *The model's note was not found in the transcript.* Listen up to 00:02:05. |" in markdown
     stored = b"".join(bytes(output) for (output,) in embedded.sql("SELECT output FROM tidemill_results"))
     assert not [word for word in INVENTED if word.encode() in stored or word in markdown]
 
@@ -79,7 +81,7 @@ def test_an_answer_that_is_cut_off_is_asked_for_again_in_halves(embedded, open_m
     row = take_minutes(open_meetings(embedded), 3)
 
     assert (row.status, len(model.requests)) == ("done", 3)
-    assert row.outputs["minutes"]["actions"][0]["owner"] == "Sarah"
+    assert "Sarah" in [one["owner"] for one in row.outputs["minutes"]["actions"]]
 
 
 def test_minutes_say_which_stretch_the_model_failed_on(embedded, open_meetings, model):

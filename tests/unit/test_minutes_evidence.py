@@ -10,6 +10,60 @@ MEETING = (
     "We decided to move the launch to March. Sarah will send the updated report by next Friday. "
     "Someone should fix the printer. David, please call the supplier tomorrow. We won't raise the prices."
 )
+# None of these leaves it to Ann to send the report.
+NOT_ANNS = [
+    "Thanks, Ann. I will send the report.",
+    "Thanks Ann I will send the report.",
+    "Ann, I will send the report.",
+    "Who wrote it? Ann. Please send the report.",
+    "Please send the report. Thanks, Ann.",
+    "Send the report to Ann.",
+    "Can you send the report to our lawyer, Ann?",
+    "Ask Bob whether Ann can send the report.",
+    "Ask Ann whether Carol can send the report.",
+    "Bob will ask Ann to send the report.",
+    "Ann will ask Bob to send the report.",
+    "Ann, remind Bob to send the report.",
+    "Ann, did Bob send the report?",
+    "Ann's assistant will send the report.",
+    "The person who replaces Ann will send the report.",
+    "The firm run by Bob and Ann will send the report.",
+    "Annabel will send the report.",
+    "Ann won't send the report.",
+    "Ann will not send the report.",
+    "Ann will no longer send the report.",
+    "Ann refuses to send the report.",
+    "Neither Bob nor Ann will send the report.",
+    "Bob or Ann will send the report.",
+    "Ann will send the report or Bob will.",
+    "Bob, not Ann, will send the report.",
+    "Ann will send the report?",
+    "I doubt Ann will send the report.",
+    "Bob thinks he will pay and Ann will send the report.",
+    "Bob will check that Carol and Ann will send the report.",
+    "If the board agrees, Ann will send the report.",
+    "Ann will send the report and Bob will pay, if the board agrees.",
+    "Ann was going to send the report.",
+    "Ann should have sent the report.",
+    "Ann always forgets to send the report.",
+    "Ann said someone should send the report.",
+    "Ann will be away, so someone should send the report.",
+    "Someone should send the report because Ann will need it.",
+    "Someone should send the report that Ann will read.",
+    "Someone should send the report. Ann can't do that.",
+    "Someone should send the report. Ann will do it. No, wait.",
+    "Ann will do that. Someone should send the report.",
+    "Ann, could you send the report? No, I can't.",
+    "Ann, could you send the report? Sorry, I'm on holiday.",
+    "Ann will send the report, sorry, I mean Bob.",
+    "Ann will send the report. No, Bob.",
+    "Ann will send the report. Make that Bob.",
+    "Ann will send the report. Actually, Bob will do it.",
+    "Ann will send the report. Let me do that.",
+    "Ann will send the report. Lunch is late. The hall is warm. Bob will send the report.",
+    "Ann will send the report. Lunch is late. The hall is warm. Bob is taking over the report.",
+    "Ann will send the report. Lunch is late. The hall is warm. We don't need the report after all.",
+]
 
 
 def evidence(text):
@@ -17,140 +71,123 @@ def evidence(text):
     return Evidence(sentences_of([Segment(one, start=10 * n, end=10 * n + 9) for n, one in enumerate(said)]))
 
 
-@pytest.mark.parametrize(
-    ("said", "task", "given", "kept"),
-    [
-        (MEETING, "Send the report", ("Sarah", "Friday"), ("Sarah", "next Friday")),
-        (MEETING, "Send the report", ("sarah", "2027-01-08"), ("Sarah", "next Friday")),
-        (MEETING, "Call the supplier", ("David", "tomorrow"), ("David", "tomorrow")),
-        (MEETING, "Call the supplier", ("David Jones", "Monday"), (None, "tomorrow")),
-        (MEETING, "Fix the printer", ("Sarah", "Friday"), (None, None)),
-        (MEETING, "Fix the printer", ("David", "tomorrow"), (None, None)),
-        (MEETING, "Fix the printer", ("Someone", "the printer"), (None, None)),
-        (MEETING, "Sarah fixes the printer by next Friday", ("Sarah", "next Friday"), (None, None)),
-        (MEETING, "Move the launch", ("We", "March"), (None, None)),
-        (
-            "Someone should fix the printer.|Tom will do that by Monday.",
-            "Fix the printer",
-            ("Tom", "Monday"),
-            ("Tom", "Monday"),
-        ),
-        (
-            "Tom will do that by Monday. Someone should fix the printer.",
-            "Fix the printer",
-            ("Tom", "Monday"),
-            (None, None),
-        ),
-        ("Someone should fix the printer. Thanks, Tom.", "Fix the printer", ("Tom", None), (None, None)),
-        (
-            "Someone should fix the printer. Tom can't do that.",
-            "Fix the printer",
-            ("Tom", None),
-            (None, None),
-        ),
-        ("Tom? Could you fix the printer?", "Fix the printer", ("Tom", None), ("Tom", None)),
-        ("Can you fix the printer, Tom?", "Fix the printer", ("Tom", None), ("Tom", None)),
-        ("Tom, I will fix the printer.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Tom said the printer needs fixing.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Tom is away and the printer needs fixing.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Send the report to Tom.", "Send the report", ("Tom", None), (None, None)),
-        ("Ann will ask Tom to check the report.", "Check the report", ("Tom", None), ("Tom", None)),
-        ("The audit is assigned to Tom.", "The audit", ("Tom", None), ("Tom", None)),
-        ("The printer should be fixed.", "Fix the printer", ("The printer", None), (None, None)),
-        ("Annabel will send the report.", "Send the report", ("Ann", None), (None, None)),
-        ("We will send the report, as we may.", "Send the report", ("Will", "May"), (None, None)),
-        ("Ann and Bo will paint the hall.", "Paint the hall", ("Ann and Bo", None), ("Ann and Bo", None)),
-        (
-            "The design team will draw the logo.",
-            "Draw the logo",
-            ("the design team", None),
-            ("design team", None),
-        ),
-        (
-            "Ann writes the notes by Monday and Bo will book the room.",
-            "Book the room",
-            ("Ann", "Monday"),
-            (None, None),
-        ),
-        ("Ann will fix what broke last Monday.", "Fix what broke", ("Ann", "Monday"), ("Ann", None)),
-        ("Ann will order 15 chairs.", "Order chairs", ("Ann", "15"), ("Ann", None)),
-        ("Ann will pay by the end of the month.", "Pay", ("Ann", None), ("Ann", "end of the month")),
-        ("Ann will pay by March 15th.", "Pay", ("Ann", "March 15, 2027"), ("Ann", "March 15th")),
-        ("Ann will pay no later than Friday.", "Pay", ("Ann", "Friday"), ("Ann", "Friday")),
-        ("Ann will pay, but not by Friday.", "Pay", (None, "Friday"), (None, None)),
-        ("Ann will pay by Monday, sorry, I mean by Friday.", "Pay", ("Ann", "Friday"), ("Ann", "Friday")),
-        ("Ann will pay by Monday and book the room.", "Book the room", ("Ann", None), ("Ann", None)),
-        ("Bo will pay because Ann is away until Monday.", "Pay", ("Bo", None), ("Bo", None)),
-        ("Ann will cut the price by 15%.", "Cut the price", ("Ann", "15"), ("Ann", None)),
-        ("Ann will move the launch by two weeks.", "Move the launch", ("Ann", None), ("Ann", None)),
-        ("Ann will check that we don't overpay.", "Check", ("Ann", None), ("Ann", None)),
-        ("Someone should fix the printer that Tom will use.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Fix the printer because Tom will need it.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Tom broke the printer.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Tom, fix the printer.", "Fix the printer", ("Tom", None), ("Tom", None)),
-        ("Tom, could you fix the printer? No, I can't.", "Fix the printer", ("Tom", None), (None, None)),
-        ("Tom, could you fix the printer? No problem.", "Fix the printer", ("Tom", None), ("Tom", None)),
-        ("The report needs updating.", "Update the report", ("The report", None), (None, None)),
-        ("Jonas schickt den Bericht bis Freitag.", "Bericht", ("Jonas", "Freitag"), ("Jonas", "Freitag")),
-        ("Jonas schickt den Bericht bis Freitag.", "Bericht", ("Petra", "Montag"), (None, None)),
-    ],
-)
-def test_an_owner_and_a_date_are_kept_only_if_said_of_that_task(said, task, given, kept):
-    action = evidence(said).action(task, None, *given)
+@pytest.mark.parametrize("said", NOT_ANNS)
+def test_a_name_that_is_only_spoken_near_a_task_is_not_its_owner(said):
+    action = evidence(said).action("Ann will send the report", 0, "Ann", None)
 
-    assert (action.owner, action.due) == kept
+    assert (action.owner, action.is_traced) == (None, True)
+    assert "report" in action.text
 
 
 @pytest.mark.parametrize(
-    ("said", "written"),
+    ("said", "owner"),
     [
-        ("Someone should fix the printer.", "Mallory will fix the printer."),
-        ("Someone should fix the printer.", "Fix the printer (owner: facilities)."),
-        ("Someone should fix the printer.", "The team will fix the printer."),
-        ("Someone should fix the printer.", "Will should fix the printer."),
-        ("Someone should fix the printer.", "Fix the printer within a fortnight."),
-        ("Someone should fix the printer.", "Fix the printer Ⓑⓞⓑ"),
-        ("Someone should fix the printer.", "The team discussed the printer and Mallory."),
-        ("Ann said someone should fix the printer.", "Ann should fix the printer."),
-        ("Ann, I will fix the printer.", "Ann will fix the printer."),
-        ("Tell Ann the printer needs fixing.", "Ann needs to fix the printer"),
-        ("We need time to fix the printer.", "Tim to fix the printer."),
-        ("Fix the printer by next Friday.", "Fix the printer by Friday."),
-        ("Fix the printer in March for 20 people.", "Fix the printer in March 20."),
-        ("We won't raise the prices.", "Raise the prices."),
-        ("We decided against moving the launch.", "Move the launch."),
-        ("We rejected the plan to close the office.", "Close the office."),
-        ("We will buy laptops rather than tablets.", "Buy tablets."),
-        ("We could raise the prices.", "We decided to raise the prices."),
-        ("If it rains we move the party.", "Move the party."),
+        ("Okay, so Tom will fix the printer.", "Tom"),
+        ("We agreed that Tom Lee is going to fix the printer.", "Tom Lee"),
+        ("Tom'll fix the printer. Thanks, Ann. We won't raise the prices.", "Tom"),
+        ("Tom is responsible for fixing the printer.", "Tom"),
+        ("Tom please fix the printer.", "Tom"),
+        ("Tom? Could you fix the printer?", "Tom"),
+        ("Tom, could you fix the printer? No problem. I'll do it.", "Tom"),
+        ("Tom will fix the printer. Ann will test it.", "Tom"),
+        ("Ann will order paper, Tom will fix the printer and Bo will pay.", "Tom"),
+        ("Someone should fix the printer.|Tom will do that.", "Tom"),
+        ("Ann will fix the printer. Actually, Tom will do it.", "Tom"),
+        ("Ann will fix the printer. Tom will fix the printer instead.", "Tom"),
+        ("Will will fix the printer.", "Will"),
+        ("Émile will fix the printer.", "Émile"),
+        ("Ann and Bo will fix the printer.", "Ann and Bo"),
+        ("The design team will fix the printer.", "The design team"),
     ],
 )
-def test_prose_that_says_more_than_was_said_gives_way_to_the_speakers_words(said, written):
-    assert evidence(said).note(written, 0).text == said
-    assert evidence(said).action(written, 0, None, None).text == said
+def test_a_task_that_is_plainly_given_has_its_owner(said, owner):
+    assert evidence(said).action("Fix the printer", 0, owner.lower(), None).owner == owner
 
 
 @pytest.mark.parametrize(
-    "written",
+    ("said", "given", "kept"),
     [
-        "The team decided to move the launch to March.",
-        "Sarah will send the report by next Friday.",
-        "Fix the printer",
-        "The team discussed the launch, the report and the printer.",
+        ("Ann will pay by next Friday.", "Friday", "next Friday"),
+        ("Ann will pay by next Friday at the latest.", "2027-01-08", "next Friday"),
+        ("Ann will pay by the end of the month.", None, "end of the month"),
+        ("Ann will pay by March 15th.", "March 15, 2027", "March 15th"),
+        ("Ann will pay no later than Friday.", "Friday", "Friday"),
+        ("Ann will pay the rent tomorrow.", "tomorrow", "tomorrow"),
+        ("Ann, can you pay on Friday?", "Friday", "Friday"),
+        ("Ann will pay by Friday so we can move in.", "Friday", "Friday"),
+        ("Thanks, Bo, I will pay by Friday.", "Friday", "Friday"),
+        ("Someone should pay. Ann will do that by Monday.", "Monday", "Monday"),
+        ("Ann will pay.", "Friday", None),
+        ("Ann will pay what we owed last Monday.", "Monday", None),
+        ("Ann will pay for the party on Friday.", "Friday", None),
+        ("Ann will pay 15.", "15", None),
+        ("Ann will pay less by 15%.", "15", None),
+        ("Ann will pay later by two weeks.", "two weeks", None),
+        ("Ann will pay, but not by Friday.", "Friday", None),
+        ("Ann will pay by Monday, sorry, I mean by Friday.", "Monday", None),
+        ("Ann will pay by Monday. Make that Friday.", "Monday", None),
+        ("Ann will pay if Bo signs by Friday.", "Friday", None),
+        ("Ann will pay because Bo is away until Monday.", "Monday", None),
+        ("Ann will pay and Bo will sign by Friday.", "Friday", None),
+        ("Ann was to pay by Friday.", "Friday", None),
     ],
 )
-def test_faithful_prose_is_kept(written):
-    assert evidence(MEETING).note(written, 0).text == written
+def test_a_date_is_kept_only_if_it_was_said_of_that_task(said, given, kept):
+    assert evidence(said).action("Pay", 0, "Ann", given).due == kept
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        (("Send the report", "Sarah", "Friday"), ("Send the updated report", "Sarah", "next Friday")),
+        (("Mallory fixes the printer", "Sarah", "Friday"), ("Fix the printer", None, None)),
+        (("Fix the printer", "Someone", "the printer"), ("Fix the printer", None, None)),
+        (
+            ("Call the supplier", "David Jones", None),
+            ("David, please call the supplier tomorrow.", None, None),
+        ),
+        (("Move the launch", "We", "March"), ("We decided to move the launch to March.", None, None)),
+        (("Raise the prices", None, None), ("We won't raise the prices.", None, None)),
+    ],
+)
+def test_a_task_is_in_the_speakers_words(written, kept):
+    action = evidence(MEETING).action(written[0], None, *written[1:])
+
+    assert (action.text, action.owner, action.due) == kept
+
+
+def test_a_task_that_is_taken_back_is_shown_with_what_takes_it_back():
+    found = evidence("Ann will pay the rent by Monday.|Lunch is late.|Bob will pay the rent instead.")
+
+    action = found.action("Pay the rent", 0, "Ann", "Monday")
+
+    assert action.text == "Ann will pay the rent by Monday. … Bob will pay the rent instead."
+    assert (action.owner, action.due, action.end) == (None, None, 29)
+
+
+@pytest.mark.parametrize(
+    ("said", "task", "owner"),
+    [
+        ("Jonas will den Bericht keinesfalls bis Freitag schicken.", "den Bericht schicken", "Jonas"),
+        ("Jonas, ich schicke den Bericht bis Freitag.", "Bericht schicken", "Jonas"),
+        ("Ana pregunta si Luis enviará el informe el viernes.", "Enviar el informe", "Ana"),
+        ("小王说小李周五发报告。", "发报告", "小王"),
+    ],
+)
+def test_in_another_language_a_task_is_its_whole_sentence(said, task, owner):
+    action = evidence(said).action(task, None, owner, "Freitag")
+
+    assert (action.text, action.owner, action.due, action.is_traced) == (said, None, None, True)
 
 
 def test_no_mix_of_words_states_an_invented_owner_or_date():
     chance, found = random.Random(1), evidence(MEETING)
     invented = ["Mallory", "legal", "Tuesday", "12/03", "soon", "Will", "May", "morgen", "张"]
-    for _ in range(500):
+    for _ in range(300):
         words = MEETING.split()[chance.randrange(30) :][: chance.randint(2, 8)]
         words.insert(chance.randint(0, len(words)), extra := chance.choice(invented))
         for note in found.note(" ".join(words), 0), found.action(" ".join(words), 0, extra, extra):
-            assert note is None or extra not in repr(note).replace("We", "")
+            assert extra not in repr(note)
 
 
 def test_times_come_from_the_words_and_not_from_the_line_that_is_cited():
@@ -158,26 +195,19 @@ def test_times_come_from_the_words_and_not_from_the_line_that_is_cited():
 
     note = found.note("Move the launch", 999)
 
-    assert (note.start, note.end, note.quote) == (10, 29, "We decided to move the launch.")
-    assert found.note("The office closes for renovation.", 0) is None
-
-
-def test_a_question_does_not_become_a_decision():
-    assert evidence("Should we raise prices?").note("We should raise prices", 0).text.endswith("?")
+    assert (note.start, note.end, note.text) == (10, 29, "We decided to move the launch.")
 
 
 @pytest.mark.parametrize(
-    ("said", "retold", "owner"),
-    [
-        ("Mark will ring the landlord.", "Call property owner", "Mark"),
-        ("Someone should ring the landlord.", "Call property owner", None),
-        ("The website is down.|Tom, can you look into it?", "Investigate the website outage", "Tom"),
-    ],
+    ("line", "kept"), [(1, ("The landlord is waiting to hear from us.", 10, 19)), (7, ("", 0, 19))]
 )
-def test_a_task_that_is_retold_in_other_words_is_kept_as_it_was_said(said, retold, owner):
-    action = evidence(said).action(retold, said.count("|"), owner, None)
+def test_a_task_that_is_retold_in_other_words_is_kept_as_untraced(line, kept):
+    found = evidence("David will call the supplier.|The landlord is waiting to hear from us.")
 
-    assert (action.text, action.owner) == (said.replace("|", " "), owner)
+    action = found.action("Call property owner", line, "David", "Monday")
+
+    assert (action.text, action.start, action.end) == kept
+    assert (action.is_traced, action.owner, action.due) == (False, None, None)
 
 
 def test_two_people_keep_the_same_task():

@@ -20,7 +20,12 @@ export function minutes({ minutes: { summary, decisions, actions, missing } }) {
   );
 }
 
-const said = ({ text, quote }) => h("span", { dir: "auto", title: quote }, text);
+function said({ text, quote, end, is_traced }) {
+  const words = h("span", { dir: "auto", title: quote }, text);
+  if (is_traced) return words;
+  const doubt = h("em.soft", "The model's note was not found in the transcript.");
+  return h("span", doubt, text ? [" It points to: ", words] : ` Listen up to ${clock(end)}.`);
+}
 
 function at({ start }) {
   const onclick = () => {
