@@ -123,7 +123,7 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     mill = client()
     named, listed = [source for source in sources if source != "-"], _listed() if "-" in sources else []
     if dry_run:
-        asked = "steps", "models", "params", "manifest", "include", "exclude", "limit", "force"
+        asked = "steps", "models", "params", "manifest", "include", "exclude", "limit", "passwords", "force"
         forecast = mill.forecast(*named, listed=listed, **{name: options[name] for name in asked})
         say_json(forecast) if as_json else say(describe(forecast))
         return 0

@@ -114,6 +114,7 @@ class Ingesting(ClientBase):
         include: Patterns = None,
         exclude: Patterns = None,
         limit: int | None = None,
+        passwords: Sequence[str] = (),
         force: bool = False,
     ) -> "Forecast":
         """What `ingest` would compute and reuse, and about how long it would take. Stores nothing."""
@@ -123,7 +124,8 @@ class Ingesting(ClientBase):
         defaults = Defaults(self.settings)
         listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit)
         route = _order(defaults.work(steps, models, params), listing).route(self.settings)
-        forecaster = Forecaster(self._store, self.tenant, core_count())
+        passwords = [passwords] if isinstance(passwords, str) else passwords
+        forecaster = Forecaster(self._store, self.tenant, core_count(), passwords)
         forecaster.add(route, listing.found(self.own_folders()), force=force)
         return forecaster.forecast
 

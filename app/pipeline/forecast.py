@@ -1,9 +1,11 @@
 """What ingesting would do, and about how long it would take. Nothing is stored and no model is loaded."""
 
 import os
+import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from tidemill.media.sniff import sniff
 from tidemill.pipeline.fetching import hash_file, is_url, read_steadily
 from tidemill.pipeline.intake import Found, known_sources, source_key
 from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
+from tidemill.pipeline.submit import unlocked_copy
 from tidemill.pipeline.timings import seconds_per_work
 from tidemill.steps.base import AnyStep, File, Input, Output, Segment
 from tidemill.steps.registry import step_for
@@ -55,8 +58,9 @@ class Forecast(msgspec.Struct):
 
 
 class Forecaster:
-    def __init__(self, store: Store, tenant: str, cores: int) -> None:
+    def __init__(self, store: Store, tenant: str, cores: int, passwords: Sequence[str] = ()) -> None:
         self._store, self._tenant, self._cores = store, tenant, cores
+        self._passwords = passwords
         self.forecast = Forecast()
         self._seen: set[int] = set()
         self._trial_seconds = 0.0
@@ -75,12 +79,15 @@ class Forecaster:
                 known = known_sources(tx, (source_key(self._tenant, one.name) for one in chunk))
                 for one in chunk:
                     source = None if force else known.get(source_key(self._tenant, one.name))
-                    identified = _identify(tx, one, source)
-                    if isinstance(identified, str):
-                        fates[identified] += 1
-                        continue
-                    file = None if one.as_last_read or is_url(one.name) else Path(os.fsdecode(one.name))
-                    fate, missing = self._follow(tx, route, steps, recipe_ids, *identified, file)
+                    with self._opened(one) as opened:
+                        identified = _identify(tx, opened, source)
+                        if isinstance(identified, str):
+                            fates[identified] += 1
+                            continue
+                        file = (
+                            None if one.as_last_read or is_url(one.name) else Path(os.fsdecode(opened.name))
+                        )
+                        fate, missing = self._follow(tx, route, steps, recipe_ids, *identified, file)
                     fates[fate] += 1
                     for stop, input in missing:
                         name = route[stop].recipe.step
@@ -89,6 +96,18 @@ class Forecaster:
         for fate, count in fates.items():
             setattr(self.forecast, fate, getattr(self.forecast, fate) + count)
         self.forecast.seconds = round(self.forecast.seconds, 1)
+
+    @contextmanager
+    def _opened(self, one: Found) -> Iterator[Found]:
+        """A passing copy in place of a file that one of the passwords opens."""
+        is_local = not (one.outcome or one.as_last_read or is_url(one.name))
+        if not (self._passwords and is_local and (copy := unlocked_copy(one.name, self._passwords))):
+            yield one
+            return
+        with tempfile.NamedTemporaryFile(suffix=".pdf") as file:
+            file.write(copy)
+            file.flush()
+            yield Found(os.fsencode(file.name), len(copy))
 
     def _follow(
         self,

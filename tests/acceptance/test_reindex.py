@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from fixtures.documents import text_pdf
 from harness.chaos import small_disk
 from harness.site import zipped
 from harness.steps import ECHO, echo
@@ -103,6 +104,13 @@ def test_a_dry_run_tells_new_from_reused_and_stores_nothing(embedded):
     assert forecast.pop("seconds") >= 0
     assert forecast == {"new": 1, "reused": 3, "failed": 1, "skipped": 1, "unknown": 0, "inputs": {ECHO: 1}}
     assert embedded.sql("SELECT count(*) FROM tidemill_items") == [(1,)]
+
+
+def test_a_dry_run_tries_the_passwords(embedded):
+    text_pdf(embedded.inbox / "ours.pdf", ["The key is under the millstone."], encrypt="ebb")
+    text_pdf(embedded.inbox / "theirs.pdf", ["The gate is shut."], encrypt="flood")
+    forecast = embedded.ingest(embedded.inbox, "--dry-run", "--password", "ebb", steps="parse")
+    assert (forecast["new"], forecast["failed"], forecast["inputs"]) == (1, 1, {"parse": 1})
 
 
 def test_two_beats_rescan_a_folder_without_harm(embedded):
