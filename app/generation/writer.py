@@ -107,22 +107,18 @@ class Writer:
         return self.context - self.tokens(prompt) - prompt.max_tokens
 
     def stream(self, prompt: Prompt) -> Generator[str | Answer, None, None]:
-        """Pieces of text, and last the `Answer`. Closing it stops the model."""
-        return self._call(prompt, is_shown=True)
+        """Pieces of text, empty while it thinks, and last the `Answer`. Closing it stops the model."""
+        return _after_thoughts(self._call(prompt, is_shown=True))
 
     def complete(self, prompt: Prompt) -> Answer:
         *_, answer = self._call(prompt, is_shown=False)
         assert isinstance(answer, Answer)
-        thoughts = _THOUGHTS.match(answer.text)
-        return replace(answer, text=answer.text[thoughts.end() :]) if thoughts else answer
+        return _without_thoughts(answer)
 
     def complete_all(self, prompts: Iterable[Prompt]) -> list[Answer]:
         """At once, as far as the limits allow, and in order. After an error no further call starts."""
-        pool = ThreadPoolExecutor(min(self.entry.concurrency, _MOST_AT_ONCE), "calls")
-        try:
+        with ThreadPoolExecutor(min(self.entry.concurrency, _MOST_AT_ONCE), "calls") as pool:
             return list(pool.map(self.complete, prompts))
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _call(self, prompt: Prompt, *, is_shown: bool) -> Generator[str | Answer, None, None]:
         if prompt.pictures and not self.model.sees:
@@ -156,3 +152,28 @@ class Session(Writer):
 
     def _answered(self, answer: Answer) -> None:
         self.answers.append(answer)
+
+
+def _without_thoughts(answer: Answer) -> Answer:
+    thoughts = _THOUGHTS.match(answer.text)
+    return replace(answer, text=answer.text[thoughts.end() :]) if thoughts else answer
+
+
+def _after_thoughts(pieces: Generator[str | Answer, None, None]) -> Generator[str | Answer, None, None]:
+    """Text is held back only while it opens with `<think>`, or may yet."""
+    held, is_answering = "", False
+    with closing(pieces):
+        for piece in pieces:
+            if isinstance(piece, Answer):
+                answer = _without_thoughts(piece)
+                if not is_answering:
+                    yield answer.text
+                yield answer
+            elif is_answering:
+                yield piece
+            else:
+                held += piece
+                may_be_thought = "<think>".startswith(held.lstrip()[: len("<think>")])
+                said = held.partition("</think>")[2].lstrip() if may_be_thought else held
+                is_answering = bool(said)
+                yield said

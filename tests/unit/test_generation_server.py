@@ -265,3 +265,20 @@ def test_a_reasoning_models_thoughts_are_no_part_of_its_answer(server, tmp_path,
     server.reply = said
     server.register(tmp_path)
     assert Router(Settings.load(home=tmp_path)).writer(Task("t")).complete(HELLO).text == kept
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        (["\n<th", "ink>Hm", ".</th", "ink>", "\n\n", "Hello", " you"], "Hello you"),
+        (["<think>", "Hm, and then"], ""),
+        (["<th", "ing> is a tag"], "<thing> is a tag"),
+        (["<"], "<"),
+        (["Write", " <think>", " first"], "Write <think> first"),
+    ],
+)
+def test_thoughts_are_not_streamed_either(writer, server, sent, kept):
+    events = [{"choices": [{"delta": {"content": piece}, "finish_reason": "stop"}]} for piece in sent]
+    server.stage(Raw("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()))
+    *pieces, answer = writer().stream(HELLO)
+    assert "".join(pieces) == answer.text == kept
