@@ -1,6 +1,5 @@
 """Replays a function's kernels as one CUDA graph, since launching them one by one would idle a GPU."""
 
-import functools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -87,9 +86,11 @@ class _CudaCapture:
 
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
+        # Its own, since freeing a graph frees the cuBLAS workspace that all graphs of its stream write to.
+        self._stream = torch.cuda.Stream()
 
     def __call__(self, function: Function, inputs: Sequence[Any]) -> tuple[Sequence[Any], Callable[[], None]]:
-        graph, stream = torch.cuda.CUDAGraph(), _capture_stream()
+        graph, stream = torch.cuda.CUDAGraph(), self._stream
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
             # cuBLAS and cuDNN set themselves up for a stream on first use, which cannot be captured.
@@ -102,11 +103,6 @@ class _CudaCapture:
             finally:
                 graph.capture_end()
         return outputs, graph.replay
-
-
-@functools.cache
-def _capture_stream() -> Any:
-    return torch.cuda.Stream()
 
 
 def _imitate_capture(function: Function, inputs: Sequence[Any]) -> tuple[Sequence[Any], Callable[[], None]]:

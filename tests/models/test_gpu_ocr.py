@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from PIL import Image, ImageDraw
 
 from fixtures.ocr import sheet, write
 from harness.capture import capture_strictly
@@ -18,6 +19,8 @@ from tidemill.models.ocr import Reader
 from tidemill.models.ocr_crew import Crew
 from tidemill.models.ocr_files import BUNDLED, find_networks, pin_networks
 from tidemill.models.ocr_graphs import detector_graph, recogniser_graphs
+from tidemill.models.ocr_recogniser import Recogniser
+from tidemill.models.ocr_torch import TorchNetworks
 from tidemill.models.ocr_torch_graph import TorchGraph
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="CUDA needs Linux")
@@ -31,6 +34,30 @@ def test_the_folded_graphs_compute_what_openvino_does():
         folded = TorchGraph(graph, "cpu")
         for found, wanted in zip(folded(torch.from_numpy(batch)), expected, strict=True):
             np.testing.assert_allclose(found, wanted, atol=0.02)
+
+
+def test_the_device_ranks_frames_as_the_cpu_does():
+    files = find_networks(pin_networks(BUNDLED))
+    graphs = recogniser_graphs(files)
+    body, head = TorchGraph(graphs.body, "cpu"), TorchGraph(graphs.head, "cpu")
+    on_cpu = Recogniser(
+        lambda rows: [[one[0].numpy() for one in body(torch.from_numpy(row[None]))] for row in rows],
+        lambda features: [head(torch.from_numpy(features))[0].numpy()],
+        graphs.classes,
+        graphs.common,
+    )
+    on_device = TorchNetworks(detector_graph(files), graphs, on_cpu._look_alike_columns, Device("torch-cpu"))
+    row = Image.new("RGB", (256, 48), "white")
+    pen = ImageDraw.Draw(row)
+    pen.text((8, 6), "Sack 10", "black", font_size=32)
+    # The character for a field, which is not among the common classes.
+    for box in ((180, 8, 212, 40), (180, 8, 196, 40), (180, 8, 212, 24)):
+        pen.rectangle(box, outline="black", width=2)
+
+    [expected], [found] = on_cpu._ranked([np.array(row)]), on_device.rank([np.array(row)])
+
+    assert set(expected[:, 0]) - set(graphs.common)
+    np.testing.assert_allclose(found, expected, atol=1e-3)
 
 
 def test_helpers_read_each_page_as_the_worker_alone_does(monkeypatch, caplog):
