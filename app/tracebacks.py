@@ -16,6 +16,10 @@ def one_line(error: BaseException) -> str:
     return f"{said} ({_short(own[-1].filename)}, line {own[-1].lineno})" if own else said
 
 
+def first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+
+
 def formatted(error: BaseException, *, with_own_frames: bool) -> str:
     """With paths that say nothing of the machine."""
     report = traceback.TracebackException.from_exception(error)

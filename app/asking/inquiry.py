@@ -77,13 +77,6 @@ class Inquiry:
         finally:
             self.stop()
 
-    def reply(self) -> Reply:
-        *_, last = self.events()
-        if isinstance(last, Failure):
-            raise last.as_error()
-        assert isinstance(last, Reply)
-        return last
-
     def _run(self) -> None:
         last: Event
         try:

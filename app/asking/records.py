@@ -1,6 +1,6 @@
 """A question, and the events that answer it. They are the same in Python and over HTTP."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -157,6 +157,15 @@ class Failure(_Event, frozen=True, tag="error"):
 Event = Status | Delta | Reply | Failure
 
 _FAULTS: dict[str, type[TidemillError]] = {"invalid": UsageError, "unavailable": Outage, "setup": SetupError}
+
+
+def reply_among(events: Iterable[Event]) -> Reply:
+    """Waits for the last event, and raises it if it is a failure."""
+    *_, last = events
+    if isinstance(last, Failure):
+        raise last.as_error()
+    assert isinstance(last, Reply)
+    return last
 
 
 def check_inputs(count: int, *, are_named: bool = True) -> None:

@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from typing import TYPE_CHECKING, Any, Self
 
 from tidemill.client.base import ClientBase, Source
@@ -23,11 +23,17 @@ class Asking(ClientBase):
 
         `options` are the fields of `Question`. An input that cannot be read is named in `Reply.left_out`.
         """
-        return self._inquiry_into(question, sources, options).reply()
+        from tidemill.asking.records import reply_among
+
+        return reply_among(self.ask_stream(question, *sources, **options))
 
     def ask_stream(self, question: str, *sources: Source, **options: Any) -> "Generator[Event, None, None]":
         """As `ask`, in events that end with a `Reply` or a `Failure`. Closing it stops the model."""
-        return self._inquiry_into(question, sources, options).events()
+        from tidemill.asking.inputs import named
+        from tidemill.asking.records import Question
+
+        checked = Question.of(question, options)
+        return self.inquiry(checked, named(self._store, self.tenant, sources, self.own_folders())).events()
 
     def inquiry(self, question: "Question", given: "Given") -> "Inquiry":
         """A question that has been checked, and not yet begun."""
@@ -59,10 +65,3 @@ class Asking(ClientBase):
     def _desks(self) -> "dict[int, Desk]":
         """By process, since a fork must not talk to its parent's helpers."""
         return {}
-
-    def _inquiry_into(self, text: str, sources: Sequence[Source], options: dict[str, Any]) -> "Inquiry":
-        from tidemill.asking.inputs import named
-        from tidemill.asking.records import Question
-
-        question = Question.of(text, options)
-        return self.inquiry(question, named(self._store, self.tenant, sources, self.own_folders()))

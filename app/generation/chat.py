@@ -32,8 +32,6 @@ _LIKELY_TOKEN = re.compile(r" ?[A-Za-z]{1,4}|[ \t]{1,4}|.", re.DOTALL)
 class _Text(msgspec.Struct):
     content: str | None = None
     refusal: str | None = None
-    reasoning: str | None = None
-    reasoning_content: str | None = None
 
 
 class _Choice(msgspec.Struct):

@@ -29,11 +29,8 @@ class Embedder:
         import numpy as np
 
         groups = [texts[at : at + _TEXTS_PER_CALL] for at in range(0, len(texts), _TEXTS_PER_CALL)]
-        pool = ThreadPoolExecutor(self.entry.concurrency, "calls")
-        try:
+        with ThreadPoolExecutor(self.entry.concurrency, "calls") as pool:
             return np.concatenate(list(pool.map(self._embed, groups)) or [np.zeros((0, 0), np.float32)])
-        finally:
-            pool.shutdown(cancel_futures=True)
 
     def _embed(self, texts: Sequence[str]) -> "NDArray[Any]":
         tokens = sum(map(estimated_tokens, texts))

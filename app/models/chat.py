@@ -12,6 +12,7 @@ from tidemill import activity
 from tidemill.errors import SetupError, TidemillError
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef
+from tidemill.tracebacks import first_line
 
 if TYPE_CHECKING:
     from tidemill.models.chat_tokens import ChatTokens, Encoded
@@ -104,7 +105,7 @@ class ChatModel:
                 except (TidemillError, MemoryError):
                     raise
                 except Exception as error:
-                    cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+                    cause = first_line(error)
                     raise SetupError(
                         f"The model {self._model.name} cannot be loaded: {cause}. Name another with --model."
                     ) from error

@@ -6,6 +6,7 @@ import pkgutil
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
@@ -28,14 +29,19 @@ def converted(model: ModelRef, converter: str, version: int = 1) -> Path:
     if target.is_dir():
         return target
     source = fetch(model)
+    return filled_once(target, model.name, lambda folder: _run(model, converter, source, folder))
+
+
+def filled_once(target: Path, what: str, fill: Callable[[Path], None]) -> Path:
+    """`target` appears only when it is whole. Other processes that want it wait meanwhile."""
     target.parent.mkdir(parents=True, exist_ok=True)
     # One lock for all models, since two conversions at once would double the peak of memory.
-    with activity.loading(f"Converting {model.name}, once"), FileLock(target.parent / "converting.lock"):
+    with activity.loading(f"Converting {what}, once"), FileLock(target.parent / "converting.lock"):
         if not target.is_dir():
             unfinished = target.parent / "unfinished"
             shutil.rmtree(unfinished, ignore_errors=True)
             unfinished.mkdir()
-            _run(model, converter, source, unfinished)
+            fill(unfinished)
             for path in unfinished.rglob("*"):
                 flush_to_disk(path)
             unfinished.rename(target)

@@ -15,6 +15,7 @@ from tidemill import activity
 from tidemill.errors import SetupError, UsageError
 from tidemill.files import write_atomically
 from tidemill.models.cache import cache_folder
+from tidemill.tracebacks import first_line
 
 # Fixed here so that a default job needs no network to start, and means the same on every machine.
 _DEFAULT_REVISIONS = {
@@ -192,8 +193,7 @@ def _reaching_hub(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise SetupError(
-            f"The model {name} cannot be downloaded: {cause}. "
+            f"The model {name} cannot be downloaded: {first_line(error)}. "
             "Check its name and the network, or pass a local folder with --model."
         ) from error

@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 
-from tidemill import activity
-from tidemill.files import flush_to_disk
 from tidemill.models.cache import cache_folder
 from tidemill.models.compiled import openvino
+from tidemill.models.conversion import filled_once
 from tidemill.models.devices import Device
 from tidemill.models.networks import CompiledNetwork, Floats, Runner
 
@@ -57,20 +55,14 @@ def _stacked(pictures: Sequence[Any], size: tuple[int, int]) -> Any:
 
 
 def _converted(module: Callable[[], Any], key: str, size: tuple[int, int]) -> Path:
+    def convert(folder: Path) -> None:
+        import torch
+
+        from tidemill.models.torch_networks import exported
+
+        ramp = np.asarray(Image.radial_gradient("L").resize(size).convert("RGB"))
+        model = exported(module().eval(), torch.from_numpy(np.stack([ramp] * 2)))
+        openvino().save_model(model, folder / "network.xml")
+
     target = cache_folder() / "models" / f"own-{key}"
-    if not target.is_dir():
-        unfinished = target.with_suffix(".unfinished")
-        unfinished.mkdir(parents=True, exist_ok=True)
-        with activity.loading("Converting a step's model, once"), FileLock(target.parent / "converting.lock"):
-            if not target.is_dir():
-                import torch
-
-                from tidemill.models.torch_networks import exported
-
-                ramp = np.asarray(Image.radial_gradient("L").resize(size).convert("RGB"))
-                model = exported(module().eval(), torch.from_numpy(np.stack([ramp] * 2)))
-                openvino().save_model(model, unfinished / "network.xml")
-                for path in unfinished.iterdir():
-                    flush_to_disk(path)
-                unfinished.rename(target)
-    return target / "network.xml"
+    return (target if target.is_dir() else filled_once(target, "a step's model", convert)) / "network.xml"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tidemill import tracebacks
 from tidemill.errors import InputError, Problem, SetupError, UsageError
+from tidemill.models.devices import Device
 from tidemill.monitoring.redaction import redact
 from tidemill.outages import as_outage
 from tidemill.settings import Settings
@@ -28,6 +29,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or (
         isinstance(error, RuntimeError) and any(s in said for s in signs)
     )
+
+
+def exit_if_gpu_is_lost(error: Exception, device: Device) -> None:
+    """Every later call on its context would fail too. A crash gets a new one, and splits the batch."""
+    if device.is_gpu and "CUDA" in str(error) and not is_out_of_memory(error):
+        os._exit(1)
 
 
 def blame_input(error: Exception, step: AnyStep | None = None, path: Path | None = None) -> Problem:

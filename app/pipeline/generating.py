@@ -3,7 +3,6 @@
 import fcntl
 import functools
 import gc
-import os
 import threading
 import time
 from collections import defaultdict
@@ -22,7 +21,7 @@ from tidemill.generation.router import Router
 from tidemill.generation.writer import Writer
 from tidemill.models.devices import Device
 from tidemill.outages import patiently
-from tidemill.pipeline.blame import blame_input, is_out_of_memory
+from tidemill.pipeline.blame import blame_input, exit_if_gpu_is_lost
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.scratch import Entry
 from tidemill.pipeline.stage import StageRun
@@ -123,9 +122,7 @@ class _Calls:
             output = self._step.accounted(writer, prepared)
             self._ended.append(Entry.ended(result_id, codec.decode(codec.encode(output), Output)))
         except Exception as error:
-            if self._device.is_gpu and "CUDA" in str(error) and not is_out_of_memory(error):
-                # Every later call on this context would fail too.
-                os._exit(1)
+            exit_if_gpu_is_lost(error, self._device)
             try:
                 self._ended.append(Entry.ended(result_id, blame_input(error, self._step)))
             except SetupError as fault:

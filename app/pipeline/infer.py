@@ -1,6 +1,5 @@
 """The stage that runs the model, on a worker pinned to one device."""
 
-import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from sqlalchemy import select
 from tidemill import activity, codec
 from tidemill.errors import Problem
 from tidemill.pipeline import scratch
-from tidemill.pipeline.blame import blame_input, is_out_of_memory
+from tidemill.pipeline.blame import blame_input, exit_if_gpu_is_lost
 from tidemill.pipeline.generating import generate, metered
 from tidemill.pipeline.lanes import note_loaded
 from tidemill.pipeline.piecing import infer_by_piece
@@ -91,9 +90,7 @@ def _attempt(models: Models, step: AnyStep, inputs: Sequence[Any]) -> list[Outpu
         return codec.decode(codec.encode(outputs), list[Output])
     except Exception as error:
         problem = blame_input(error, step)
-        if models.device.is_gpu and "CUDA" in str(error) and not is_out_of_memory(error):
-            # Every later call on this context would fail too. A crash gets a new one, and splits the batch.
-            os._exit(1)
+        exit_if_gpu_is_lost(error, models.device)
         return problem
     finally:
         activity.tick()

@@ -25,13 +25,9 @@ class RemoteAsking:
 
     def ask(self, question: str, *sources: str | os.PathLike[str], **options: Any) -> "Reply":
         """As `Tidemill.ask`. Paths are this machine's, and the files that the server lacks are sent."""
-        from tidemill.asking.records import Failure, Reply
+        from tidemill.asking.records import reply_among
 
-        *_, last = self.ask_stream(question, *sources, **options)
-        if isinstance(last, Failure):
-            raise last.as_error()
-        assert isinstance(last, Reply)
-        return last
+        return reply_among(self.ask_stream(question, *sources, **options))
 
     def ask_stream(
         self, question: str, *sources: str | os.PathLike[str], **options: Any

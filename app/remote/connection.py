@@ -29,12 +29,15 @@ _CHUNK_BYTES = 1 << 16
 _ITEM_IDS = "item", "job", "finished_at"
 
 
+def is_on_this_machine(url: str) -> bool:
+    return urllib3.util.parse_url(url).host in ("localhost", "127.0.0.1", "[::1]")
+
+
 def pool_for(url: str) -> urllib3.PoolManager:
     address = urllib3.util.parse_url(url)
     proxy = urllib.request.getproxies().get(address.scheme or "")
     options: dict[str, Any] = {"maxsize": 8, "blocksize": 1 << 20, "timeout": _TIMEOUT}
-    is_local = address.host in ("localhost", "127.0.0.1", "[::1]")
-    if not proxy or is_local or urllib.request.proxy_bypass(address.netloc or ""):
+    if not proxy or is_on_this_machine(url) or urllib.request.proxy_bypass(address.netloc or ""):
         return urllib3.PoolManager(**options)
     return urllib3.ProxyManager(proxy, **options)
 

@@ -5,14 +5,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import urlsplit
 
 import msgspec
 
 from tidemill.errors import Outage, SetupError, UsageError
 from tidemill.live_messages import LARGEST_MESSAGE, LiveEvent, Start, Stop
 from tidemill.messages import Refusal
-from tidemill.remote.connection import Connection
+from tidemill.remote.connection import Connection, is_on_this_machine
 from tidemill.remote.job import RemoteJob
 from tidemill.settings import Settings
 from tidemill.store.columns import as_json_values
@@ -117,7 +116,7 @@ class Listening:
         connecting: dict[str, Any] = {
             "additional_headers": {"Authorization": f"Bearer {key}"} if key else {},
             "compression": None,
-            "proxy": None if _is_on_this_machine(url) else True,
+            "proxy": None if is_on_this_machine(url) else True,
         }
         with _reaching(url), ExitStack() as opened:
             socket = opened.enter_context(connect(f"ws{url.removeprefix('http')}/api/v1/live", **connecting))
@@ -125,10 +124,6 @@ class Listening:
             if error := msgspec.json.decode(socket.recv(), type=LiveEvent).error:
                 raise (Outage if error.code == "unavailable" else UsageError)(error.message)
             return LiveRecording(socket, opened.pop_all(), self._connection)
-
-
-def _is_on_this_machine(url: str) -> bool:
-    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from tidemill.errors import UsageError
 from tidemill.media.content import Kind
 from tidemill.pipeline.control import find_job
 from tidemill.pipeline.fetching import is_url
-from tidemill.pipeline.walk import resolve
+from tidemill.pipeline.walk import is_within, resolve
 from tidemill.search.entities import names_all
 from tidemill.search.meta import has_value
 from tidemill.steps.base import Label
@@ -181,6 +181,6 @@ def _pattern(path: str | os.PathLike[str]) -> bytes:
 
 
 def _is_under(name: bytes, pattern: bytes) -> bool:
-    if name == pattern or name.startswith((pattern + b"/", pattern + b"!/")):
+    if is_within(name, pattern):
         return True
     return bool(_WILDCARD.search(pattern)) and any(fnmatchcase(name, pattern + end) for end in (b"", b"/*"))

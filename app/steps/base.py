@@ -129,7 +129,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     @property
     def is_built_in(self) -> bool:
-        return type(self).__module__.startswith("tidemill.")
+        return is_tidemills(type(self).__module__)
 
     @property
     def reads_text(self) -> bool:
@@ -263,6 +263,11 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         Defining it opts in to verified reuse, which pays only if the model costs far more than decoding.
         """
         raise NotImplementedError
+
+
+def is_tidemills(target: str) -> bool:
+    """Of a module's name, or of `module:Class`."""
+    return target.startswith("tidemill.")
 
 
 def _copied(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tidemill.errors import SetupError, UsageError
 from tidemill.steps import versions
-from tidemill.steps.base import AnyStep, Recipe
+from tidemill.steps.base import AnyStep, Recipe, is_tidemills
 from tidemill.steps.checking import checked
 from tidemill.steps.importing import Edition, import_step, is_imported_by_the_application
 from tidemill.steps.source_code import Code, read_code
@@ -41,14 +41,12 @@ _folders: dict[str, str] = {}
 @functools.cache
 def installed() -> dict[str, str]:
     """Each registered step's `module:Class`. No other package can take a built-in's name."""
-    points = sorted(
-        entry_points(group="tidemill.steps"), key=lambda point: point.value.startswith("tidemill.")
-    )
+    points = sorted(entry_points(group="tidemill.steps"), key=lambda point: is_tidemills(point.value))
     return {point.name: point.value for point in points}
 
 
 def is_built_in(name: str) -> bool:
-    return installed().get(name, name).startswith("tidemill.")
+    return is_tidemills(installed().get(name, name))
 
 
 def step_class(name: str) -> type[AnyStep]:
@@ -61,7 +59,7 @@ def find(name: str) -> Found:
     if name in _lent:
         return _lent[name]
     target = _target(name)
-    if target.startswith("tidemill."):
+    if is_built_in(name):
         return _built_in(name, target)
     if code := _code_now(name):
         found = _imported(name, code)

@@ -1,8 +1,9 @@
 """Summarizes a text of any length. A first pass takes notes on its portions, and a second merges them."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -119,7 +120,9 @@ class Summarize(GenerativeStep[SummaryParams, Material]):
             raise InputError("too_long", f"{model.name} has no room for a summary. Check its `context`.")
         groups = self._grouped(model, texts) if len(texts) > 1 else [[half] for half in halves(text)]
         shorter_task = _NOTES if task == _NOTES else _PORTION
-        notes = _each(model, lambda own: self._summary(model, shorter_task, own, self._note_words), groups)
+        note_on = partial(self._summary, model, shorter_task, words=self._note_words)
+        with ThreadPoolExecutor(model.entry.concurrency, "notes") as pool:
+            notes = list(pool.map(note_on, groups))
         if sum(len(note.text) for note in notes) > 0.9 * len(text):
             raise InputError(
                 "model_failed", f"{model.name} does not shorten this text. Choose another model."
@@ -159,13 +162,3 @@ class Summarize(GenerativeStep[SummaryParams, Material]):
 
 def _part(first: Segment, last: Segment) -> Part:
     return Part(first.page, last_page=last.page, start=first.start, end=last.end)
-
-
-def _each(
-    model: Writer, write: Callable[[Sequence[str]], _Written], groups: Sequence[Sequence[str]]
-) -> list[_Written]:
-    pool = ThreadPoolExecutor(min(model.entry.concurrency, len(groups)), "notes")
-    try:
-        return list(pool.map(write, groups))
-    finally:
-        pool.shutdown(cancel_futures=True)
