@@ -53,8 +53,11 @@ def test_one_request_is_traced_logged_and_counted_across_processes(site):
             {"name": "payroll2.txt", "text": "infer:raise"},
         ]
         body = {"texts": texts, "steps": ["echo"]}
+        # Or the job could have ended before the answer is made.
+        site.block_after(0)
         answer = ask("/api/v1/jobs", tenant, body, traceparent=f"00-{TRACE}-{CALLERS_SPAN}-01")
         assert answer.status == 202, answer.data
+        site.flag("go")
         site.until_finished(1)
         assert ask("/api/v1/jobs/1?signature=payroll", tenant).status == 200
         site.until(lambda: stages_in(collector, TRACE) == STAGES and collector.named("GET"))
