@@ -55,3 +55,8 @@ def seconds_waited(pid: int) -> dict[str, float]:
             with suppress(OSError):
                 waited[thread.name] = int((thread / "schedstat").read_text().split()[1]) / 1e9
     return waited
+
+
+def longest_wait(earlier: dict[str, float], later: dict[str, float]) -> float:
+    """Of any thread, between two readings of `seconds_waited`."""
+    return max((waited - earlier.get(thread, 0) for thread, waited in later.items()), default=0)

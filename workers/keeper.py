@@ -26,7 +26,7 @@ from tidemill.pipeline.leases import Ticket
 from tidemill.pipeline.pulse import Beat, last_beat
 from tidemill.pipeline.retries import CRASH, EXHAUSTION, HANG, Mishap, take_back
 from tidemill.pipeline.sweeper import clear_litter, sweep
-from tidemill.priority import is_lowered, seconds_waited, set_priority
+from tidemill.priority import is_lowered, longest_wait, seconds_waited
 from tidemill.processes import has_ended, is_stopped, process_name
 from tidemill.store.artifacts import compress_cold
 from tidemill.store.database import Transaction
@@ -34,6 +34,7 @@ from tidemill.store.store import Store
 from tidemill.store.tables import batches, workers
 from tidemill.workers.hardware import memory_bytes
 from tidemill.workers.pool_process import pulse_folder, pulse_path
+from tidemill.workers.regaining import Regainer
 
 log = logging.getLogger(__name__)
 
@@ -60,14 +61,14 @@ class Keeper:
         self._mishaps: dict[tuple[int, int], Mishap] = {}
         # By process: the time of a beat, and how long its threads had waited for a core by then.
         self._waits: dict[int, tuple[float, dict[str, float]]] = {}
-        self._was_lowered = False
+        self._regainer = Regainer()
         self._threads = [
             threading.Thread(target=self._repeat, args=work, daemon=True)
             for work in (
                 (self._keep, _WATCH_SECONDS),
                 (self._send, 0),
                 (self._tidy, _TIDY_SECONDS),
-                (self._regain_priority, 2 * self._settings.lease_seconds),
+                (self._regainer.look, 2 * self._settings.lease_seconds),
             )
         ]
 
@@ -111,14 +112,6 @@ class Keeper:
             clear_litter(self._store)
             compress_cold(self._store)
             refresh_indexes(self._store, apart=True)
-
-    def _regain_priority(self) -> None:
-        """Whoever made the pool give way may have died. One who still needs the cores lowers it again."""
-        worker = psutil.Process()
-        is_low = any(is_lowered(child.pid, worker.pid) for child in worker.children())
-        if is_low and self._was_lowered:
-            set_priority(worker, is_low=False)
-        self._was_lowered = is_low and not self._was_lowered
 
     def _keep(self) -> None:
         with self._store.read() as tx:
@@ -170,14 +163,15 @@ class Keeper:
         waited = seconds_waited(pid)
         if pid not in self._waits or self._waits[pid][0] != beat.at:
             self._waits[pid] = beat.at, waited
-        before = self._waits[pid][1]
-        return seconds - max((now - before.get(thread, 0) for thread, now in waited.items()), default=0)
+        return seconds - longest_wait(self._waits[pid][1], waited)
 
     def _renew_or_take_back(self, tx: Transaction) -> list[Ticket]:
         tickets = []
         for batch in tx.rows(select(batches).filter_by(holder=self.name)):
             beat, mishap = self._last_beat(batch), self._mishaps.get((batch.id, batch.pid))
-            if mishap and beat and beat.loading:
+            if batch.pid in self._regainer.replaced:
+                leases.dissolve(tx, [batch.id])
+            elif mishap and beat and beat.loading:
                 kind = SetupError if batch.faults + 1 >= _LOAD_ATTEMPTS else Outage
                 message = (
                     f"{beat.loading} ended the worker, most likely for want of memory. Use a smaller model."

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 import zipfile
+from contextlib import closing
 from types import SimpleNamespace
 
 import psutil
@@ -22,7 +23,8 @@ from tidemill.pipeline.check import check
 from tidemill.pipeline.lanes import Offer
 from tidemill.pipeline.pulse import Beat
 from tidemill.priority import set_priority
-from tidemill.workers import keeper
+from tidemill.store.tables import batches
+from tidemill.workers import keeper, regaining
 
 DUES = "Harbour dues are forty pounds."
 
@@ -297,6 +299,31 @@ def test_workers_give_way_while_a_question_needs_the_cores(embedded):
         set_priority(worker, is_low=True)
     assert os.SCHED_IDLE in policies()
     embedded.until(lambda: os.geteuid() or policies() == {os.SCHED_OTHER})
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's scheduling policy")
+def test_a_process_that_stays_low_is_replaced_only_if_it_starves(embedded, monkeypatch):
+    waited = iter([0, 0, 1e6])
+    monkeypatch.setattr(regaining, "set_priority", lambda worker, is_low: None)
+    monkeypatch.setattr(regaining, "seconds_waited", lambda pid: {"a": next(waited)})
+    watcher = keeper.Keeper(embedded.store, "", Offer([], 1, "cpu"), print)
+    process = embedded.start(600, program=["sleep"])
+    os.sched_setscheduler(process.pid, os.SCHED_IDLE, os.sched_param(0))
+    with closing(Inline(embedded.home)) as inline:
+        inline.mill.ingest(embedded.write([DUES]), steps=["parse"])
+        [batch] = inline.batches()
+        with embedded.store.write() as tx:
+            tx.update(batches, [{"holder": watcher.name, "pid": process.pid, "id": batch.id}])
+
+        for _ in range(2):
+            watcher._regainer.look()
+        assert not watcher._regainer.replaced
+        watcher._regainer.look()
+        assert process.wait() == -signal.SIGKILL
+        watcher._keep()
+
+        assert batch.id not in [one.id for one in inline.batches()]
+        assert embedded.sql("SELECT attempts FROM tidemill_items") == [(0,)]
 
 
 def test_time_spent_giving_way_is_no_stall(embedded, monkeypatch):
