@@ -242,7 +242,14 @@ class Fuser:
 
         answer = self._call(prompt, lambda piece: show(marks.feed(piece)))
         show(marks.end())
-        return Written(marks.text, fusion, evidence, answer.is_whole)
+        if not (answer.text.strip() or answer.is_whole):
+            raise InputError(
+                "cut_off",
+                f"{self._writer.name} used all its {prompt.max_tokens:,} tokens before it began to answer, "
+                "as a reasoning model may. Allow more tokens.",
+            )
+        # Not what was shown: thoughts with no opening tag are known for such only at their end.
+        return Written(_as_note(evidence, answer).text, fusion, evidence, answer.is_whole)
 
     def _call(self, prompt: Prompt, on_piece: Callable[[str], None]) -> Answer:
         with self._desk.turn_of(self._writer):

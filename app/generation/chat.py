@@ -32,6 +32,8 @@ _LIKELY_TOKEN = re.compile(r" ?[A-Za-z]{1,4}|[ \t]{1,4}|.", re.DOTALL)
 class _Text(msgspec.Struct):
     content: str | None = None
     refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
 
 
 class _Choice(msgspec.Struct):
@@ -99,9 +101,10 @@ class ServerChat:
                 reason = choice.finish_reason or reason
                 said = choice.delta or choice.message or _Text()
                 has_refused |= bool(said.refusal)
-                if said.content:
-                    pieces.append(said.content)
-                    yield said.content
+                # An empty piece lets the caller stop a model while it thinks.
+                if said.content or said.reasoning or said.reasoning_content:
+                    pieces.append(said.content or "")
+                    yield pieces[-1]
         if reason in (None, "error", "abort"):
             raise self._server.broken("ended its answer without saying that it was whole")
         if has_refused or reason == "content_filter":

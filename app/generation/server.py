@@ -99,7 +99,7 @@ class Server:
                 with self._response(path, body, turn) as reply:
                     pieces = read(reply, turn) if is_shown else list(read(reply, turn))
                     for piece in pieces if is_shown else ():
-                        has_begun = True
+                        has_begun |= piece != ""
                         yield piece
                 yield from () if is_shown else pieces
                 return

@@ -51,7 +51,7 @@ class Chain:
             try:
                 with closing(call(entry)) as pieces:
                     for piece in pieces if is_shown else list(pieces):
-                        has_begun = True
+                        has_begun |= piece != ""
                         yield entry, piece
                 return
             except (InputError, SetupError, UsageError) as error:

@@ -13,7 +13,16 @@ import pytest
 
 from fixtures.documents import text_pdf
 from harness.asking import mark_of, photo, reds_of, talk_for_ever
-from harness.chat_server import CUT_OFF, MID_STREAM_ERROR, ChatServer, Silence, Status, images_of, text_of
+from harness.chat_server import (
+    CUT_OFF,
+    MID_STREAM_ERROR,
+    ChatServer,
+    Raw,
+    Silence,
+    Status,
+    images_of,
+    text_of,
+)
 from harness.inline import Inline
 from tidemill import InputError, SetupError, UsageError
 from tidemill.asking.helpers import Helpers
@@ -275,6 +284,21 @@ def test_wrong_requests_are_refused_before_any_work(embedded, inline, server):
     server.stage(Status(401))
     with pytest.raises(SetupError, match="staged"):
         inline.mill.ask("Dues?", embedded.write([DUES]))
+
+
+def test_thoughts_are_no_part_of_the_answer_that_is_kept(embedded, server, inline):
+    folder = embedded.write([DUES])
+    server.reply = "The user wants dues.\n</think>\n\nForty."
+    replies = [inline.mill.ask("Dues?", folder) for _ in range(2)]
+    assert [(one.text, one.cached) for one in replies] == [("Forty.", False), ("Forty.", True)]
+
+    thought = b'data: {"choices": [{"delta": {"reasoning_content": "Hm."}, "finish_reason": %s}]}\n\n'
+    server.stage(Raw(thought % b'"length"'))
+    with pytest.raises(InputError, match="before it began to answer"):
+        inline.mill.ask("And when?", folder)
+    # Nothing has been shown, so a stream that breaks off there is asked for again.
+    server.stage(Raw(thought % b"null"))
+    assert inline.mill.ask("And when?", folder).text == "Forty."
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="reads Linux's scheduling policy")

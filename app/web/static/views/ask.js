@@ -110,6 +110,7 @@ async function answer(asked, uploadLimit, signal) {
       else if (event.problem) warn("p.note", `${fileName(event.source)}: ${event.problem.message}`);
       else if (event.event === "status") fill(status, event.message.replace(/upload:\/\/[^/]+\//, ""));
       else {
+        fill(text, event.text);
         for (const note of event.notes) warn("p.note.calm", note);
         if (event.media) text.after(media(event.media, event.text));
         if (event.citations.length) card.append(h("ol.rows.citations", event.citations.map(citation)));
