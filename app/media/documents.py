@@ -33,12 +33,17 @@ def _read(path: Path, shape: Shape, part: Part) -> Reading:
         return mail.load(path, shape.format).reading
     if is_archive_format(shape.format):
         return Reading([])
-    source = text.decode(path.read_bytes())
-    if shape.format == "html":
+    source, unread = text.read(path.read_bytes())
+    reading = _from_text(source, shape.format)
+    return reading._replace(unread=reading.unread or unread)
+
+
+def _from_text(source: str, format: str) -> Reading:
+    if format == "html":
         from tidemill.media import html
 
         return html.read(source)
-    if shape.format == "csv":
+    if format == "csv":
         from tidemill.media import tables
 
         return tables.read(text.clean(source))

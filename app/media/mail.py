@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from tidemill.errors import InputError
-from tidemill.media import html
+from tidemill.media import html, text
 from tidemill.media.reading import READ_TO_THE_CUT, Page, Reading, cut_short, damaged
-from tidemill.media.text import decode
 
 _HEADERS = ("From", "To", "Cc", "Date")
 _BODY_TYPES = ("text/plain", "text/html")
@@ -22,6 +21,7 @@ _SIGNATURE_TYPES = (
     "application/pgp-signature",
 )
 _ENCRYPTED_TYPES = ("application/pkcs7-mime", "application/x-pkcs7-mime", "multipart/encrypted")
+_STRAY_BYTES = "This e-mail's body has bytes that are not UTF-8, each now \ufffd. Save it again to mend them."
 # The MAPI property PidTagRtfCompressed.
 _RTF_BODY = 0x1009
 
@@ -88,11 +88,15 @@ def _is_body(part: MIMEPart) -> bool:
 
 def _body(part: MIMEPart) -> Reading:
     try:
-        text = _payload(part).decode(part.get_content_charset("ascii"))
+        body, unread = _payload(part).decode(part.get_content_charset("ascii")), None
     except (LookupError, ValueError):
         # The sender named no charset, or a wrong one.
-        text = decode(_payload(part))
-    return html.read(text) if part.get_content_subtype() == "html" else Reading([Page(text)])
+        try:
+            body, unread = text.read(_payload(part))
+        except InputError:
+            body, unread = _payload(part).decode(errors="replace"), _STRAY_BYTES
+    reading = html.read(body) if part.get_content_subtype() == "html" else Reading([Page(body)])
+    return reading._replace(unread=reading.unread or unread)
 
 
 def _payload(part: MIMEPart) -> bytes:

@@ -45,6 +45,29 @@ def test_text_as_people_save_it(saved, text, encoding):
     assert parsed(saved("note.txt", f"{text}\r\n".encode(encoding))).text == text
 
 
+@pytest.mark.parametrize("text", [FRENCH, CHINESE, "It’s plain but for one mark."])
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
+def test_a_stray_byte_in_utf8_is_named_and_garbles_nothing(saved, name, text):
+    trial = parsed(saved(name, f"{text}\n".encode() + b"caf\xe9 au lait\n"))
+    assert (problem_code(trial), trial.text) == ("corrupt", "")
+    assert "Byte 0xE9 in line 2" in trial.outcome.problem.message
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "said"),
+    [
+        ("a.txt", FRENCH.encode()[:-2], "truncated"),
+        ("a.txt", FRENCH.encode("utf-16")[:-1], "truncated"),
+        ("a.eml", f"Content-Type: text/plain; charset=utf-8\n\n{FRENCH}".encode() + b"\xa3 4", "not UTF-8"),
+    ],
+    ids=range(3),
+)
+def test_text_that_lacks_a_character_is_kept_and_says_why(saved, name, data, said):
+    trial = parsed(saved(name, data))
+    assert trial.text.startswith(FRENCH[:-2])
+    assert problem_code(trial) == "partial" and said in trial.outcome.problem.message
+
+
 def test_nothing_unstorable_comes_out(saved):
     assert parsed(saved("note.txt", "high\0tide")).text == "high tide"
     assert clean("a\ud800b\x0c\x1b[32mc") == "a b c"
