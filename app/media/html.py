@@ -3,23 +3,28 @@
 import binascii
 import re
 from contextlib import suppress
+from dataclasses import replace
 from html import unescape
+from itertools import groupby
+from typing import Any
 
 from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
 from html_to_markdown.exceptions import ConversionError
 
-from tidemill.media import office_marks
+from tidemill.media import merged_cells, office_marks
 from tidemill.media.embedded import Picture, worth_reading
+from tidemill.media.merged_cells import Grid, Merge
 from tidemill.media.reading import Page, Reading, damaged, too_large
 from tidemill.media.text import clean
 
 # The converter takes up to some 650 bytes of memory for a tag.
 MAX_TAGS = 1_500_000
 _DEEPEST = 1024
+# As in a browser.
+_WIDEST_CELL = 1000
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
 _INLINE_PICTURE = re.compile(r"""src=["']data:image/(?:bmp|gif|jpe?g|png|tiff|webp);base64,([^"'<>]+)""")
-# The converter would make 10⁶ 106.
-_POWER = re.compile(r"(?<=\d)<sup\b[^<>]*>(?=[-−]?\d)", re.IGNORECASE)
+_MERGE = re.compile(r"""(?:col|row)span\s*=\s*["']?(?!1\b)\d""", re.IGNORECASE)
 _HEAD_CHARACTERS = 262_144
 _OPTIONS = ConversionOptions(
     # Its clean-up drops forms, and some sites put the whole page in one.
@@ -35,11 +40,13 @@ _OPTIONS = ConversionOptions(
 def read(source: str) -> Reading:
     if source.count("<") > MAX_TAGS:
         raise too_large(f"{MAX_TAGS:,} HTML tags")
+    marked = office_marks.in_html(clean(source), office_marks.script_classes(source))
     try:
-        result = convert(_POWER.sub(rf"\g<0>{office_marks.RAISED}", clean(source)), _OPTIONS)
+        result = convert(marked, replace(_OPTIONS, include_document_structure=bool(_MERGE.search(source))))
     except ConversionError:
         raise damaged("web page") from None
     markdown = office_marks.resolved(result.content or "").strip()
+    markdown = merged_cells.mended(markdown, (_grid(table.grid) for table in result.tables))
     title = _title(source)
     if title and title not in markdown:
         markdown = f"# {title}\n\n{markdown}"
@@ -58,6 +65,25 @@ def pictures(source: str) -> list[Picture]:
         with suppress(ValueError):
             found.append(Picture(None, binascii.a2b_base64(encoded)))
     return found
+
+
+def _grid(table: Any) -> Grid:
+    """The library's column numbers leave out the cells that reach down from above."""
+    # For each column, the first row in which it is free.
+    free: list[int] = []
+    merges: list[Merge] = []
+    cells, height = table.cells, table.rows
+    for y, row in groupby(cells, lambda cell: cell.row):
+        x = 0
+        for cell in row:
+            while x < len(free) and free[x] > y:
+                x += 1
+            merge = Merge(y, x, min(cell.row_span, height - y), min(cell.col_span, _WIDEST_CELL))
+            free[x : x + merge.width] = [y + merge.height] * merge.width
+            merges += [merge] * (merge.height * merge.width > 1)
+            x += merge.width
+    head = min((cell.row for cell in cells if cell.content and not cell.is_header), default=0)
+    return Grid(height, len(free), merges, head)
 
 
 def _title(source: str) -> str:

@@ -1,7 +1,7 @@
 """Word-processor files, spreadsheets, slides and e-books to Markdown, and the pictures in them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -9,13 +9,23 @@ from pathlib import Path
 import anydoc
 
 from tidemill.errors import InputError
-from tidemill.media import office_marks, office_packages, office_word97
+from tidemill.media import (
+    merged_cells,
+    office_excel97,
+    office_marks,
+    office_packages,
+    office_slides97,
+    office_word97,
+)
 from tidemill.media.embedded import Picture, worth_reading
+from tidemill.media.merged_cells import Grid, Merge
+from tidemill.media.office_compound import marked_by_twin
 from tidemill.media.office_packages import SLIDE_BREAK, Source
 from tidemill.media.reading import READ_TO_THE_CUT, Page, Reading, damaged, locked, too_large
 
 _SPREADSHEETS = ("ods", "xls", "xlsx")
 _ZIPPED = ("docx", "epub", "odp", "ods", "odt", "pptx", "xlsx")
+_BINARY = {"doc": office_word97.load, "ppt": office_slides97.load, "xls": office_excel97.load}
 _RASTERS = tuple(f"image/{name}" for name in ("bmp", "gif", "jpeg", "png", "tiff", "webp"))
 _LIMITS = {
     "max_entry_bytes": "128 MiB for one unpacked part",
@@ -31,9 +41,12 @@ _RTF_DELETED = re.compile(rb"(?<!\\)\\deleted(?![a-z])")
 
 def read(path: Path, format: str) -> Reading:
     source = _source(path, format)
-    with _anydoc_errors():
-        markdown = office_marks.resolved(anydoc.to_markdown_bytes(source.data))
-    for_ocr, scans = worth_reading(_pictures(source), markdown.replace(SLIDE_BREAK, ""))
+    document = _document(source) if source.has_pictures or source.has_merges else None
+    markdown = _markdown(source)
+    grids = _grids(document.blocks) if document and source.has_merges else ()
+    markdown = merged_cells.mended(markdown, grids, are_sheets=format in _SPREADSHEETS)
+    pictures = _pictures(document) if document and source.has_pictures else []
+    for_ocr, scans = worth_reading(pictures, markdown.replace(SLIDE_BREAK, ""))
     if SLIDE_BREAK in markdown:
         pages = _numbered(markdown.split(SLIDE_BREAK)[1:])
     elif format in _SPREADSHEETS:
@@ -60,24 +73,24 @@ def _kept_pictures(path: Path, format: str, version: object) -> list[Picture]:
         from tidemill.media import html, text
 
         return html.pictures(text.decode(path.read_bytes()))
-    return _pictures(_source(path, format))
+    return _pictures(_document(_source(path, format)))
 
 
 def _source(path: Path, format: str) -> Source:
     if format in _ZIPPED:
         return office_packages.load(path, format)
     data = path.read_bytes()
-    if format == "doc":
-        data, margins = office_word97.mended(data)
-        return Source(data, has_pictures=True, margins=margins)
-    if format != "rtf":
-        return Source(data, has_pictures=format != "xls")
+    if format in _BINARY:
+        return _BINARY[format](data)
     braces = _RTF_ESCAPE.sub(b"", data)
     is_cut = braces.count(b"{") > braces.count(b"}") and b"\\bin" not in data
     if b"\\bin" not in data:
         data = _RTF_DELETED.sub(rb"\\strike", _RTF_MARGIN.sub(b"{", office_marks.in_rtf(data)))
     return Source(
-        data[data.index(b"{") :], has_pictures=b"\\pict" in data, unread=READ_TO_THE_CUT if is_cut else None
+        data[data.index(b"{") :],
+        has_pictures=b"\\pict" in data,
+        has_merges=b"\\cellx" in data,
+        unread=READ_TO_THE_CUT if is_cut else None,
     )
 
 
@@ -85,11 +98,37 @@ def _numbered(texts: list[str]) -> list[Page]:
     return [Page(text, number) for number, text in enumerate(texts, 1)]
 
 
-def _pictures(source: Source) -> list[Picture]:
-    if not source.has_pictures:
-        return []
+def _markdown(source: Source) -> str:
     with _anydoc_errors():
-        document = anydoc.to_document(source.data)
+        markdown = anydoc.to_markdown_bytes(source.data)
+        if source.twin:
+            markdown = marked_by_twin(markdown, anydoc.to_markdown_bytes(source.twin))
+    for label, table in source.tables.items():
+        markdown = markdown.replace(label, table)
+    return office_marks.resolved(markdown)
+
+
+def _document(source: Source) -> anydoc.Document:
+    with _anydoc_errors():
+        return anydoc.to_document(source.data)
+
+
+def _grids(blocks: Sequence[anydoc.Block]) -> Iterator[Grid]:
+    for table in (block.table for block in blocks if block.table):
+        rows = table.grid
+        cells = [
+            (y, x, cell) for y, row in enumerate(rows) for x, slot in enumerate(row) if (cell := slot.cell)
+        ]
+        # A table of one cell is only a frame.
+        if len(cells) == 1:
+            yield from _grids(cells[0][2].blocks)
+        merges = [
+            Merge(y, x, one.row_span, one.col_span) for y, x, one in cells if one.row_span * one.col_span > 1
+        ]
+        yield Grid(len(rows), max(map(len, rows), default=0), merges, table.header_rows)
+
+
+def _pictures(document: anydoc.Document) -> list[Picture]:
     slides: dict[int, int] = {}
     slide = 0
     for inline in (inline for block in document.blocks for inline in block.content or ()):

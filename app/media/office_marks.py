@@ -1,33 +1,103 @@
-"""Keeps a power or a raised note number apart from the digits before it. The reader would make 10⁶ 106."""
+"""Keeps raised and lowered text apart from its base. The readers would make 10⁶ 106, and x³ x3."""
 
 import re
 
-# Put ahead of raised text in the file, and taken out of the Markdown again.
-RAISED = "\ue7d3"
+# One is put on each side of such text in the file, and becomes a tag in the Markdown.
+RAISED, LOWERED = "\ue7d3", "\ue7d4"
 
 _OOXML_RUN = re.compile(
-    rb'(?:vertAlign (?:w:)?val="superscript"|<w:position w:val="[1-9]|<a:rPr [^<>]*?baseline="[1-9]\d*")'
-    rb"(?:(?!</(?:\w:)?r>).){0,2000}?<(?:\w:)?t(?: [^<>]*)?>",
+    rb'(?:vertAlign (?:w:)?val="su(?:per|(?P<sub>b))script"'
+    rb'|(?:<w:position w:val="(?!-?[012]")|<a:rPr [^<>]*? baseline="|<a:rPr baseline=")(?P<minus>-)?[1-9])'
+    # A paragraph's own properties are those of its end mark, not of its first run.
+    rb"(?:(?!</(?:\w:)?(?:r|pPr)>).){0,2000}?<(?:[awx]:)?t(?: [^<>]*)?>(?P<text>[^<]+)",
     re.DOTALL,
 )
 _ODF_STYLE = re.compile(
-    rb'style:name="([^"]+)"[^<>]*>\s*<style:text-properties [^<>]*?text-position="(?:super|[1-9])'
+    rb'style:name="([^"]+)"[^<>]*>\s*<style:text-properties [^<>]*?text-position="(?:super|(sub|-)|[1-9])'
 )
-_RTF_RUN = re.compile(rb"(?<!\\)\\(?:super(?![a-z])|up[1-9]\d*+)(?:\s*\\[a-z]++(?:-?\d++)?+)*+\s*(?=-?\d)")
-_POWER = re.compile(rf"(?<=\d){RAISED}([-−]?{RAISED}?\d+)")
+_ODF_SPAN = re.compile(rb'<text:span text:style-name="([^"]+)">(?:<text:(?:span|a) [^<>]*>)*(?P<text>[^<]+)')
+_RTF_RUN = re.compile(
+    rb"(?<!\\)\\(?:super(?![a-z])|up[3-9]|up[1-9]\d|(?P<sub>sub(?![a-z])|dn[3-9]|dn[1-9]\d))"
+    rb"(?:\s*\\(?!u-?\d|(?:nosupersub|plain|par|cell)\b|(?:su(?:b|per)|up|dn)0)[a-z]++(?:-?\d++)?+)*+"
+    rb" ?[\r\n]*+(?P<text>(?:[^\\{};]|\\'\w\w|\\u-?\d+)++)(?!;)"
+)
+_HTML_ELEMENT = re.compile(
+    r"<(?P<tag>su[bp]|span)\b(?P<attributes>[^<>]*)(?<!/)>(?P<text>(?:(?!</?(?P=tag)\b).){1,200}+)(?=</(?P=tag)>)",
+    re.IGNORECASE | re.DOTALL,
+)
+# The second form is LibreOffice's.
+_CSS_SCRIPT = re.compile(
+    r"vertical-align\s*:\s*su(?:per|(b))\b|top: (?:-0|(0))\.\d+em;\s*vertical-align: baseline"
+)
+_CSS_CLASS = re.compile(r"\.([\w-]+)\s*(?:,|$)")
+_CLASSES = re.compile(r"""class=["']?([\w -]*)""")
+_MARKED = re.compile(f"([{RAISED}{LOWERED}])( *)([^{RAISED}{LOWERED}\n|]*?)( *)\\1")
+# These read as well on the line: ordinals' endings, signs, and notes in brackets or links.
+_PLAIN = re.compile(r"st|nd|rd|th|er|re|ère|ème|[®™©°ºª*†‡\\ ]*|.*\[.*")
+_LONGEST = 30
 
 
 def in_xml(xml: bytes) -> bytes:
-    if b"superscript" in xml or b' baseline="' in xml or b"<w:position " in xml:
-        xml = _OOXML_RUN.sub(rb"\g<0>" + RAISED.encode(), xml)
-    if b"text-position" in xml and (styles := b"|".join(map(re.escape, _ODF_STYLE.findall(xml)))):
-        xml = re.sub(rb'<text:span text:style-name="(?:%b)">' % styles, rb"\g<0>" + RAISED.encode(), xml)
+    if b"vertAlign" in xml or b' baseline="' in xml or b"<w:position " in xml:
+        xml = _OOXML_RUN.sub(lambda run: _around(run, _mark(run["sub"] or run["minus"]).encode()), xml)
+    if b"text-position" in xml:
+        marks = {name: _mark(is_lowered).encode() for name, is_lowered in _ODF_STYLE.findall(xml)}
+        xml = _ODF_SPAN.sub(lambda span: _around(span, marks.get(span[1], b"")), xml)
     return xml
 
 
 def in_rtf(data: bytes) -> bytes:
-    return _RTF_RUN.sub(lambda run: run[0] + b"{\\uc0\\u%d}" % (ord(RAISED) - 65536), data)
+    return _RTF_RUN.sub(lambda run: _around(run, b"{\\uc0\\u%d}" % (ord(_mark(run["sub"])) - 65536)), data)
+
+
+def script_classes(css: str) -> dict[str, str]:
+    """The mark for each class of a style sheet that raises or lowers its text."""
+    rules = (rule.rpartition("{") for rule in css.split("}")) if _CSS_SCRIPT.search(css) else ()
+    return {
+        name: _mark(script.lastindex)
+        for selectors, _, body in rules
+        if (script := _CSS_SCRIPT.search(body))
+        for name in _CSS_CLASS.findall(selectors[-1000:])
+    }
+
+
+def in_html(markup: str, classes: dict[str, str]) -> str:
+    def marked(element: re.Match[str]) -> str:
+        tag, attributes, text = element.group("tag", "attributes", "text")
+        if tag.lower() != "span":
+            mark = _mark(tag.lower() == "sub")
+        elif script := _CSS_SCRIPT.search(attributes):
+            mark = _mark(script.lastindex)
+        else:
+            names = " ".join(_CLASSES.findall(attributes)).split()
+            mark = next((classes[name] for name in names if name in classes), "")
+        if not mark:
+            return f"<{tag}{attributes}>{in_html(text, classes)}"
+        # As a reference it fits any encoding.
+        return f"<{tag}{attributes}>&#{ord(mark)};{text}&#{ord(mark)};"
+
+    has_any = classes or _CSS_SCRIPT.search(markup) or re.search("<[sS][uU][bpBP]", markup)
+    return _HTML_ELEMENT.sub(marked, markup) if has_any else markup
 
 
 def resolved(markdown: str) -> str:
-    return _POWER.sub(r"<sup>\1</sup>", markdown).replace(RAISED, "")
+    if RAISED not in markdown and LOWERED not in markdown:
+        return markdown
+    joined = markdown.replace(RAISED * 2, "").replace(LOWERED * 2, "")
+    return _MARKED.sub(_tagged, joined).replace(RAISED, "").replace(LOWERED, "")
+
+
+def _tagged(marked: re.Match[str]) -> str:
+    mark, before, text, after = marked.groups()
+    if len(text) > _LONGEST or _PLAIN.fullmatch(text):
+        return before + text + after
+    tag = "sup" if mark == RAISED else "sub"
+    return f"{before}<{tag}>{text}</{tag}>{after}"
+
+
+def _mark(is_lowered: object) -> str:
+    return LOWERED if is_lowered else RAISED
+
+
+def _around(run: re.Match[bytes], mark: bytes) -> bytes:
+    return run[0].removesuffix(run["text"]) + mark + run["text"] + mark

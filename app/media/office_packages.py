@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from html import unescape
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,8 @@ SLIDE_BREAK = "\ue7d1TidemillSlideBreak\ue7d2"
 Parts = dict[str, bytes]
 
 _PICTURE = re.compile(r"\.(?:bmp|gif|jpe?g|png|tiff?|webp)$", re.IGNORECASE)
+_MARKUP_PART = re.compile(r"\.(?:x?html?|xml)$", re.IGNORECASE)
+_MERGE = re.compile(rb"Span|Merge|mergeCell |span(?:ned)?=")
 _MARGIN_PART = re.compile(
     r"(?:word/(?:header|footer)|(?:word|ppt|xl)/(?:comments/)?(?:modernC|c)omment)\w*\.xml"
 )
@@ -51,6 +53,11 @@ class Source(NamedTuple):
     # The text of headers, footers and comments.
     margins: Sequence[str] = ()
     unread: str | None = None
+    has_merges: bool = False
+    # The same file with stand-ins for its raised and lowered characters.
+    twin: bytes | None = None
+    # Markdown for each label that was put in a table's place.
+    tables: Mapping[str, str] = {}
 
 
 def load(path: Path, format: str) -> Source:
@@ -77,6 +84,7 @@ def load(path: Path, format: str) -> Source:
         _zipped(parts | edits) if edits or broken else path.read_bytes(),
         has_pictures=any(_PICTURE.search(name) and "thumbnail" not in name.lower() for name in parts),
         margins=margins,
+        has_merges=any(_MERGE.search(data) for name, data in parts.items() if _MARKUP_PART.search(name)),
         unread=f"Parts of this file are damaged: {named}. Replace it with a whole copy." if broken else None,
     )
 
@@ -141,7 +149,20 @@ def _breaks_in_odp(parts: Parts) -> Parts:
     return {"content.xml": re.sub(rb"(?=<draw:page[ >/])", _BREAK_PAGE, content)}
 
 
+def _scripts_in_epub(parts: Parts) -> Parts:
+    # Latin-1 gives every byte back as it was.
+    texts = {name: data.decode("latin-1") for name, data in parts.items() if _MARKUP_PART.search(name)}
+    sheets = (data.decode("latin-1") for name, data in parts.items() if name.endswith(".css"))
+    classes = office_marks.script_classes("\n".join(sheets))
+    return {
+        name: marked.encode("latin-1")
+        for name, text in texts.items()
+        if (marked := office_marks.in_html(text, classes | office_marks.script_classes(text))) != text
+    }
+
+
 _EDITS: dict[str, Callable[[Parts], Parts]] = {
+    "epub": _scripts_in_epub,
     "odp": _breaks_in_odp,
     "odt": _without_annotations,
     "pptx": _breaks_in_pptx,

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from tidemill.media.reading import MAX_TEXT_BYTES, Page, Reading
@@ -86,4 +86,8 @@ def _filled_width(row: list[str]) -> int:
 
 
 def _line(cells: list[str]) -> str:
-    return "| " + " | ".join(cell.strip().replace("|", "\\|").replace("\n", "<br>") for cell in cells) + " |"
+    return line_of(cell.strip().replace("|", "\\|").replace("\n", "<br>") for cell in cells)
+
+
+def line_of(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"

@@ -1,10 +1,11 @@
-// Shows the headings and tables of a page's Markdown. Everything else stays as it is written.
+// Shows the headings, tables, powers and subscripts of a page's Markdown. Everything else stays as it is written.
 
 import { h } from "../dom.js";
 import { withMarks } from "./marks.js";
 
 const HEADING = /^#{1,6} (.*)$/;
 const TABLE = /^\|.*\n\|(?: *:?-+:? *\|)+(?:\n\|.*)*$/;
+const SCRIPT = /(<sup>[^<>]+<\/sup>|<sub>[^<>]+<\/sub>)/;
 // Past this, building the elements would take longer than anyone waits.
 const LONGEST_STYLED = 100_000;
 
@@ -13,7 +14,13 @@ export function markdown(text, words) {
   return blocks.map((block) => {
     if (TABLE.test(block)) return table(block, words);
     const [, title] = block.match(HEADING) ?? [];
-    return h(title ? "h3" : "p.prose", { dir: "auto" }, withMarks(title ?? block, words));
+    return h(title ? "h3" : "p.prose", { dir: "auto" }, inline(title ?? block, words));
+  });
+}
+
+function inline(text, words) {
+  return text.split(SCRIPT).map((part, at) => {
+    return at % 2 ? h(part.slice(1, 4), withMarks(part.slice(5, -6), words)) : withMarks(part, words);
   });
 }
 
@@ -23,7 +30,7 @@ function table(block, words) {
   const row = (line, tag) =>
     h(
       "tr",
-      cells(line).map((cell) => h(tag, withMarks(cell.replaceAll("\\|", "|"), words))),
+      cells(line).map((cell) => h(tag, inline(cell.replaceAll("\\|", "|"), words))),
     );
   return h(
     "table",

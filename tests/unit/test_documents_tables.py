@@ -1,0 +1,106 @@
+"""Tables with merged cells."""
+
+import struct
+
+import docx
+import openpyxl
+import pytest
+import xlwt
+
+from fixtures import office
+from fixtures.documents import parsed
+
+# Row, column, height, width and text.
+CELLS = [(0, 0, 2, 1, "Mill"), (0, 1, 1, 2, "Sacks"), (1, 1, 1, 1, "Rye"), (1, 2, 1, 1, "Oats")]
+CELLS += [(2, 0, 2, 1, "Upper"), (2, 1, 1, 1, "1"), (2, 2, 2, 1, "20"), (3, 1, 1, 1, "3")]
+WRITTEN = "| Mill | Sacks / Rye | Sacks / Oats |\n| --- | --- | --- |\n| Upper | 1 | 20 |\n| Upper | 3 |  |"
+
+
+def word(path):
+    document = docx.Document()
+    table = document.add_table(4, 3)
+    for y, x, height, width, text in CELLS:
+        table.cell(y, x).merge(table.cell(y + height - 1, x + width - 1)).text = text
+    document.save(path)
+
+
+def workbook(path):
+    book = openpyxl.Workbook()
+    for y, x, height, width, text in CELLS:
+        book.active.cell(y + 1, x + 1, text)
+        book.active.merge_cells(None, y + 1, x + 1, y + height, x + width)
+    book.save(path)
+
+
+def old_workbook(path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Tides")
+    for y, x, height, width, text in CELLS:
+        sheet.write_merge(y, y + height - 1, x, x + width - 1, text)
+    book.save(path)
+
+
+def old_slides(path):
+    def shape(*records):
+        return office.record(0xF004, *records, version=15)
+
+    is_table = office.record(0xF122, struct.pack("<HI", 0x39F, 1), version=0x13)
+    cells = (
+        shape(office.record(0xF00F, struct.pack("<4i", x, y, x + width, y + height)), office.slide_text(text))
+        for y, x, height, width, text in CELLS
+    )
+    office.old_slides(path, "", office.record(0xF003, shape(is_table), *cells, version=15))
+
+
+def html_table(cells=CELLS):
+    rows = [""] * (cells[-1][0] + 1)
+    for y, _, height, width, text in cells:
+        rows[y] += f'<td rowspan="{height}" colspan="{width}">{text}</td>'
+    return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table>"
+
+
+MAKERS = {
+    "docx": word,
+    "epub": lambda path: office.ebook(path, html_table()),
+    "html": lambda path: office.web_page(path, html_table()),
+    "ppt": old_slides,
+    "xls": old_workbook,
+    "xlsx": workbook,
+}
+
+
+@pytest.mark.parametrize("format", MAKERS)
+def test_each_column_has_all_its_headers_and_each_row_its_label(tmp_path, format):
+    MAKERS[format](path := tmp_path / "file")
+    assert parsed(path).text == WRITTEN
+
+
+@pytest.mark.parametrize(
+    ("rows", "written"),
+    [
+        (
+            "<td colspan=2>Tides<tr><td>day<td>height<tr><td>Monday<td>4",
+            ["Tides", "", "| day | height |", "| Monday | 4 |"],
+        ),
+        (
+            "<td>Name<td colspan=2>Upper mill<tr><td>Town<td>Eling<td>Hants<tr><td>Built<td>1785<td>brick",
+            ["| Name | Upper mill | Upper mill |", "| Town | Eling | Hants |", "| Built | 1785 | brick |"],
+        ),
+        (
+            "<td colspan=2>High<td colspan=2>Low<tr><td>1<td>2<td>3<td>4<tr><td>5<td>6<td>7<td>8",
+            ["| High | High | Low | Low |", "| 1 | 2 | 3 | 4 |", "| 5 | 6 | 7 | 8 |"],
+        ),
+    ],
+    ids=["title", "form", "figures"],
+)
+def test_titles_and_data_do_not_become_headers(tmp_path, rows, written):
+    text = parsed(office.web_page(tmp_path / "file", f"<table><tr>{rows}</table>")).text
+    assert [line for line in text.splitlines() if "---" not in line] == written
+
+
+def test_a_title_above_a_sheets_headers_leaves_them_its_headers(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Tides"], [], ["day", "height"], ["Monday", 4]):
+        book.active.append(row)
+    book.save(path := tmp_path / "file")
+    assert parsed(path).text == "Tides\n\n| day | height |\n| --- | --- |\n| Monday | 4 |"
