@@ -25,6 +25,7 @@ from tidemill.media.writing import in_logical_order, is_right_to_left
 _WORD_GAP, _CELL_GAP, _SAME_BASELINE = 0.15, 0.9, 0.4
 _LONGEST_LIGATURE = 4
 _LAM_ALEF = re.compile("ل[اأإآ]")
+_LATIN = re.compile("[A-Za-z0-9]")
 _BRACKETS = {bracket: pair for pair in ("()", "[]", "«»") for bracket in pair}
 _OPENING = re.compile(r"(?<!\S)[()\[\]«»](?=\w)")
 _CLOSING = re.compile(r"(?<=[\w.%])[()\[\]«»](?!\w)")
@@ -37,15 +38,15 @@ class _Glyph(NamedTuple):
     baseline: float
     size: float
     text: str
+    is_mapped: bool
 
 
 def markdown_of(page: pdfium.PdfPage) -> str:
-    """Empty if the places tell nothing, since the file hangs whole words on single glyphs."""
     with closing(page.get_textpage()) as text:
-        glyphs = _with_ligatures(list(_characters(text)))
-    runs = [run for row in _rows(glyphs) for run in _runs(row)]
+        glyphs = _with_words(_with_ligatures(list(_characters(text))))
+    runs = [run for row in _rows(glyphs) for run in _runs(row) if any(glyph.text.strip() for glyph in run)]
     lines = [_line(number, run) for number, run in enumerate(runs)]
-    if not lines or any(" " in glyph.text and len(glyph.text) > _LONGEST_LIGATURE for glyph in glyphs):
+    if not lines:
         return ""
     rules = [(box.left, -box.top, box.right, -box.bottom) for box in Drawing(page).rules()]
     return laid_out(Sheet(lines, np.array(rules).reshape(-1, 4)))[0]
@@ -64,7 +65,14 @@ def _characters(text: pdfium.PdfTextPage) -> Iterator[_Glyph]:
         raw.FPDFText_GetCharOrigin(text.raw, at, x, y)
         raw.FPDFText_GetMatrix(text.raw, at, matrix)
         size = abs(raw.FPDFText_GetFontSize(text.raw, at) * complex(matrix.c, matrix.d))
-        yield _Glyph(box.left, box.right, -y.value, size or 1, chr(code))
+        yield _Glyph(
+            box.left,
+            box.right,
+            -y.value,
+            size or 1,
+            chr(code),
+            not raw.FPDFText_HasUnicodeMapError(text.raw, at),
+        )
 
 
 def _with_ligatures(characters: list[_Glyph]) -> list[_Glyph]:
@@ -75,6 +83,41 @@ def _with_ligatures(characters: list[_Glyph]) -> list[_Glyph]:
     if any(_LAM_ALEF.fullmatch(glyph.text) for glyph in glyphs):
         return [one._replace(text=one.text[::-1]) if is_right_to_left(one.text) else one for one in glyphs]
     return glyphs
+
+
+def _with_words(glyphs: list[_Glyph]) -> list[_Glyph]:
+    """Some files hang a whole word on its first glyph and map the others to nothing.
+
+    PDFium gives those others their numbers as text, and does not always say so. They keep only their places.
+    """
+    if not any(map(_is_word, glyphs)):
+        return glyphs
+    letters = {glyph[:3] for glyph in glyphs if _LATIN.fullmatch(glyph.text)}
+    mended: list[_Glyph] = []
+    # How many more glyphs the word to the right can have.
+    owed = 0
+    for glyph in sorted(glyphs, key=lambda one: (one.baseline, -one.right)):
+        text = glyph.text
+        if _is_word(glyph):
+            # A Latin letter can be given its neighbour's text too, and then has it wherever it stands.
+            own = "".join(_LATIN.findall(text))
+            text, owed = (own, 0) if len(own) == 1 or glyph[:3] in letters else (text, len(text.strip()) - 1)
+        elif owed and _touch(glyph, mended[-1]) and not (is_right_to_left(text) or _LATIN.match(text)):
+            text, owed = "", owed - 1
+        else:
+            text, owed = text * glyph.is_mapped, 0
+        mended.append(glyph._replace(text=text.strip() or text))
+    return mended
+
+
+def _is_word(glyph: _Glyph) -> bool:
+    is_long = len(glyph.text) > _LONGEST_LIGATURE or (" " in glyph.text and len(glyph.text) > 2)
+    return is_long and is_right_to_left(glyph.text)
+
+
+def _touch(left: _Glyph, right: _Glyph) -> bool:
+    is_near = left.baseline == right.baseline and right.left - left.right < _WORD_GAP * left.size
+    return is_near and not left.text.isspace()
 
 
 def _rows(glyphs: list[_Glyph]) -> Iterator[list[_Glyph]]:
@@ -96,7 +139,7 @@ def _rows(glyphs: list[_Glyph]) -> Iterator[list[_Glyph]]:
 
 
 def _is_mark(glyph: _Glyph) -> bool:
-    return all(map(unicodedata.combining, glyph.text))
+    return bool(glyph.text) and all(map(unicodedata.combining, glyph.text))
 
 
 def _runs(row: list[_Glyph]) -> list[list[_Glyph]]:
@@ -117,7 +160,7 @@ def _runs(row: list[_Glyph]) -> list[list[_Glyph]]:
 
 
 def _line(number: int, run: list[_Glyph]) -> Line:
-    text = in_logical_order("".join(glyph.text for glyph in run))
+    text = in_logical_order("".join(glyph.text for glyph in run).strip())
     # Files disagree on whether a bracket is named for its shape or for its meaning, so its place decides.
     text = _OPENING.sub(lambda bracket: _BRACKETS[bracket[0]][0], text)
     text = _CLOSING.sub(lambda bracket: _BRACKETS[bracket[0]][1], text)

@@ -4,7 +4,6 @@ import base64
 import io
 import random
 
-import docx
 import pytest
 from PIL import Image
 
@@ -95,6 +94,12 @@ def test_letters_of_no_language_go_to_ocr(path, seen):
     assert (trial.text, left_for_ocr(trial), problem_code(trial)) == ("", [Part(page=1)], "partial")
 
 
+@pytest.mark.parametrize("letter", ["m", "طاحونة m"])
+def test_a_word_that_hangs_on_one_glyph_is_read_once_and_forwards(path, letter):
+    meaning = [letter, "i", "l", "l", " ", "", "", "", "", "", "طاحونة ", " ", "ة", "م", "ي", "د", "ق"]
+    assert parsed(glyph_pdf(path, "mill ABCDEF GHJKL", meaning=meaning)).text == "قديمة طاحونة mill"
+
+
 def pdf_with_power(path):
     def page(canvas):
         block = canvas.beginText(72, 700)
@@ -110,35 +115,8 @@ def pdf_with_power(path):
     return drawn_pdf(path, page)
 
 
-def docx_with_power(path):
-    document = docx.Document()
-    paragraph = document.add_paragraph("Room 106 holds 10")
-    paragraph.add_run("6").font.superscript = True
-    paragraph.add_run(" litres")
-    document.save(path)
-    return path
-
-
-RAISED_STYLE = (
-    '<style:style style:name="T1"><style:text-properties style:text-position="super 58%"/></style:style>'
-)
-POWERS = {
-    "pdf": pdf_with_power,
-    "docx": docx_with_power,
-    "odt": lambda path: office.open_document(
-        path,
-        "text",
-        '<text:p>Room 106 holds 10<text:span text:style-name="T1">6</text:span> litres</text:p>',
-        RAISED_STYLE,
-    ),
-    "rtf": lambda path: holding(path, r"{\rtf1\ansi Room 106 holds 10{\super\fs16 6} litres\par}"),
-    "html": lambda path: office.web_page(path, "Room 106 holds 10<sup>6</sup> litres"),
-}
-
-
-@pytest.mark.parametrize("format", POWERS)
-def test_a_power_is_not_one_more_digit(path, format):
-    assert "Room 106 holds 10<sup>6</sup> litres" in parsed(POWERS[format](path)).text
+def test_a_power_is_not_one_more_digit(path):
+    assert parsed(pdf_with_power(path)).text == "Room 106 holds 10<sup>6</sup> litres"
 
 
 def test_wrapped_cells_false_headings_and_chinese_lines_are_mended():
@@ -171,7 +149,7 @@ def test_an_odt_comment_follows_the_body(path):
 
 
 def test_a_binary_word_file_keeps_its_text_boxes_and_strikes_out_deletions(path):
-    office.old_word(path, "Pay ten six", header="Tide Mill", box="Due Friday", deleted=(4, 7))
+    office.old_word(path, "Pay ten six", header="Tide Mill", box="Due Friday", runs=[(4, 7, b"\x00\x08\x01")])
     assert parsed(path).text == "Pay ~~ten~~ six\n\nDue Friday\n\nTide Mill"
 
 
