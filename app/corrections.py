@@ -22,7 +22,7 @@ from tidemill.store.corrections import corrections
 from tidemill.store.database import Transaction
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, recipes, sources, stops
+from tidemill.store.tables import contents, items, jobs, recency, recipes, sources, stops
 from tidemill.store.visibility import is_searchable
 
 LONGEST_TEXT = 500_000
@@ -131,7 +131,7 @@ def item_named(store: Store, tenant: str, name: bytes) -> int:
             select(items.c.id)
             .join(sources, sources.c.id == items.c.source_id)
             .where(sources.c.key.in_(keys), is_searchable(tenant))
-            .order_by(_HAS_TEXT.desc(), items.c.id.desc())
+            .order_by(_HAS_TEXT.desc(), recency().desc())
         )
     if not found:
         raise NotFound(f"{printable(name)} has not been ingested here.")
@@ -174,6 +174,9 @@ def _commit(producer: Producer, tenant: str, change: Callable[[Transaction], int
             let_go, lacks_needs = put_in_force(tx, item.id, replan=may_answer and item.status != "cancelled")
             released |= let_go
             replanned += [item] if lacks_needs else []
+        tx.among(
+            items.update().where(~items.c.live).values(outworn=True), items.c.id, [one.id for one in held]
+        )
         reopen_items(tx, [item.id for item in replanned])
         advance(tx, [item.id for item in replanned])
         return sorted({item.job_id for item in replanned}), drop_unneeded_results(tx, released)

@@ -21,6 +21,7 @@ from tidemill.producer import Producer, log
 from tidemill.store.database import Transaction
 
 _REPORT_SECONDS = 0.25
+_RENEWED_AT_ONCE = 10_000
 
 
 def submit(
@@ -66,7 +67,11 @@ def feed(
 
     report_due, reach = 0.0, patiently(job.order, log.warning).reach
     for chunk in in_chunks(confined(found, reach)):
-        if changed := patiently(functools.partial(sifted, chunk), log.warning):
+        changed = patiently(functools.partial(sifted, chunk), log.warning)
+        if sifter and len(sifter.overtaken) >= _RENEWED_AT_ONCE:
+            producer.commit(sifter.renew)
+            sifter.overtaken.clear()
+        if changed:
             admit_all(changed)
         elif time.monotonic() < report_due:
             continue

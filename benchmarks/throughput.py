@@ -3,7 +3,8 @@
     python -m benchmarks.throughput FOLDER [COUNT] [NIGHTS]
 
 FOLDER is filled with COUNT one-line text files, which pass `--steps parse` into an empty home. The same
-command is then repeated for NIGHTS with nothing changed, and for as many with a few files touched.
+command is then repeated for NIGHTS with nothing changed, and for as many with a few files touched. Last, it takes
+turns with a command that names other steps.
 TIDEMILL_DATABASE_URL and the other settings apply, and must name an empty database.
 """
 
@@ -23,6 +24,7 @@ from tidemill.store.store import Store
 
 _FILES_PER_FOLDER = 10_000
 _CHANGES = 10
+_OTHER_STEPS = "parse,chunk"
 _POSTGRES_SIZE = text("SELECT pg_database_size(current_database())")
 
 
@@ -52,9 +54,9 @@ def main(folder: str, count: str = "100000", nights: str = "30") -> None:
     folders = make_files(Path(folder), int(count))
     with tempfile.TemporaryDirectory(dir=Path(folder).parent) as home:
 
-        def ingest() -> tuple[Any, dict[str, int]]:
+        def ingest(steps: str = "parse") -> tuple[Any, dict[str, int]]:
             measured = measure(
-                [*TIDEMILL, "ingest", *folders, "--steps", "parse", "--json"], {"TIDEMILL_HOME": home}
+                [*TIDEMILL, "ingest", *folders, "--steps", steps, "--json"], {"TIDEMILL_HOME": home}
             )
             return measured, json.loads(measured.output)
 
@@ -83,6 +85,17 @@ def main(folder: str, count: str = "100000", nights: str = "30") -> None:
                 f"database grew {(size - before) / 1024:,.0f} KiB, {(size - before) / before:.3%} "
                 "(target: nothing for an unchanged file)"
             )
+
+        # The other command's own items, and the first turn of each, are stored once.
+        for steps in (_OTHER_STEPS, "parse", _OTHER_STEPS):
+            ingest(steps)
+        before = stored_bytes(home)
+        seconds = [ingest(steps)[0].seconds for _ in range(int(nights)) for steps in ("parse", _OTHER_STEPS)]
+        grown = stored_bytes(home) - before
+        print(
+            f"{nights} nights of two commands in turn: median {median(seconds):.1f} s each; "
+            f"database grew {grown / 1024:,.0f} KiB, {grown / before:.3%} (target: nothing for an unchanged file)"
+        )
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from tidemill.store.asked import last_forgetting, memos
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.refusals import disputed_by
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, needs, recipes, results, sources, stops
+from tidemill.store.tables import contents, items, needs, recency, recipes, results, sources, stops
 from tidemill.store.visibility import is_searchable
 
 T = TypeVar("T")
@@ -41,7 +41,7 @@ _TEXTS = (
     .join(needs, (needs.c.item_id == items.c.id) & (needs.c.stop == stops.c.position))
     .join(results, results.c.id == needs.c.result_id)
     .where(recipes.c.gives_text, ~stops.c.hidden, results.c.status != "pending")
-    .order_by(items.c.id.desc(), needs.c.ordinal)
+    .order_by(recency().desc(), needs.c.ordinal)
 )
 
 
@@ -110,7 +110,7 @@ class Memory:
             is_searchable(self._tenant) & (contents.c.sha256 == sha256) & (contents.c.format == shape.format)
         )
         newest = select(items.c.id).where(is_own, contents.c.id == items.c.content_id)
-        newest = newest.where(sources.c.id == items.c.source_id).order_by(items.c.id.desc()).limit(1)
+        newest = newest.where(sources.c.id == items.c.source_id).order_by(recency().desc()).limit(1)
         by_step: dict[str, list[Finished]] = {}
         givers: dict[str, int] = {}
         with self._store.read() as tx:

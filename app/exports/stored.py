@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from sqlalchemy import select
@@ -61,20 +62,19 @@ class StoredExport(Export):
         if chunks:
             return self._changed_chunks() if self._after else self._all_chunks()
         if self._after:
-            return self._changed_rows()
+            return chain(self._changed_rows(turned=False), self._changed_rows(turned=True))
         if job is None:
             return newest_rows(self._store, self._tenant, vectors=vectors, unique=unique)
         return rows_of_job(self._store, job, vectors=vectors, unique=unique)
 
-    def _changed_page(self, tx: Transaction, last: Any, limit: int) -> Sequence[Any]:
-        after = (last.revision, last.id) if last else (self._after + 1, 0)
-        return changes.changed_page(tx, self._tenant, after, self._through, limit)
+    def _changed_page(self, tx: Transaction, last: Any, limit: int, *, turned: bool = False) -> Sequence[Any]:
+        return changes.changed_page(tx, self._tenant, self._after, self._through, last, limit, turned=turned)
 
-    def _changed_rows(self) -> Iterator[Record]:
+    def _changed_rows(self, *, turned: bool) -> Iterator[Record]:
         last = None
         while True:
             with self._store.read() as tx:
-                page = self._changed_page(tx, last, _PAGE_SOURCES)
+                page = self._changed_page(tx, last, _PAGE_SOURCES, turned=turned)
             if not page:
                 return
             last, shown = page[-1], set()

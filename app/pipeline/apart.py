@@ -1,7 +1,7 @@
 """Results that are kept apart for a tenant which has refused a pair.
 
-A shared result obeys nobody's refusals, so that one tenant's word changes nothing for another. Where it is, or
-may yet become, a copy that the tenant has refused, the tenant gets a result under a key of its own.
+A shared result obeys nobody's refusals, so that one tenant's word changes nothing for another. Where it is,
+or may yet become, a copy that the tenant has refused, the tenant gets a result under a key of its own.
 """
 
 import hashlib

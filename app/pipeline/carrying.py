@@ -62,7 +62,7 @@ def adopt(tx: Transaction, job_id: int, item_ids: Collection[int]) -> dict[int, 
     originals = tx.among(select(items).filter_by(status="failed"), items.c.id, held)
     copies = dict(zip((item.id for item in originals), tx.new_ids(items, len(originals)), strict=True))
     release(tx, job_id, copies)
-    own = {"job_id": job_id, "live": False}
+    own = {"job_id": job_id, "live": False, "renewed": None}
     tx.insert(items, [item._asdict() | own | {"id": copies[item.id]} for item in originals])
     claims = tx.among(select(needs), needs.c.item_id, copies)
     tx.insert(needs, [need._asdict() | {"item_id": copies[need.item_id]} for need in claims])

@@ -43,6 +43,8 @@ def refuse(
     refused = [row for row in taken if (row.sha256, row.copy_of) in barred]
     # A shared result that is pending may yet become a copy.
     redone = refused + [row for row in taken if row.status == "pending" and not row.kept_for]
+    retired = {row.item_id for row in redone if not row.is_current}
+    tx.among(items.update().values(outworn=True), items.c.id, retired)
     redone = [row for row in redone if row.is_current]
     control.supersede(tx, [row.id for row in refused if row.kept_for])
     control.redo(tx, sorted({row.item_id for row in redone}))

@@ -1,9 +1,9 @@
-"""Tells the sources that a job can carry from those that need an item. It only reads."""
+"""Tells the sources that a job can carry from those that need an item."""
 
 import functools
 import hashlib
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,13 +17,18 @@ from tidemill.pipeline.submit import Request
 from tidemill.store.carried import Span, joined
 from tidemill.store.columns import meta_column, meta_of, problem_columns
 from tidemill.store.database import Transaction
+from tidemill.store.renewing import renew
 from tidemill.store.routes import load_route
-from tidemill.store.tables import contents, items, jobs, needs, results, sources
+from tidemill.store.tables import contents, items, jobs, needs, recency, results, sources
 
 _later = items.alias()
 # The newest item of a source, if it has ended and answers searches.
 _STANDING = items.c.live & items.c.finished_at.is_not(None)
-_STANDING &= ~exists().where(_later.c.source_id == items.c.source_id, _later.c.id > items.c.id)
+_STANDING &= ~exists().where(
+    _later.c.source_id == items.c.source_id, _later.c.id != items.c.id, recency(_later) > recency()
+)
+# One that may become the newest again.
+_RESTING = items.c.finished_at.is_not(None) & ~items.c.outworn
 _IS_SUPERSEDED = results.c.superseded_at.is_not(None)
 _IS_CURRENT = ~exists().where(
     needs.c.item_id == items.c.id, results.c.id == needs.c.result_id, _IS_SUPERSEDED
@@ -56,7 +61,10 @@ class _Item(msgspec.Struct):
 
 
 class Sifter:
-    """An item is carried if a new one would come out the same: same bytes, recipes, results and metadata."""
+    """An item is carried if a new one would come out the same: same bytes, recipes, results and metadata.
+
+    Sifting only reads. One that another command's item has since overtaken must then be renewed.
+    """
 
     def __init__(self, request: Request, job_id: int, *, has_passwords: bool = False) -> None:
         self._request, self._job_id = request, job_id
@@ -66,6 +74,7 @@ class Sifter:
         self._alike: dict[int, str | None] = {}
         self._seen = {job_id}
         self._spans: list[Span] = []
+        self.overtaken: list[int] = []
         # By status.
         self.counts: Counter[str] = Counter()
 
@@ -74,13 +83,61 @@ class Sifter:
         if self._request.force or self._request.staged:
             return list(found)
         by_key = {source_key(self._request.tenant, one.name): one for one in found}
-        query = _standing(tx.first(select(results.c.id).where(_IS_SUPERSEDED).limit(1)) is not None)
+        may_be_superseded = tx.first(select(results.c.id).where(_IS_SUPERSEDED).limit(1)) is not None
+        query = _standing(may_be_superseded)
         standing = [_Item(*row) for row in tx.among(query, sources.c.key, by_key)]
-        self._learn(tx, {item.job_id for item in standing if item.id} - self._seen)
-        same = [item for item in standing if self._is_same(item, by_key[item.key])]
+        same = self._same_among(tx, standing, by_key)
+        settled = {item.source_id for item in same}
+        earlier = self._earlier(tx, [item for item in standing if item.source_id not in settled], by_key)
         # Admitting a file takes back the failure of a folder that could not be listed.
-        if same and failed_folders(tx, self._request.tenant, found):
+        if (same or earlier) and failed_folders(tx, self._request.tenant, found):
             return list(found)
+        self._keep(tx, query, same, by_key)
+        by_job = defaultdict(list)
+        for item in earlier:
+            by_job[item.job_id].append(item)
+        for job_id, own in by_job.items():
+            self.overtaken += self._keep(
+                tx, _with(_RESTING & _IS_CURRENT & (items.c.job_id == job_id)), own, by_key
+            )
+        return list(by_key.values())
+
+    def renew(self, tx: Transaction) -> None:
+        """Once this is committed, `overtaken` may be emptied."""
+        renew(tx, self._job_id, self.overtaken)
+
+    def commit(self, tx: Transaction) -> None:
+        self.renew(tx)
+        request = self._request
+        # Where the sources lie, rather than their names, so that `ingest folder/*` stays in its series.
+        place = os.path.commonpath([b"/" + name for name in request.sources] or [b"/"])
+        asked = request.tenant, place, request.route, request.selection, request.limit
+        series = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).digest()[:8]
+        carry(tx, self._job_id, series, joined(self._spans))
+
+    def _same_among(self, tx: Transaction, found: Sequence[_Item], by_key: dict[bytes, Found]) -> list[_Item]:
+        self._learn(tx, {item.job_id for item in found if item.id} - self._seen)
+        return [item for item in found if self._is_same(item, by_key[item.key])]
+
+    def _earlier(self, tx: Transaction, others: Sequence[_Item], by_key: dict[bytes, Found]) -> list[_Item]:
+        """For each of these sources, its last item that would do, if it has one."""
+        unchanged = [
+            one.source_id for one in others if (now := by_key[one.key]).outcome or now.is_unchanged(one)
+        ]
+        if not unchanged:
+            return []
+        # A reindex keeps metadata on its items.
+        may_be_alike = exists().where(
+            jobs.c.id == items.c.job_id, jobs.c.meta.is_not_distinct_from(self._job_meta) | jobs.c.staged
+        )
+        query = _with(_RESTING & may_be_alike & _IS_CURRENT).order_by(items.c.id)
+        found = [_Item(*row) for row in tx.among(query, sources.c.id, unchanged)]
+        return list({item.source_id: item for item in self._same_among(tx, found, by_key)}.values())
+
+    def _keep(
+        self, tx: Transaction, query: Any, same: Sequence[_Item], by_key: dict[bytes, Found]
+    ) -> list[int]:
+        """Carry these, each container only with all of its members, and take them out of `by_key`."""
         members = self._members(tx, query, [item for item in same if item.has_members])
         kept = []
         for item in same:
@@ -88,17 +145,10 @@ class Sifter:
                 kept.append(item)
                 kept += members.get(item.source_id, ())
                 del by_key[item.key]
-        self._spans += joined((item.id, item.id) for item in kept if item.id)
+        item_ids = [item.id for item in kept if item.id]
+        self._spans += joined((item_id, item_id) for item_id in item_ids)
         self.counts.update(item.status for item in kept)
-        return list(by_key.values())
-
-    def commit(self, tx: Transaction) -> None:
-        request = self._request
-        # Where the sources lie, rather than their names, so that `ingest folder/*` stays in its series.
-        place = os.path.commonpath([b"/" + name for name in request.sources] or [b"/"])
-        asked = request.tenant, place, request.route, request.selection, request.limit
-        series = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).digest()[:8]
-        carry(tx, self._job_id, series, joined(self._spans))
+        return item_ids
 
     def _learn(self, tx: Transaction, job_ids: set[int]) -> None:
         ordered = self._request.order.work()
@@ -147,7 +197,10 @@ def _merged(*columns: str | None) -> str | None:
 
 @functools.cache
 def _standing(may_be_superseded: bool) -> Any:
-    """A row for each source that is not gone. It has no `id` if no item stands for the source."""
-    stands = _STANDING & _IS_CURRENT if may_be_superseded else _STANDING
-    joins = _OF_SOURCE.outerjoin(items, (items.c.source_id == sources.c.id) & stands)
+    return _with(_STANDING & _IS_CURRENT if may_be_superseded else _STANDING)
+
+
+def _with(is_wanted: Any) -> Any:
+    """Each source that is not gone, with its wanted items. One that has none gives a row with no `id`."""
+    joins = _OF_SOURCE.outerjoin(items, (items.c.source_id == sources.c.id) & is_wanted)
     return select(*_ITEM).select_from(joins).where(sources.c.gone.is_(None))

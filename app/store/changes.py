@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Table, Text, exists, func, select, tuple_
+from sqlalchemy import BigInteger, Column, Index, Table, Text, exists, func, select, text, tuple_
 
 from tidemill.errors import Conflict, UsageError
 from tidemill.store.copies import copies, families_of, members_of
@@ -28,7 +28,12 @@ changes = Table(
     Column("revision", Id, nullable=False),
     # The content whose other holders have been noted for its coming.
     Column("content_id", Id),
+    # When another of its items last became its row, which left its chunks as they were.
+    Column("turned", Id),
     Index("tidemill_changes_in_order", "tenant", "revision", "source_id"),
+    Index(
+        "tidemill_changes_by_turn", "tenant", "turned", "source_id", sqlite_where=text("turned IS NOT NULL")
+    ),
 )
 
 # Another home, or this one after a restore, comes to the same numbers with other salts.
@@ -85,6 +90,12 @@ def note_sources(tx: Transaction, source_ids: Collection[int]) -> None:
     _note(tx, tx.among(_AS_NOTED, sources.c.id, source_ids))
 
 
+def note_turns(tx: Transaction, item_ids: Collection[int]) -> None:
+    """These have become their sources' rows again, and no chunk has changed."""
+    if source_ids := [one for (one,) in tx.among(select(items.c.source_id), items.c.id, item_ids)]:
+        tx.among(changes.update().values(turned=_new_revision(tx)), changes.c.source_id, source_ids)
+
+
 def note_families(tx: Transaction, hashes: Collection[bytes], tenant: str | None = None) -> None:
     """The families of these files grow, or part for one tenant, which changes their `duplicate_of`."""
     holders = _AS_NOTED.where(sources.c.tenant == tenant) if tenant else _AS_NOTED
@@ -118,10 +129,15 @@ def _others(
     return [(one, one.noted_content) for one in found if one.tenant in tenants and not one.gone]
 
 
+def _new_revision(tx: Transaction) -> int:
+    revision: int = tx.scalar(_NEXT_REVISION)
+    tx.insert(revisions, [{"revision": revision, "salt": secrets.randbits(62)}])
+    return revision
+
+
 def _write(tx: Transaction, entries: Sequence[tuple[Any, int | None]]) -> None:
     if entries:
-        revision = tx.scalar(_NEXT_REVISION)
-        tx.insert(revisions, [{"revision": revision, "salt": secrets.randbits(62)}])
+        revision = _new_revision(tx)
         rows = [
             {"source_id": source.id, "tenant": source.tenant, "revision": revision, "content_id": content_id}
             for source, content_id in entries
@@ -152,7 +168,10 @@ def unnoted_sources(tx: Transaction) -> list[int]:
 
 
 def latest_revision(tx: Transaction, tenant: str) -> int:
-    return int(tx.scalar(select(func.max(changes.c.revision)).filter_by(tenant=tenant)) or 0)
+    return max(
+        tx.scalar(select(func.max(column)).where(changes.c.tenant == tenant, column.is_not(None))) or 0
+        for column in changes.c["revision", "turned"]
+    )
 
 
 def cursor_at(tx: Transaction, tenant: str, revision: int) -> str:
@@ -177,14 +196,20 @@ def revision_of(tx: Transaction, tenant: str, cursor: str) -> int:
 
 
 def changed_page(
-    tx: Transaction, tenant: str, after: tuple[int, int], through: int, limit: int
+    tx: Transaction, tenant: str, since: int, through: int, last: Any, limit: int, *, turned: bool = False
 ) -> Sequence[Any]:
-    """`after` is a revision and a source's id. A source that changes meanwhile moves past `through`."""
-    return tx.rows(
-        select(*sources.c["id", "name"], changes.c.revision)
+    """The page after the entry `last`. A source that changes meanwhile moves past `through`.
+
+    With `turned`, instead those of which only the row has changed.
+    """
+    revision = changes.c.turned if turned else changes.c.revision
+    query = (
+        select(*sources.c["id", "name"], revision.label("revision"))
         .join_from(changes, sources, sources.c.id == changes.c.source_id)
-        .where(changes.c.tenant == tenant, changes.c.revision <= through)
-        .where(tuple_(changes.c.revision, changes.c.source_id) > after)
-        .order_by(changes.c.revision, changes.c.source_id)
+        .where(changes.c.tenant == tenant, revision <= through)
+        .where(tuple_(revision, changes.c.source_id) > ((last.revision, last.id) if last else (since + 1, 0)))
+        .order_by(revision, changes.c.source_id)
         .limit(limit)
     )
+    # The sum keeps the planner to the index on turns.
+    return tx.rows(query.where(changes.c.revision + 0 <= since) if turned else query)

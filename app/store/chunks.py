@@ -16,7 +16,7 @@ from tidemill.steps.passages import located
 from tidemill.store.columns import meta_of, output_of, printable
 from tidemill.store.database import Transaction
 from tidemill.store.routes import load_route
-from tidemill.store.tables import contents, items, jobs, needs, recipes, results, sources
+from tidemill.store.tables import contents, items, jobs, needs, recency, recipes, results, sources
 
 # The one step whose segments are chunks though they have no vectors.
 _WITHOUT_VECTORS = "chunk"
@@ -49,8 +49,8 @@ class _Maker(NamedTuple):
 
 # A query for the items that `ChunkReader` takes.
 CHUNKED_ITEMS = (
-    select(*items.c["id", "source_id", "job_id", "status", "meta"], jobs.c.meta.label("job_meta"))
-    .add_columns(sources.c.name, *contents.c["sha256", "size"])
+    select(*items.c["id", "source_id", "job_id", "status"], recency().label("recency"), items.c.meta)
+    .add_columns(jobs.c.meta.label("job_meta"), sources.c.name, *contents.c["sha256", "size"])
     .select_from(items)
     .join(sources, sources.c.id == items.c.source_id)
     .join(jobs, jobs.c.id == items.c.job_id)
@@ -86,7 +86,7 @@ class ChunkReader:
             outputs[item_id, stop].append(output)
         # Of a source's items, the last to run a step speaks for it, unless it failed where another did not.
         chosen: dict[int, dict[str, _Made]] = defaultdict(dict)
-        for item in sorted(found, key=lambda item: (item[3] == "done", item[0])):
+        for item in sorted(found, key=lambda item: (item[3] == "done", item[4])):
             item_id, source_id, job_id = item[:3]
             for stop, maker in self._makers[job_id].items():
                 chosen[source_id][maker.step] = item, maker, outputs.get((item_id, stop), ())

@@ -25,7 +25,7 @@ from tidemill.store.refusals import families_for
 from tidemill.store.repeats import flag_repeats
 from tidemill.store.routes import StoredRoute, load_route
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, needs, results, sources
+from tidemill.store.tables import contents, items, jobs, needs, recency, results, sources
 from tidemill.store.tracebacks import tracebacks_of
 
 _PAGE_ITEMS = 1000
@@ -134,10 +134,8 @@ def newest_item() -> Any:
     """For a query on sources. A run that was cut short does not hide the last one that ended."""
     other = items.alias()
     was_cut_short = other.c.status.in_((*UNFINISHED, "cancelled"))
-    latest = (
-        select(other.c.id).where(other.c.source_id == sources.c.id).order_by(was_cut_short, other.c.id.desc())
-    )
-    return latest.limit(1).correlate(sources).scalar_subquery()
+    own = select(other.c.id).where(other.c.source_id == sources.c.id)
+    return own.order_by(was_cut_short, recency(other).desc()).limit(1).correlate(sources).scalar_subquery()
 
 
 def rows_of_job(

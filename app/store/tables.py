@@ -9,7 +9,9 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    ColumnElement,
     Double,
+    FromClause,
     Index,
     Integer,
     LargeBinary,
@@ -17,6 +19,7 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    func,
     text,
 )
 
@@ -203,6 +206,10 @@ items = Table(
     _flag("reused"),
     # Whether it answers searches, as `visibility` has it.
     _flag("live"),
+    # If a later job has put it in front again, an id drawn then. It cannot be once it is `outworn`: it missed
+    # a correction or a refusal while it was retired.
+    Column("renewed", Id),
+    _flag("outworn"),
     # The user's own keys and values as JSON, beyond those of its job.
     Column("meta", Text),
     Column("error_code", Text),
@@ -216,6 +223,12 @@ items = Table(
     _index("items_live", "job_id", where="live IS TRUE"),
     _index("items_by_batch", "batch_id", where="batch_id IS NOT NULL"),
 )
+
+
+def recency(table: FromClause = items) -> ColumnElement[int]:
+    """The highest among a source's items is its newest."""
+    return func.coalesce(table.c.renewed, table.c.id)
+
 
 results = Table(
     "tidemill_results",

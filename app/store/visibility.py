@@ -7,11 +7,11 @@ A source answers with every item that read its present content, so that `--steps
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, exists, select, text
+from sqlalchemy import ColumnElement, exists, func, select, text
 
 from tidemill.store.changes import note_items, note_sources
 from tidemill.store.database import Transaction
-from tidemill.store.tables import items, jobs, recipes, sources, stops
+from tidemill.store.tables import items, jobs, recency, recipes, sources, stops
 
 # For a query on jobs. Spelled as the partial index is, so that SQLite uses it.
 HAS_LIVE_ITEM = exists().where(items.c.job_id == jobs.c.id, text("tidemill_items.live IS TRUE"))
@@ -40,7 +40,10 @@ def _retire_earlier(tx: Transaction, job_id: int, item_ids: Collection[int]) -> 
     ).where(
         earlier.c.source_id == items.c.source_id,
         earlier.c.job_id < job_id,
+        earlier.c.id != items.c.id,
         earlier.c.live,
+        (func.coalesce(earlier.c.renewed, 0) < recency())
+        | earlier.c.content_id.is_distinct_from(items.c.content_id),
         items.c.content_id.is_not(None) | earlier.c.content_id.is_(None),
     )
     found = tx.among(before, items.c.id, item_ids)
@@ -69,6 +72,11 @@ def publish(tx: Transaction, job_id: int, item_ids: Collection[int], *, staged: 
         )
         uncovered = items.update().where(~is_covered).values(live=True).returning(items.c.id)
         item_ids = [item_id for (item_id,) in tx.among(uncovered, items.c.id, item_ids)]
+    let_answer(tx, job_id, item_ids)
+
+
+def let_answer(tx: Transaction, job_id: int, item_ids: Collection[int]) -> None:
+    """These items, with the job's steps, have been made live."""
     _retire_earlier(tx, job_id, item_ids)
     # Its source was found deleted while it ran.
     tx.among(items.update().where(_IS_GONE).values(live=False), items.c.id, item_ids)

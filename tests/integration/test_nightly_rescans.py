@@ -190,7 +190,7 @@ def test_nothing_is_carried_that_would_come_out_otherwise(nightly):
     site = nightly.site
     site.write({"a.txt": "twin", "b.txt": "twin"})
     nightly.job(site.inbox), nightly.job(site.inbox, steps=[OTHER])
-    for change in ({}, {"meta": {"n": 1}}, {"meta": {"n": True}}):
+    for change in ({"meta": {"n": 1}}, {"meta": {"n": True}}):
         before = nightly.count("items")
         assert nightly.job(site.inbox, **change).progress().reused == 2
         assert nightly.count("items") == before + 2

@@ -1,0 +1,76 @@
+"""Commands that take turns on one folder carry their own items, and the last one still has the say."""
+
+import random
+from unittest import mock
+
+import pytest
+from msgspec.structs import replace
+
+from harness.feed import STEPS, Mirror
+from harness.nightly import opened
+from harness.site import zipped
+from harness.steps import ECHO
+from tidemill.pipeline.unchanged import Sifter
+
+FILES = {"a.txt": "tide", "b.txt": "mill", "c.zip": zipped({"d.txt": "pond"}), "empty.txt": "", ".x": "x"}
+COMMANDS = [
+    {"steps": STEPS},
+    {"steps": ["parse"]},
+    {"steps": [ECHO]},
+    {"steps": [ECHO], "params": {f"{ECHO}.artifact": True}},
+    {"steps": [*STEPS, "chunk"], "meta": {"for": "tables"}},
+]
+
+
+@pytest.mark.parametrize(("setup", "other"), [("embedded", "parse"), ("redis", ECHO)])
+def test_taking_turns_stores_nothing_and_gives_no_chunk_again(make_site, setup, other):
+    with opened(make_site(setup)) as nightly:
+        inbox = nightly.site.write(FILES)
+        rows, chunks = (Mirror(nightly.mill, chunks=chunks) for chunks in (False, True))
+        sizes = []
+        for night in range(3):
+            for steps in (STEPS, [other]):
+                job = nightly.job(inbox, steps=steps)
+                assert list(nightly.mill.results()) == list(job.results())
+                assert rows.check()
+                assert not chunks.check() or not night
+            sizes.append(list(map(nightly.count, ("items", "needs", "results", "spans", "changes"))))
+        assert sizes[1] == sizes[-1]
+        assert not nightly.mill.check()
+
+
+def shown(mill):
+    return (
+        [replace(row, reuse=None) for row in mill.export(vectors=True)],
+        list(mill.export(chunks=True, vectors=True)),
+        sorted(hit.source for hit in mill.search("tide", limit=20)),
+    )
+
+
+def take_turns(nightly, seed, turns):
+    """Beside a tenant that gets a new item wherever this one gets an old one back."""
+    chance, inbox = random.Random(seed), nightly.site.write(FILES)
+    mill, plain = both = nightly.mill, nightly.mill.for_tenant("plain")
+    mirrors = [Mirror(mill, chunks=chunks) for chunks in (False, True)]
+    for _ in range(turns):
+        command = chance.choice(COMMANDS)
+        mill.ingest(inbox, **command)
+        with mock.patch.object(Sifter, "_earlier", return_value=[]):
+            plain.ingest(inbox, **command)
+        nightly.run()
+        assert shown(mill) == shown(plain)
+        for mirror in mirrors:
+            mirror.check()
+        text, luck = chance.choice(["tide", "mill", "tide mill"]), chance.random()
+        if luck < 0.3:
+            nightly.site.write(chance.choice([{"a.txt": text}, {"c.zip": zipped({"d.txt": text})}]))
+        elif luck < 0.5:
+            for one in both:
+                one.correct(inbox / "b.txt", text)
+            nightly.run()
+    assert not mill.check()
+
+
+def test_an_item_that_comes_back_shows_what_a_new_one_would(embedded):
+    with opened(embedded) as nightly:
+        take_turns(nightly, 1, 12)
