@@ -160,7 +160,7 @@ def _compute(
             ends.update(zip(batch, _infer(step, model, list(batch.values())), strict=True))
             spent["infer"] += time.perf_counter() - started
             batch, work = {}, 0
-    return [_finished(input, ends[index]) for index, (input, _) in enumerate(inputs)]
+    return [Finished.of(input.part, _as_stored(ends[index])) for index, (input, _) in enumerate(inputs)]
 
 
 def _as_carried(step: AnyStep, prepared: Any) -> Any:
@@ -181,8 +181,5 @@ def _infer(step: AnyStep, model: Any, batch: Sequence[Any]) -> Sequence[Output |
         return [error.problem] if len(batch) == 1 else [_infer(step, model, [one])[0] for one in batch]
 
 
-def _finished(input: Input, end: Output | Problem) -> Finished:
-    if isinstance(end, Problem):
-        return Finished(input.part, True, end, None)
-    output = codec.decode(codec.encode(end), Output)
-    return Finished(input.part, False, Problem("partial", output.unread) if output.unread else None, output)
+def _as_stored(end: Output | Problem) -> Output | Problem:
+    return codec.decode(codec.encode(end), type(end))

@@ -151,7 +151,7 @@ class Preparer:
         self._memory.note_results(
             [Computed(subject.name, subject.sha256, step.recipe, *pair) for pair in whole.items()]
         )
-        return {hashed: _finished(end) for hashed, end in ends.items()}
+        return {hashed: Finished.of(batch[hashed].part, end) for hashed, end in ends.items()}
 
     def _infer(self, subject: Subject, step: AnyStep, prepared: list[bytes]) -> Sequence[Output | Problem]:
         if not prepared:
@@ -187,12 +187,6 @@ def _batches(inputs: Mapping[bytes, Input], most_work: float) -> Iterator[dict[b
             batch, work = {}, 0
     if batch:
         yield batch
-
-
-def _finished(end: Output | Problem) -> Finished:
-    if isinstance(end, Problem):
-        return Finished(Part(), True, end, None)
-    return Finished(Part(), False, Problem("partial", end.unread) if end.unread else None, end)
 
 
 def _placed(by_step: ByStep) -> list[Placed]:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import exists, select
 
 from tidemill import codec
-from tidemill.pipeline.forget import drop_unneeded_results
+from tidemill.pipeline.forget import drop_unneeded_results, lies_under
 from tidemill.pipeline.storing import Settled, settle
 from tidemill.steps.base import Output, Recipe
 from tidemill.steps.registry import step_for
@@ -62,8 +62,7 @@ def keep(
 
 def names_asked(tx: Transaction, tenant: str, name: bytes) -> set[bytes]:
     """That source, or those within it, if the tenant has asked about them."""
-    prefixes = name.rstrip(b"/") + b"/", name + b"!/"
-    is_named = or_(asked.c.name == name, *(func.substr(asked.c.name, 1, len(one)) == one for one in prefixes))
+    is_named = lies_under(asked.c.name, name)
     return set(tx.scalars(select(asked.c.name).distinct().where(asked.c.tenant == tenant, is_named)))
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import exists, func, or_, select
+from sqlalchemy import ColumnElement, exists, func, or_, select
 
 from tidemill.errors import UsageError
 from tidemill.pipeline.jobs import add_counts, count_in_carriers, finish_if_whole, hand_over_results
@@ -22,12 +22,15 @@ from tidemill.store.word_upkeep import erase_removed
 _SOURCES_AT_ONCE = 500
 
 
+def lies_under(column: ColumnElement[bytes], name: bytes) -> ColumnElement[bool]:
+    """As `walk.is_within`, for a column of names."""
+    prefixes = name.rstrip(b"/") + b"/", name + b"!/"
+    return or_(column == name, *(func.substr(column, 1, len(one)) == one for one in prefixes))
+
+
 def sources_under(tx: Transaction, tenant: str, name: bytes, *, must_exist: bool = True) -> list[int]:
     """The source with this name, those within it if it is a folder or a container, and no other."""
-    prefixes = name.rstrip(b"/") + b"/", name + b"!/"
-    is_named = or_(
-        sources.c.name == name, *(func.substr(sources.c.name, 1, len(one)) == one for one in prefixes)
-    )
+    is_named = lies_under(sources.c.name, name)
     is_kept = sources.c.gone.is_distinct_from("forgotten")
     found = tx.rows(
         select(*sources.c["id", "container_id"]).where(sources.c.tenant == tenant, is_named, is_kept)

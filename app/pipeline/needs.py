@@ -157,25 +157,18 @@ def _finished_needs(
         finished[item_id].setdefault(stop, []).append(need)
         if computed_for == item_id:
             computing.add(item_id)
-    return finished, computing | _served_by_strangers(tx, job, met) | _asked_by_strangers(tx, job, met)
+    return finished, computing | _served_by_strangers(tx, job, met)
 
 
 def _served_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[int]:
-    """Items with a result of another tenant's. Counting them as reused would tell what that tenant has."""
-    if not job.has_strangers:
-        return set()
-    foreign = select(items.c.id).join(jobs, jobs.c.id == items.c.job_id).where(jobs.c.tenant != job.tenant)
-    origins = {need.computed_for for need in met if need.computed_for != need.item_id}
-    strangers = {item_id for (item_id,) in tx.among(foreign, items.c.id, origins)}
-    return {need.item_id for need in met if need.computed_for in strangers}
-
-
-def _asked_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[int]:
-    """The same, for results that another tenant's question led to."""
-    foreign = asked_by_others(
-        tx, job.tenant, {need.result_id for need in met if need.computed_for == NO_ITEM}
-    )
-    return {need.item_id for need in met if need.result_id in foreign}
+    """Items with a result of another tenant's job or question. To count them as reused would tell of it."""
+    asked = asked_by_others(tx, job.tenant, {need.result_id for need in met if need.computed_for == NO_ITEM})
+    strangers: set[int] = set()
+    if job.has_strangers:
+        theirs = select(items.c.id).join(jobs, jobs.c.id == items.c.job_id).where(jobs.c.tenant != job.tenant)
+        origins = {need.computed_for for need in met if need.computed_for != need.item_id}
+        strangers = {item_id for (item_id,) in tx.among(theirs, items.c.id, origins)}
+    return {need.item_id for need in met if need.computed_for in strangers or need.result_id in asked}
 
 
 def _set_apart(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> tuple[Sequence[_Claim], set[bytes]]:

@@ -22,6 +22,12 @@ class Finished(NamedTuple):
     # Only where a later stop reads it.
     output: Output | None
 
+    @classmethod
+    def of(cls, part: Part, end: Output | Problem) -> "Finished":
+        if isinstance(end, Problem):
+            return cls(part, True, end, None)
+        return cls(part, False, Problem("partial", end.unread) if end.unread else None, end)
+
 
 class Need(NamedTuple):
     stop: int
