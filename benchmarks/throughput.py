@@ -3,8 +3,8 @@
     python -m benchmarks.throughput FOLDER [COUNT] [NIGHTS]
 
 FOLDER is filled with COUNT one-line text files, which pass `--steps parse` into an empty home. The same
-command is then repeated for NIGHTS with nothing changed, and for as many with a few files touched. Last, it takes
-turns with a command that names other steps.
+command is then repeated for NIGHTS with nothing changed, and for as many with a few files touched.
+Last, it takes turns with a command that names other steps.
 TIDEMILL_DATABASE_URL and the other settings apply, and must name an empty database.
 """
 
@@ -94,7 +94,8 @@ def main(folder: str, count: str = "100000", nights: str = "30") -> None:
         grown = stored_bytes(home) - before
         print(
             f"{nights} nights of two commands in turn: median {median(seconds):.1f} s each; "
-            f"database grew {grown / 1024:,.0f} KiB, {grown / before:.3%} (target: nothing for an unchanged file)"
+            f"database grew {grown / 1024:,.0f} KiB, {grown / before:.3%} "
+            "(target: nothing for an unchanged file)"
         )
 
 

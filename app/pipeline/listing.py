@@ -58,7 +58,7 @@ class Listing:
             yield one
         if one is None:
             log.warning(
-                "No file matches %s. Case counts, and each pattern needs an --include of its own.",
+                "No file matches %s. Case counts.",
                 " or ".join(self._applied.include),
             )
 

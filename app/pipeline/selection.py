@@ -2,12 +2,20 @@
 
 import functools
 import os
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 
 from tidemill.errors import UsageError
+
+_MOST_ALTERNATIVES = 1000
+_LITERAL = re.compile(r"\\.|\[[^]]+\]")
+# The innermost braces that hold alternatives, or one ending. Others are part of a name, as around a GUID.
+_BRACES = re.compile(r"\{[^{}]*,[^{}]*\}|(?<=\.)\{\w+\}")
+_LIST = re.compile(r",|\*\.\w+[ ;|]+\*\.")
 
 
 class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -18,7 +26,7 @@ class Selection(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, include: Sequence[str], exclude: Sequence[str]) -> "Selection":
-        selection = cls(*(tuple(map(_as_pattern, patterns)) for patterns in (include, exclude)))
+        selection = cls(_spelled_out(include), _spelled_out(exclude))
         for pattern in (*selection.include, *selection.exclude):
             try:
                 is_void = all(one.include is None for one in _compiled((pattern,)).patterns)
@@ -61,6 +69,33 @@ def _barrier(selection: Selection, folder: bytes) -> bytes | None:
     parts = folder.split(b"/") if folder else []
     above = (b"/".join(parts[: depth + 1]) for depth in range(len(parts)))
     return next((one for one in above if not selection.enters(one)), None)
+
+
+def _spelled_out(given: Sequence[str]) -> tuple[str, ...]:
+    return tuple(_as_pattern(one) for pattern in given for one in _alternatives(pattern))
+
+
+def _alternatives(given: str) -> list[str]:
+    """As a shell expands braces. A bare comma may part two patterns or belong to a name, so it is refused."""
+    found, waiting = [], [given]
+    while waiting:
+        pattern = waiting.pop()
+        syntax = _LITERAL.sub(lambda literal: "-" * len(literal[0]), pattern)
+        if braces := _BRACES.search(syntax):
+            start, end = braces.span()
+            marks = [start, *(at for at in range(start, end) if syntax[at] == ","), end - 1]
+            choices = [pattern[left + 1 : right].strip() for left, right in pairwise(marks)]
+            waiting += [pattern[:start] + choice + pattern[end:] for choice in reversed(choices)]
+        elif _LIST.search(syntax):
+            raise UsageError(
+                f"{given!r} would be one pattern. Give each pattern by itself, or write *.{{log,tmp}}. "
+                "For a comma in a name, write [,]."
+            )
+        else:
+            found.append(pattern)
+        if len(found) + len(waiting) > _MOST_ALTERNATIVES:
+            raise UsageError(f"{given!r} stands for over {_MOST_ALTERNATIVES:,} patterns. Use * for some.")
+    return list(dict.fromkeys(found))
 
 
 def _as_pattern(given: str) -> str:

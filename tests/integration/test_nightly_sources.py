@@ -184,8 +184,8 @@ def test_a_manifests_file_that_is_deleted_with_its_folder_leaves(nightly):
 
 
 def test_patterns_that_match_nothing_say_so(nightly, caplog):
-    nightly.job(nightly.site.write({"a.txt": "tide"}), include=["*.txt,*.pdf"])
-    assert "No file matches *.txt,*.pdf" in caplog.text
+    nightly.job(nightly.site.write({"a.txt": "tide"}), include=["*.TXT"])
+    assert "No file matches *.TXT" in caplog.text
 
 
 def test_an_unchanged_object_costs_no_request_beyond_the_listing(cloud):
