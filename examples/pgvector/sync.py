@@ -1,6 +1,9 @@
-"""Keeps a pgvector table equal to Tidemill's chunks. Run it after each ingest, or on a timer:
+"""Keeps a pgvector table equal to Tidemill's chunks. Ingest the folder once, and then each night run:
 
+    tidemill reindex FOLDER
     python sync.py postgresql://USER@HOST/DATABASE
+
+It must be `reindex`: a second `ingest` removes nothing, so the table would keep the chunks of deleted files.
 
 It needs psycopg. With TIDEMILL_SERVER_URL and TIDEMILL_API_KEY set, it reads from that server.
 """
