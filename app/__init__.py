@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tidemill.exports import Export, Removal
     from tidemill.job import Job, StoppedEarly
     from tidemill.models.devices import Device
-    from tidemill.pipeline.progress import Progress
+    from tidemill.pipeline.standing import Progress
     from tidemill.remote import Remote
     from tidemill.search import Hit
     from tidemill.search.entities import Entity
@@ -57,7 +57,7 @@ _NAMES = {
     "exports": ("Export", "Removal"),
     "job": ("Job", "StoppedEarly"),
     "models.devices": ("Device",),
-    "pipeline.progress": ("Progress",),
+    "pipeline.standing": ("Progress",),
     "remote": ("Remote",),
     "search": ("Hit",),
     "steps.base": ("Artifact", "Label", "Output", "Segment", "Step"),

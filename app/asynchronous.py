@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tidemill.client import Tidemill
     from tidemill.client.base import Source
     from tidemill.job import Job
-    from tidemill.pipeline.progress import Progress
+    from tidemill.pipeline.standing import Progress
     from tidemill.search import Hit
     from tidemill.store.rows import Row
 

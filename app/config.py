@@ -134,7 +134,7 @@ class ConfigFile:
         ingest = values.pop("ingest") if isinstance(values.get("ingest"), dict) else {}
         found = {key: value for key, value in values.items() if key not in _HARMLESS_SETTINGS}
         for key, value in ingest.items():
-            if not _is_harmless_default(_spelled(key), value):
+            if not is_harmless_default(_spelled(key), value):
                 found[f"ingest.{key}"] = value
         return found
 
@@ -176,7 +176,7 @@ def dotted(table: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterat
             yield prefix + key, value
 
 
-def _is_harmless_default(key: str, value: Any) -> bool:
+def is_harmless_default(key: str, value: Any) -> bool:
     if key == "steps" and isinstance(value, str | list):
         return all(step in _LOCAL_STEPS for step in (value.split(",") if isinstance(value, str) else value))
     if key == "params" and isinstance(value, dict):

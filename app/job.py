@@ -12,7 +12,8 @@ from tidemill.outages import DISK_FULL
 from tidemill.pipeline import control, tolerance
 from tidemill.pipeline.jobs import set_state
 from tidemill.pipeline.order import Order
-from tidemill.pipeline.progress import Progress, counts_of, error_counts, progress_of
+from tidemill.pipeline.progress import counts_of, error_counts, progress_of
+from tidemill.pipeline.standing import Progress
 from tidemill.pipeline.timings import Timing, timings_of
 from tidemill.producer import Producer
 from tidemill.store.database import Transaction
@@ -48,6 +49,11 @@ class Job:
         with self._store.read() as tx:
             return Order.of(control.find_job(tx, self.tenant, self.id))
 
+    def counts(self) -> Progress:
+        """Cheaper than `progress`, since it says nothing of what the job waits for."""
+        with self._store.read() as tx:
+            return counts_of(tx, control.find_job(tx, self.tenant, self.id))
+
     def progress(self) -> Progress:
         with self._store.read() as tx:
             progress = progress_of(tx, control.find_job(tx, self.tenant, self.id))
@@ -80,8 +86,7 @@ class Job:
                 time.sleep(
                     min(_FIRST_POLL_SECONDS + _POLL_SHARE * (time.monotonic() - started), _REPORT_SECONDS)
                 )
-                with self._store.read() as tx:
-                    last = counts_of(tx, control.find_job(tx, self.tenant, self.id))
+                last = self.counts()
             except Outage as outage:
                 if on_progress:
                     on_progress(replace(last, waiting=str(outage)))

@@ -7,6 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 
+def bells_beside(broker: str) -> Path:
+    return Path(f"{broker}-bells")
+
+
 class Doorbell:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -28,7 +32,7 @@ class Doorbell:
 
 
 def ring(folder: Path) -> None:
-    """Never raises: a consumer that misses it finds the message at its next look."""
+    """Never raises: a consumer that misses it finds the message at its next look. Dead pipes are deleted."""
     with suppress(OSError):
         for bell in folder.iterdir():
             try:

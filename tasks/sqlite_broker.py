@@ -15,7 +15,7 @@ from typing import Any
 from kombu.transport import virtual
 from kombu.utils.json import dumps, loads
 
-from tidemill.tasks.doorbell import Doorbell, ring
+from tidemill.tasks.doorbell import Doorbell, bells_beside, ring
 
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -175,7 +175,7 @@ class Transport(virtual.Transport):  # type: ignore[misc]
 
     @property
     def bells(self) -> Path:
-        return Path(f"{self.client.transport_options['path']}-bells")
+        return bells_beside(self.client.transport_options["path"])
 
     def driver_version(self) -> str:
         return sqlite3.sqlite_version

@@ -97,7 +97,7 @@ class Attendance:
             self.log.replace(self.log.with_suffix(".old.log"))
         with lock, self.log.open("ab") as log:
             self._started = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tidemill.workers.on_demand"],
+                [sys.executable, "-P", "-m", "tidemill.on_demand"],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

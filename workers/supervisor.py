@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 from sqlalchemy import select
@@ -30,6 +30,7 @@ from tidemill.steps.base import Recipe
 from tidemill.store.store import Store
 from tidemill.store.tables import batches
 from tidemill.tasks.config import make_app
+from tidemill.tasks.doorbell import bells_beside, ring
 from tidemill.workers import hardware
 from tidemill.workers.forking_pool import ForkingPool
 from tidemill.workers.hooks import pin
@@ -46,6 +47,13 @@ _STORING_SECONDS = 10
 # Forking saves each worker its imports. It is safe since this process keeps no thread or connection open.
 _CAN_FORK = sys.platform == "linux"
 _processes: Any = multiprocessing.get_context("fork" if _CAN_FORK else "spawn")
+
+
+class Aide(NamedTuple):
+    """A process that lives beside the workers. Nothing depends on it, so it is not replaced."""
+
+    work: Callable[[], None]
+    after_seconds: float = 0
 
 
 class Supervisor:
@@ -74,22 +82,26 @@ class Supervisor:
         self._stop_requests = 0
         # So that a wrong broker URL or storage is one clear message, not a worker that fails for ever.
         app = make_app(settings)
+        self._broker_file = app.conf.broker_transport_options.get("path")
         _ = self.store.storage
         # Imported once here rather than in each worker, and then left alone by the collector.
         app.loader.import_default_modules()
         _ = app.Worker, app.amqp, app.control, app.events
         gc.freeze()
 
-    def run(self, is_needed: Callable[[], bool] = lambda: True) -> None:
+    def run(self, is_needed: Callable[[], bool] = lambda: True, aide: Aide | None = None) -> None:
         """Until it is not needed, or a signal comes. A first signal lets the batches in hand finish."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._note_signal)
         try:
-            check_due = 0.0
+            started_at, check_due = time.monotonic(), 0.0
             while not self._stop_requests and is_needed():
                 self._replace_missing()
                 self._add_calls_if_needed()
+                if aide and time.monotonic() - started_at >= aide.after_seconds:
+                    self._start(aide.work)
+                    aide = None
                 if time.monotonic() > check_due:
                     self._kill_stalled()
                     check_due = time.monotonic() + 1
@@ -125,13 +137,17 @@ class Supervisor:
                     raise SetupError(f"The worker {spec.name} cannot start. The lines above say why.")
                 log.warning("The worker %s ended with status %s, and is replaced", spec.name, status)
                 _kill_group(process)
-            self.store.close()
             warm = self._warm if spec.queue.startswith(INFERENCE) else []
-            process = _processes.Process(
-                target=_work_or_log, args=(self.store.settings, spec, warm, self._log_level)
+            self._running[spec] = (
+                self._start(_work, self.store.settings, spec, warm, self._log_level),
+                time.monotonic(),
             )
-            process.start()
-            self._running[spec] = process, time.monotonic()
+
+    def _start(self, work: Callable[..., None], *arguments: object) -> BaseProcess:
+        self.store.close()
+        process: BaseProcess = _processes.Process(target=_live, args=(work, self.store.settings, *arguments))
+        process.start()
+        return process
 
     def _kill_stalled(self) -> None:
         """A stopped process has lost its lease by now, yet still fills its place and may hold a lock."""
@@ -173,6 +189,9 @@ class Supervisor:
                 with suppress(psutil.NoSuchProcess):
                     member.kill()
             time.sleep(0.002)
+        if self._broker_file:
+            # Many tools that copy a folder refuse a named pipe, or wait on it for ever.
+            ring(bells_beside(self._broker_file))
         if self.store.settings.home.exists():
             with suppress(SetupError, OSError):
                 with self.store.write() as tx:
@@ -195,16 +214,7 @@ def _kill_group(process: BaseProcess) -> None:
     process.join()
 
 
-def _work_or_log(*arguments: Any) -> None:
-    """multiprocessing would print the traceback past the log, with any secret in it."""
-    try:
-        _work(*arguments)
-    except Exception:
-        log.critical("The worker failed", exc_info=True)
-        sys.exit(1)
-
-
-def _work(settings: Settings, spec: WorkerSpec, warm: list[Recipe], log_level: str) -> None:
+def _live(work: Callable[..., None], settings: Settings, *arguments: object) -> None:
     parent = multiprocessing.parent_process()
     assert parent
     # In a group of its own, so that Ctrl-C reaches only the supervisor, which stops workers in order.
@@ -214,6 +224,15 @@ def _work(settings: Settings, spec: WorkerSpec, warm: list[Recipe], log_level: s
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     lifeline.exit_when_closed(parent.sentinel)
     os.environ.update(settings.environment())
+    try:
+        work(*arguments)
+    except Exception:
+        # multiprocessing would print the traceback past the log, with any secret in it.
+        log.critical("The worker failed", exc_info=True)
+        sys.exit(1)
+
+
+def _work(settings: Settings, spec: WorkerSpec, warm: list[Recipe], log_level: str) -> None:
     pin(spec)
     Assignment(spec.device, spec.threads, warm).export()
     # Celery's warning is about pickled messages, which this app refuses.
@@ -221,7 +240,7 @@ def _work(settings: Settings, spec: WorkerSpec, warm: list[Recipe], log_level: s
     app = make_app(settings)
     app.set_current()
     worker = app.Worker(
-        hostname=f"{spec.name}-{parent.pid}@{socket.gethostname()}",
+        hostname=f"{spec.name}-{os.getppid()}@{socket.gethostname()}",
         queues=[spec.queue],
         concurrency=spec.processes,
         pool_cls=ForkingPool if _CAN_FORK else "prefork",

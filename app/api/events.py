@@ -17,7 +17,7 @@ from tidemill.api.callers import Calling, caller_of
 from tidemill.api.jobs import JobId, shown
 from tidemill.errors import SetupError
 from tidemill.job import Job
-from tidemill.pipeline.progress import Progress
+from tidemill.pipeline.standing import Progress
 from tidemill.store import pages
 from tidemill.store.store import Store
 

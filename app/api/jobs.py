@@ -13,7 +13,7 @@ from tidemill.errors import Malformed, NotFound
 from tidemill.messages import Count, Submission
 from tidemill.pipeline import webhooks
 from tidemill.pipeline.lanes import Worker
-from tidemill.pipeline.progress import Progress
+from tidemill.pipeline.standing import Progress
 from tidemill.pipeline.timings import Timing
 from tidemill.pipeline.uploads import Spool
 from tidemill.steps.registry import installed

@@ -8,12 +8,17 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from tidemill.cli.common import client, comma_list, detach_option, json_option, pairs, say, say_json
 from tidemill.cli.reporting import ProgressDisplay, conclude, describe, see_through
+from tidemill.settings import Settings
+
+if TYPE_CHECKING:
+    from tidemill.job import Job
+    from tidemill.pipeline.standing import Progress
 
 model_option = click.option(
     "--model",
@@ -120,6 +125,8 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     if watch and (options["limit"] or options["manifest"]):
         raise click.UsageError("--watch goes with neither --limit nor --manifest.")
     started = time.monotonic()
+    if not (watch or dry_run) and (handed := _through_clerk(sources, options)):
+        return conclude(*handed, time.monotonic() - started, as_json)
     mill = client()
     named, listed = [source for source in sources if source != "-"], _listed() if "-" in sources else []
     if dry_run:
@@ -138,6 +145,26 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
             job = mill.ingest(*named, listed=listed, on_progress=display, **options)
             progress = see_through(job, display, detach=options["detach"])
     return conclude(job, progress, time.monotonic() - started, as_json)
+
+
+def _through_clerk(sources: tuple[str, ...], options: dict[str, Any]) -> "tuple[Job | None, Progress] | None":
+    """None if no clerk takes it. A job that the clerk did not see done is seen through here."""
+    from tidemill.errands import Handover
+
+    handover = Handover()
+    with stopping_cleanly(display := ProgressDisplay()), display:
+        try:
+            if progress := handover.run(Settings.load(), sources, options):
+                return None, progress
+            if handover.job_id is None:
+                return None
+            job = client().job(handover.job_id)
+            return job, see_through(job, display, detach=False)
+        except KeyboardInterrupt:
+            if handover.job_id:
+                display.job_id = handover.job_id
+                client().job(handover.job_id).pause()
+            raise
 
 
 @contextmanager

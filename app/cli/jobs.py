@@ -19,7 +19,7 @@ from tidemill.cli.reporting import (
 
 if TYPE_CHECKING:
     from tidemill.client import Tidemill
-    from tidemill.pipeline.progress import Progress
+    from tidemill.pipeline.standing import Progress
     from tidemill.pipeline.timings import Timing
 
 _WATCH_SECONDS = 0.5

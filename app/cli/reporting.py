@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tidemill.client import Tidemill
     from tidemill.job import Job
     from tidemill.pipeline.forecast import Forecast
-    from tidemill.pipeline.progress import Progress
+    from tidemill.pipeline.standing import Progress
 
 _RATE_SECONDS = 60
 _LOG_SECONDS = 10
@@ -156,18 +156,20 @@ def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
         )
 
 
-def conclude(job: "Job", progress: "Progress", seconds: float, as_json: bool) -> int:
-    """Print the closing summary. Returns the exit status."""
+def conclude(job: "Job | None", progress: "Progress", seconds: float, as_json: bool) -> int:
+    """Print the closing summary, and return the exit status. `job` is needed only to list problems."""
     if progress.state == "running":
         say(
-            f"Job {job.id} goes on with {progress.total:,} items. See `tidemill status {job.id} --watch`.",
+            f"Job {progress.job} goes on with {progress.total:,} items. "
+            f"See `tidemill status {progress.job} --watch`.",
             err=True,
         )
         if progress.waiting:
             say(progress.waiting, err=True)
     else:
-        say(f"Job {job.id}: {counts(progress)}, in {duration(seconds)}.", err=True)
-        list_problems(job, progress, err=True)
+        say(f"Job {progress.job}: {counts(progress)}, in {duration(seconds)}.", err=True)
+        if job:
+            list_problems(job, progress, err=True)
     if as_json:
         names = "job", "done", "failed", "skipped", "cancelled", "reused"
         say_json({name: getattr(progress, name) for name in names} | {"seconds": round(seconds, 3)})

@@ -4,8 +4,9 @@ from sqlalchemy import select
 
 from tidemill.client.base import ClientBase
 from tidemill.pipeline.lanes import Worker, live_workers
-from tidemill.pipeline.progress import Progress, progress_of
+from tidemill.pipeline.progress import progress_of
 from tidemill.pipeline.reach import Reach
+from tidemill.pipeline.standing import Progress
 from tidemill.store.tables import jobs
 from tidemill.submission import retry
 

@@ -1,14 +1,12 @@
 """How far each recording of a job is on its way to minutes. It is read off their needs."""
 
 from collections import Counter
-from typing import Literal
 
 from sqlalchemy import func, or_, select
 
+from tidemill.pipeline.standing import Phase
 from tidemill.store.database import Transaction
 from tidemill.store.tables import items, needs, recipes, results, stops
-
-Phase = Literal["pending", "transcribing", "summarizing", "formatting", "completed"]
 
 _OF_STEP: dict[str, Phase] = {
     "transcribe": "transcribing",

@@ -2,18 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from sqlalchemy import exists, func, select
 
 from tidemill import codec
-from tidemill.generation.messages import Usage
 from tidemill.media.content import Part
 from tidemill.pipeline.jobs import ENDED
 from tidemill.pipeline.lanes import POOL, lanes_of, live_workers
-from tidemill.pipeline.phases import Phase, phases_of
-from tidemill.pipeline.tolerance import allowed
+from tidemill.pipeline.phases import phases_of
+from tidemill.pipeline.standing import Progress
 from tidemill.processes import has_ended
 from tidemill.store import carried
 from tidemill.store.database import Transaction
@@ -26,55 +25,6 @@ _SILENT_BROKER_SECONDS = 15
 _SILENT_BROKER = (
     "No worker takes the messages that are sent. Check that the broker runs, and TIDEMILL_BROKER_URL."
 )
-
-
-class Progress(msgspec.Struct, frozen=True):
-    job: int
-    state: Literal["running", "paused", "finished", "cancelled"]
-    description: str
-    priority: int
-    # Whether `total` is final, apart from the members of containers.
-    submitted: bool
-    total: int
-    done: int
-    failed: int
-    skipped: int
-    cancelled: int
-    # Items that are done, and for which this job computed nothing.
-    reused: int
-    # Results computed: files, pages, passages and stretches of sound, once for each step.
-    computed: int
-    created_at: float
-    seconds: float
-    # For the last few items in progress: the pages or stretches of the steps under way.
-    parts: int = 0
-    parts_done: int = 0
-    parts_are_pages: bool = False
-    # What workers are setting up, such as a download.
-    activity: str | None = None
-    # Why it waits.
-    waiting: str | None = None
-    # Whether only a person can end that wait.
-    needs_help: bool = False
-    lacks_workers: bool = False
-    # As it was given: a count, or a share with %.
-    max_failures: str | None = None
-    # Why it has stopped early. It is paused.
-    stopped: str | None = None
-    # If it makes minutes: how many items are in each phase, and the earliest of those.
-    phases: dict[Phase, int] = {}
-    phase: Phase | None = None
-    # What its calls of generative models took, by model.
-    spent: list[Usage] = []
-
-    @property
-    def ended(self) -> int:
-        return self.done + self.failed + self.skipped + self.cancelled
-
-    @property
-    def is_ok(self) -> bool:
-        """Whether no more items have failed than `max_failures` allows, and nothing was cut short."""
-        return not (self.cancelled or self.stopped) and self.failed <= allowed(self.max_failures, self.total)
 
 
 def counts_of(tx: Transaction, job: Any) -> Progress:

@@ -27,7 +27,7 @@ from tidemill.pipeline.fetching import UPLOAD, is_url
 from tidemill.pipeline.lanes import Worker
 from tidemill.pipeline.listing import Listing
 from tidemill.pipeline.manifest import Entries
-from tidemill.pipeline.progress import Progress
+from tidemill.pipeline.standing import Progress
 from tidemill.pipeline.walk import resolve
 from tidemill.remote.asking import RemoteAsking
 from tidemill.remote.connection import Connection, exported, row_of

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tidemill.errors import Outage, SetupError
 from tidemill.messages import Count
-from tidemill.pipeline.progress import Progress
+from tidemill.pipeline.standing import Progress
 from tidemill.pipeline.timings import Timing
 from tidemill.remote.connection import Connection, exported, row_of
 from tidemill.store.rows import Row

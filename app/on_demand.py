@@ -13,11 +13,19 @@ from tidemill.startup import collect_seldom
 from tidemill.workers.attendance import SETUP_FAILED, is_locked, lock_path
 
 _JOB_CHECK_SECONDS = 0.25
+# Most are gone by then, and would have paid for a clerk that nobody asked anything.
+_CLERK_AFTER_SECONDS = 5
+
+
+def _attend() -> None:
+    from tidemill.clerk import attend
+
+    attend()
 
 
 def supervise(settings: Settings) -> None:
     from tidemill.pipeline.progress import has_detached_work
-    from tidemill.workers.supervisor import Supervisor
+    from tidemill.workers.supervisor import Aide, Supervisor
 
     logs.configure(settings)
     supervisor = Supervisor(settings)
@@ -36,7 +44,7 @@ def supervise(settings: Settings) -> None:
         except Outage:
             return True
 
-    supervisor.run(is_needed)
+    supervisor.run(is_needed, Aide(_attend, _CLERK_AFTER_SECONDS))
 
 
 if __name__ == "__main__":
