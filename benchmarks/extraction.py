@@ -1,6 +1,6 @@
 """Scores `extract`, with its ready schema, on the corpus's receipts.
 
-    python -m benchmarks.extraction CORPUS [--model NAME] [--config tidemill.toml] [--limit N]
+    python -m benchmarks.extraction CORPUS [--model NAME] [--config tidemill.toml] [--limit N] [--others]
 
 The truth is the shop, date and total that come with the receipts. Their dates have the day first, and the
 step is told so. A vendor is right if its letters and digits are the truth's, whatever their case.
@@ -58,12 +58,14 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--config", type=Path, help="a settings file that lists the model")
     parser.add_argument("--limit", type=int, help="this many receipts, spread over the set")
+    parser.add_argument("--others", action="store_true", help="the receipts that --limit leaves out, instead")
     arguments = parser.parse_args()
     folder = arguments.corpus.resolve() / "receipts"
     rows = list(map(json.loads, (folder / "truth.jsonl").read_text("utf-8").splitlines()))
     wanted = min(arguments.limit or len(rows), len(rows))
+    spread = {at * len(rows) // wanted for at in range(wanted)}
     truth = {
-        row["file"]: true_values(row) for row in (rows[at * len(rows) // wanted] for at in range(wanted))
+        row["file"]: true_values(row) for at, row in enumerate(rows) if (at in spread) != arguments.others
     }
     command = [*TIDEMILL, "ingest", *(folder / "files" / name for name in truth), "--steps", "extract"]
     command += ["--model", f"extract={arguments.model}", "--set", "extract.schema=receipt"]

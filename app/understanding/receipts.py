@@ -34,6 +34,13 @@ _HEADING = re.compile(
 # A vendor without a legal form stands within this many lines of the top or the foot.
 _TOP_LINES, _FOOT_LINES = 8, 4
 _MOST_HINTED = 4
+_LONGEST_NAME = 100
+# A company's number often follows its name in brackets.
+_REGISTRATION = re.compile(r" ?\([^()]*\d{4}[^()]*\)?$")
+_BUYER = re.compile(
+    r"\b(?:bill|sold|ship|invoice|deliver)\w* to\b|\b(?:to|customer|client) ?:", re.IGNORECASE
+)
+_NO_NAME = re.compile(r"\d{3}|\d[.,/]\d|[:|]")
 
 
 def _text(description: str, **rules: Any) -> dict[str, Any]:
@@ -45,7 +52,9 @@ def _amount(description: str) -> dict[str, Any]:
 
 
 _PROPERTIES = {
-    "vendor": _text("The name of the business that issued it, as printed", maxLength=100),
+    "vendor": _text(
+        "The full name of the business that issued it, without number or address", maxLength=_LONGEST_NAME
+    ),
     "date": _text("The day on which it was issued, as YYYY-MM-DD", format="date"),
     "total": _amount("The final amount to pay, with tax; not the cash given or the change"),
     "tax": _amount("The amount of tax"),
@@ -62,8 +71,9 @@ SCHEMA: dict[str, Any] = {
 
 
 def hints(text: str, order: DateOrder) -> str:
-    """For the prompt. Small models can choose among these, but cannot rewrite a date or find a total."""
+    """For the prompt. Small models can choose among these, but cannot find or rewrite them."""
     candidates: dict[str, Collection[object]] = {
+        "Its vendor may be": [f'"{name}"' for name in _vendors(text)],
         "Its dates are": Printed(text, order).dates(),
         "Its total may be": sorted(_totals(text)),
     }
@@ -86,7 +96,24 @@ def misplaced(values: Mapping[str, Any], text: str) -> Iterator[str]:
 def _may_be_vendor(name: str, text: str) -> bool:
     key, lines = key_of(name, ORGANISATION), _lines(text)
     ends = Printed("\n".join(lines[:_TOP_LINES] + lines[-_FOOT_LINES:]))
-    return not _HEADING.fullmatch(key) and bool(without_legal_form(key)[1] or ends.has_phrase(name))
+    return _is_name(name) and bool(without_legal_form(key)[1] or ends.has_phrase(name))
+
+
+def _is_name(words: str) -> bool:
+    """Not a heading, nor the letter or two that OCR makes of a logo."""
+    key = key_of(words, ORGANISATION)
+    return not _HEADING.fullmatch(key) and (sum(map(str.isalpha, key)) > 2 or not key.isascii())
+
+
+def _vendors(text: str) -> list[str]:
+    """The first name at the top, and those there that end in a legal form, as far as the buyer's."""
+    lines = _BUYER.split(text, maxsplit=1)[0].splitlines()
+    top = [line.strip(" #*") for line in lines if any(map(str.isalnum, line))][:_TOP_LINES]
+    names = [
+        name for line in top if _is_name(name := _REGISTRATION.sub("", line)) and len(name) <= _LONGEST_NAME
+    ]
+    companies = [name for name in names if without_legal_form(key_of(name, ORGANISATION))[1]]
+    return list(dict.fromkeys([*companies, *(name for name in names[:1] if not _NO_NAME.search(name))]))
 
 
 def _lines(text: str) -> list[str]:

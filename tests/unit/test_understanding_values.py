@@ -134,12 +134,25 @@ def test_a_vendor_is_doubted_if_it_is_a_heading_or_one_of_the_goods():
     text = "TAX INVOICE No. 12\nHarbour Ropes\n" + "a line\n" * 8 + "Brass cleat\nQuay Ltd\n" + "a line\n" * 4
     names = "Harbour Ropes", "Quay Ltd", "Tax Invoice No. 12", "Brass cleat"
     assert [list(misplaced({"vendor": name}, text)) for name in names] == [[], [], ["vendor"], ["vendor"]]
+    assert list(misplaced({"vendor": "H.R"}, f"H.R\n{text}")) == ["vendor"]
+
+
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("Harbour Ropes (UK) Ltd (0412345)\n3 Quay Road", '"Harbour Ropes (UK) Ltd"'),
+        ("H.R\n20931\n** TAX INVOICE **\n# Harbour Ropes\nQuay Road", '"Harbour Ropes"'),
+        ("Harbour Ropes\nQuay Ltd\nSold to\nMill Ltd", '"Quay Ltd", "Harbour Ropes"'),
+    ],
+)
+def test_the_names_at_the_top_are_hinted_as_vendors(top, names):
+    assert hints(top, "auto") == f"Its vendor may be: {names}."
 
 
 def test_hints_hold_only_what_is_printed():
     assert hints("03/04/26\nTotal 9,60", "day-first") == "Its dates are: 2026-04-03. Its total may be: 9.60."
     assert hints("03/04/26", "auto") == "Its dates are: 2026-03-04, 2026-04-03."
-    assert hints("Nothing here", "auto") == ""
+    assert hints("Tax invoice", "auto") == ""
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
