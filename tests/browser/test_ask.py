@@ -54,3 +54,13 @@ def test_files_are_attached_drawn_from_and_stopped(embedded, server, open_servic
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_text("Stopped.")).to_be_visible()
     assert hung_up.wait(30)
+    expect(page.get_by_role("button", name="Ask")).to_be_focused()
+
+    hung_up = talk_for_ever(monkeypatch)
+    page.get_by_label("Up to").select_option("2048")
+    _ask(page, "Say still more")
+    expect(page.locator("[aria-busy] #answer")).to_contain_text("more more")
+    page.get_by_role("link", name="Jobs").click()
+    assert hung_up.wait(30) and server.requests[-1]["max_tokens"] == 2048
+    page.go_back()
+    expect(page.get_by_label("Up to")).to_have_value("2048")

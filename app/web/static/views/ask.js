@@ -6,9 +6,10 @@ import { href } from "../routes.js";
 
 const OUTPUTS = { text: "Text", speech: "Speech", image: "Image" };
 const FUSIONS = { auto: "Automatic", early: "All at once", middle: "Best passages", late: "One by one" };
+const LENGTHS = { 512: "512 tokens", 2048: "2,048 tokens", 8192: "8,192 tokens" };
 
 // Kept while the page is open, so that the answer is still there after a citation has been followed.
-const state = { question: "", files: [], answer: h("div.stack") };
+const state = { question: "", files: [], choices: {}, answer: h("div.stack") };
 
 export async function ask({ signal }) {
   const identity = await getIdentity(signal);
@@ -28,19 +29,24 @@ export async function ask({ signal }) {
     },
   });
   question.value = state.question;
-  const [output, fusion] = [choice("output", OUTPUTS), choice("fusion", FUSIONS)];
+  const choices = [
+    choice("Answer as", "output", OUTPUTS),
+    choice("Read", "fusion", FUSIONS),
+    choice("Up to", "max_tokens", LENGTHS),
+  ];
   const submit = h("button.primary", "Ask");
-  const stop = h("button", { type: "button", hidden: true, onclick: () => asking.abort() }, "Stop");
+  const stop = h("button", { type: "button", disabled: true, onclick: () => asking.abort() }, "Stop");
   let asking;
 
   async function onsubmit(event) {
     event.preventDefault();
     if (submit.disabled || !question.value.trim()) return;
     asking = new AbortController();
-    [submit.disabled, stop.hidden] = [true, false];
-    const asked = { question: question.value, output: output.value, fusion: fusion.value };
+    swap(submit, stop);
+    const { output, fusion, max_tokens } = Object.fromEntries(new FormData(form));
+    const asked = { question: question.value, output, fusion, max_tokens: Number(max_tokens) };
     await answer(asked, identity.upload_limit, AbortSignal.any([signal, asking.signal]));
-    [submit.disabled, stop.hidden] = [false, true];
+    swap(stop, submit);
   }
 
   const [attach, attached] = attachments(signal);
@@ -51,16 +57,25 @@ export async function ask({ signal }) {
     attached,
     h(
       "div.row.spread",
-      h("div.row", attach, h("label.row.soft", "Answer as", output), h("label.row.soft", "Read", fusion)),
-      h("div.row", stop, submit),
+      h("div.row", attach, choices),
+      h("div.row.asking", stop, submit),
     ),
   );
   return [heading("Ask", "About the files that you attach or, with none, about everything here."), form, state.answer];
 }
 
-function choice(name, labels) {
+function choice(title, name, labels) {
   const options = Object.entries(labels).map(([value, label]) => h("option", { value }, label));
-  return h("select", { name }, options);
+  const select = h("select", { name, onchange: () => (state.choices[name] = select.value) }, options);
+  select.value = state.choices[name] ?? select.value;
+  return h("label.row.soft", title, select);
+}
+
+// A disabled button would drop the focus.
+function swap(used, next) {
+  next.disabled = false;
+  if (document.activeElement === used) next.focus({ preventScroll: true });
+  used.disabled = true;
 }
 
 function attachments(signal) {
@@ -100,6 +115,7 @@ async function answer(asked, uploadLimit, signal) {
   const card = h("section.card", { "aria-label": "Answer", "aria-busy": "true" }, body);
   const warn = (selector, message) => status.before(h(selector, message));
   state.answer.replaceChildren(card);
+  card.scrollIntoView({ block: "nearest" });
   try {
     if (state.files.reduce((sum, file) => sum + file.size, 0) > uploadLimit) {
       throw new Error(`The files are over the server's limit of ${bytes(uploadLimit)}. Attach fewer.`);
@@ -119,7 +135,11 @@ async function answer(asked, uploadLimit, signal) {
     }
   } catch (error) {
     fill(status, signal.aborted && "Stopped.");
-    if (!signal.aborted) status.before(h("p.note.trouble", { role: "alert" }, error.message));
+    if (!signal.aborted) {
+      const alert = h("p.note.trouble", { role: "alert" }, error.message);
+      status.before(alert);
+      alert.scrollIntoView({ block: "nearest" });
+    }
   }
   card.ariaBusy = null;
 }
