@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from tidemill.api.bodies import decoded, gives_bytes, json_body, media_type, schema, takes
 from tidemill.api.callers import Caller, Calling
+from tidemill.api.events import LONGEST_SILENCE, framed
 from tidemill.api.forms import FILES, receive_form
 from tidemill.asking.inputs import check_models, received
 from tidemill.asking.inquiry import Inquiry
@@ -21,8 +22,6 @@ from tidemill.pipeline.uploads import Spool
 
 router = APIRouter(tags=["ask"])
 
-# Proxies close a connection that is silent for long.
-_LONGEST_SILENCE = 5
 _FORM = {
     "schema": {
         "type": "object",
@@ -112,11 +111,11 @@ class _Answering(StreamingResponse):
     async def _stream(self) -> AsyncIterator[bytes]:
         while True:
             try:
-                async with asyncio.timeout(_LONGEST_SILENCE):
+                async with asyncio.timeout(LONGEST_SILENCE):
                     event = await self._events.get()
             except TimeoutError:
                 yield b":\n\n"
                 continue
-            yield b"event: %s\ndata: %s\n\n" % (event.event.encode(), msgspec.json.encode(event))
+            yield framed(event.event, event)
             if not isinstance(event, Status | Delta):
                 return

@@ -27,7 +27,7 @@ _CURSOR = r"^([0-9]{1,12}\.[0-9]{1,20}-[0-9]{1,18})?$"
 _ITEMS_AT_ONCE = 500
 _POLL_SECONDS = 0.2
 # Proxies close a connection that is silent for long.
-_LONGEST_SILENCE = 5
+LONGEST_SILENCE = 5
 
 
 @router.get("/jobs/{job}/events", response_class=Response, responses=gives_bytes("text/event-stream"))
@@ -58,16 +58,16 @@ async def _events(request: Request, job: Job, cursor: tuple[float, int] | None) 
             progress, ended = await run_in_threadpool(_news, caller.mill.store, job, cursor)
             if ended:
                 cursor = ended[-1].finished_at, ended[-1].item
-                yield b"".join(_event("item", one, f"{one.finished_at!r}-{one.item}") for one in ended)
+                yield b"".join(framed("item", one, f"{one.finished_at!r}-{one.item}") for one in ended)
             if len(ended) == _ITEMS_AT_ONCE:
                 continue
             progress = shown(caller, progress)
             if progress.state in ("finished", "cancelled"):
-                yield _event("progress", progress) + _event("end", progress)
+                yield framed("progress", progress) + framed("end", progress)
                 return
             if last != (last := msgspec.structs.replace(progress, seconds=0)) or time.monotonic() > due:
-                due = time.monotonic() + _LONGEST_SILENCE
-                yield _event("progress", progress)
+                due = time.monotonic() + LONGEST_SILENCE
+                yield framed("progress", progress)
             await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -78,6 +78,6 @@ def _news(store: Store, job: Job, cursor: tuple[float, int] | None) -> tuple[Pro
         return progress, pages.ended_since(tx, job.id, cursor, _ITEMS_AT_ONCE) if cursor else []
 
 
-def _event(name: str, data: object, event_id: str | None = None) -> bytes:
+def framed(name: str, data: object, event_id: str | None = None) -> bytes:
     head = f"event: {name}\n" + (f"id: {event_id}\n" if event_id else "")
     return b"%sdata: %s\n\n" % (head.encode(), msgspec.json.encode(data))

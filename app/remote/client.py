@@ -131,8 +131,7 @@ class Remote(Relating, RemoteAsking, Listening):
         selection = Defaults(self.settings).selection(options.get("include"), options.get("exclude"))
         roots = [resolve(one) for one in sources]
         for names in settled_files(roots, self._own_folders(), settle_seconds, selection):
-            if names:
-                yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
+            yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
 
     def forecast(self, *_: Source, **__: Any) -> NoReturn:
         raise UsageError("A server makes no forecast. Leave out --dry-run.")
