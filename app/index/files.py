@@ -117,7 +117,7 @@ def _local_path(store: Store, key: str) -> Path:
 
 
 def _mark(store: Store, key: str) -> Path:
-    return store.local_folder(_FOLDER) / Path(key).with_suffix(_VERIFIED).name
+    return store.settings.home / _FOLDER / Path(key).with_suffix(_VERIFIED).name
 
 
 def _is_intact(store: Store, snapshot: Snapshot, path: Path) -> bool:

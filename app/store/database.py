@@ -10,18 +10,19 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, create_engine, event, exc, make_url
+from sqlalchemy.pool import NullPool
 
 from tidemill.errors import Outage, SetupError
 from tidemill.outages import DISK_FULL
 from tidemill.settings import Settings
 from tidemill.startup import WRITING
-from tidemill.store import bulk
+from tidemill.store import bulk, read_only
 from tidemill.store.tables import counters
 
 T = TypeVar("T")
@@ -132,8 +133,14 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         # A writer that stalls this long is cut off, so that it cannot hold up the rest.
         self._stall_ms = int(1000 * max(settings.lease_seconds, 10))
+        self.is_read_only = self.is_sqlite and read_only.is_read_only(Path(self.url.database or ""))
         if self.is_sqlite:
             self.file = Path(self.url.database or "")
+            if self.is_read_only:
+                self.engine = create_engine(
+                    self.url, creator=lambda: read_only.connect(self.file), poolclass=NullPool
+                )
+                return
             tuning: dict[str, Any] = {"timeout": 60, "isolation_level": None}
             # With no bound, so that a server's threads that wait to write keep none from reading.
             self.engine = create_engine(self.url, connect_args=tuning, max_overflow=-1)
@@ -149,7 +156,8 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Transaction]:
         """One consistent view. It waits for no writer."""
-        with self._connected() as connection:
+        steady = read_only.unless_changed(self.file) if self.is_read_only else nullcontext()
+        with steady, self._connected() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
                 yield Transaction(connection, time.time())
@@ -193,6 +201,8 @@ class Database:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
+        if self.is_read_only:
+            raise read_only.refusal(self.file)
         # SQLite's own waiting polls with growing sleeps; a file lock wakes the next writer at once.
         with WRITING, Path(f"{self.file}-lock").open("ab") as lock:
             try:

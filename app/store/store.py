@@ -1,12 +1,14 @@
 """A database and the storage that belongs to it."""
 
 import functools
+import os
 from pathlib import Path
 
 from tidemill import forks
 from tidemill.errors import SetupError
 from tidemill.settings import Settings
 from tidemill.store.database import Database
+from tidemill.store.read_only import refusal
 from tidemill.store.schema import ensure_schema
 from tidemill.store.storage import Storage, open_storage
 
@@ -45,6 +47,8 @@ class Store:
             mark, is_marked = f"store-{tx.counter('store_id'):x}", tx.counter("storage_marked")
         if is_marked:
             return storage.exists(mark)
+        if self.database.is_read_only:
+            return True
         storage.write(mark, b"This file ties the storage to its Tidemill database.\n")
         with self.write() as tx:
             tx.set_counter("storage_marked", 1)
@@ -53,6 +57,8 @@ class Store:
     def local_folder(self, name: str) -> Path:
         """A folder in this machine's home, for what no other machine needs."""
         folder = self.settings.home / name
+        if self.database.is_read_only and not os.access(self.settings.home, os.W_OK):
+            raise refusal(self.database.file)
         folder.mkdir(exist_ok=True)
         return folder
 
