@@ -4,8 +4,9 @@ import base64
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tidemill.errors import InputError
 from tidemill.generation.chat import estimated_tokens
 from tidemill.generation.limits import Turn
 from tidemill.generation.messages import Usage
@@ -18,21 +19,50 @@ if TYPE_CHECKING:
 
 # The least that common servers take by default.
 _TEXTS_PER_CALL = 32
+# In characters. If a server finds even this too long, halving it further would not help.
+_SHORTEST_HALVED = 32
+
+
+class _Text(NamedTuple):
+    prefix: str
+    body: str
+
+    def halves(self) -> list["_Text"]:
+        """Cut at a space, if one is near the middle."""
+        middle = len(self.body) // 2
+        cut = self.body.rfind(" ", middle // 2, middle) + 1 or middle
+        return [_Text(self.prefix, self.body[:cut]), _Text(self.prefix, self.body[cut:])]
 
 
 class Embedder:
     def __init__(self, entry: Entry, manner: Manner, spend: Callable[[Usage], None]) -> None:
         self.entry, self._server, self._spend = entry, Server(entry, manner), spend
 
-    def embed(self, texts: Sequence[str]) -> "NDArray[Any]":
-        """A float32 row of unit length for each text."""
+    def embed(self, bodies: Sequence[str], prefixes: Sequence[str] = ()) -> "NDArray[Any]":
+        """A float32 row of unit length for each text. `prefixes` has one for each, or none."""
         import numpy as np
 
+        texts = [_Text(*text) for text in zip(prefixes or [""] * len(bodies), bodies, strict=True)]
         groups = [texts[at : at + _TEXTS_PER_CALL] for at in range(0, len(texts), _TEXTS_PER_CALL)]
         with ThreadPoolExecutor(self.entry.concurrency, "calls") as pool:
             return np.concatenate(list(pool.map(self._embed, groups)) or [np.zeros((0, 0), np.float32)])
 
-    def _embed(self, texts: Sequence[str]) -> "NDArray[Any]":
+    def _embed(self, texts: Sequence[_Text]) -> "NDArray[Any]":
+        """Tokens were only estimated. A text that proves too long gets the mean of its halves' vectors."""
+        import numpy as np
+
+        try:
+            return self._call([text.prefix + text.body for text in texts])
+        except InputError as error:
+            is_least = len(texts) == 1 and len(texts[0].body) < _SHORTEST_HALVED
+            if error.problem.code != "too_long" or is_least:
+                raise
+        if middle := len(texts) // 2:
+            return np.concatenate([self._embed(texts[:middle]), self._embed(texts[middle:])])
+        total = sum(len(half.body) * self._embed([half]) for half in texts[0].halves())
+        return np.asarray(total / np.linalg.norm(total), np.float32)
+
+    def _call(self, texts: Sequence[str]) -> "NDArray[Any]":
         tokens = sum(map(estimated_tokens, texts))
         probe = {"input": ["OK"] * len(texts)}
         [(vectors, usage)] = self._server.call(

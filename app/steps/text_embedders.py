@@ -83,7 +83,7 @@ class ServedEmbedder:
         return None
 
     def embed(self, network: Any, pieces: Sequence[Piece]) -> "Floats":
-        return self._embed([self._prefix + piece.text for piece in pieces], None)
+        return self._embed([piece.text for piece in pieces], [self._prefix] * len(pieces), None)
 
     def embed_query(self, text: str, device: Device, router: "Router | None") -> "Floats | None":
         # Servers refuse an empty text.
@@ -94,15 +94,15 @@ class ServedEmbedder:
         queries, passages = [text], []
         if self._unrelated_cosine is None:
             queries, passages = [text, *unrelated_texts.QUERIES], unrelated_texts.PASSAGES
-        texts = [self._query_prefix + one for one in queries] + [self._prefix + one for one in passages]
-        vectors = self._embed(texts, router)
+        prefixes = [self._query_prefix] * len(queries) + [self._prefix] * len(passages)
+        vectors = self._embed([*queries, *passages], prefixes, router)
         if passages:
             cosines = vectors[1 : len(queries)] @ vectors[len(queries) :].T
             self._unrelated_cosine = min(float(cosines.mean()), 0.99)
         vector: Floats = vectors[0]
         return vector
 
-    def _embed(self, texts: Sequence[str], router: "Router | None") -> "Floats":
+    def _embed(self, texts: Sequence[str], prefixes: Sequence[str], router: "Router | None") -> "Floats":
         from tidemill.generation.router import Router
 
-        return (router or Router.current()).embedder_of(self._ref).embed(texts)
+        return (router or Router.current()).embedder_of(self._ref).embed(texts, prefixes)

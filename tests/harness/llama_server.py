@@ -15,12 +15,18 @@ SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def llama_server(program, folder, key, context):
     """Yields its address."""
     _write_gguf(fetch(pin(SMALL)), folder / "small.gguf")
+    options = {"model": folder / "small.gguf", "api-key": key, "ctx-size": 2 * context, "parallel": 2}
+    with serving(program, folder, options) as url:
+        yield url
+
+
+@contextmanager
+def serving(program, folder, options, *flags):
     [port] = free_ports(1)
-    options = {"model": folder / "small.gguf", "host": "127.0.0.1", "port": port, "api-key": key}
-    options |= {"ctx-size": 2 * context, "parallel": 2, "threads": 1}
+    options = {"host": "127.0.0.1", "port": port, "threads": 1} | options
     arguments = [str(part) for name, value in options.items() for part in (f"--{name}", value)]
     with (folder / "llama.log").open("wb") as log:
-        process = subprocess.Popen([program, *arguments, "--offline"], stdout=log, stderr=log)
+        process = subprocess.Popen([program, *arguments, *flags, "--offline"], stdout=log, stderr=log)
 
     def is_ready():
         assert process.poll() is None, (folder / "llama.log").read_text()
