@@ -17,6 +17,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any, NamedTuple
 
 import psutil
+from billiard.util import get_pdeathsig
 from sqlalchemy import select
 
 from tidemill import lifeline
@@ -27,12 +28,13 @@ from tidemill.pipeline.sweeper import clear_litter, sweep
 from tidemill.processes import is_stopped
 from tidemill.settings import Settings
 from tidemill.steps.base import Recipe
+from tidemill.store import s3
 from tidemill.store.store import Store
 from tidemill.store.tables import batches
 from tidemill.tasks.config import make_app
 from tidemill.tasks.doorbell import bells_beside, ring
 from tidemill.workers import hardware
-from tidemill.workers.forking_pool import ForkingPool
+from tidemill.workers.forking_pool import FIRST_START, ForkingPool
 from tidemill.workers.hooks import pin
 from tidemill.workers.layout import WorkerSpec, calls_worker, lay_out
 from tidemill.workers.pool_process import Assignment
@@ -45,8 +47,7 @@ _MOST_FAILED_STARTS = 3
 _START_SECONDS = 10
 _STORING_SECONDS = 10
 # Forking saves each worker its imports. It is safe since this process keeps no thread or connection open.
-_CAN_FORK = sys.platform == "linux"
-_processes: Any = multiprocessing.get_context("fork" if _CAN_FORK else "spawn")
+_processes: Any = multiprocessing.get_context(FIRST_START)
 
 
 class Aide(NamedTuple):
@@ -87,6 +88,11 @@ class Supervisor:
         # Imported once here rather than in each worker, and then left alone by the collector.
         app.loader.import_default_modules()
         _ = app.Worker, app.amqp, app.control, app.events
+        with suppress(OSError):
+            # Each pool process sets this signal, for which billiard first builds a parser of C.
+            get_pdeathsig()
+        if settings.storage_url.startswith("s3://"):
+            s3.preload()
         gc.freeze()
 
     def run(self, is_needed: Callable[[], bool] = lambda: True, aide: Aide | None = None) -> None:
@@ -243,7 +249,7 @@ def _work(settings: Settings, spec: WorkerSpec, warm: list[Recipe], log_level: s
         hostname=f"{spec.name}-{os.getppid()}@{socket.gethostname()}",
         queues=[spec.queue],
         concurrency=spec.processes,
-        pool_cls=ForkingPool if _CAN_FORK else "prefork",
+        pool_cls=ForkingPool,
         loglevel=log_level,
         quiet=True,
         without_mingle=True,

@@ -4,7 +4,7 @@ import functools
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,16 @@ def _client() -> Any:
         raise SetupError("S3 needs boto3. Install Tidemill's `servers` extra.") from None
     config = Config(connect_timeout=10, signature_version="s3v4", retries={"mode": "standard"})
     return boto3.client("s3", config=config)
+
+
+def preload() -> None:
+    """For a process that will fork: boto3 keeps the descriptions that it has read, and this opens nothing."""
+    # Whatever is wrong is reported by the first real call.
+    with suppress(Exception):
+        import boto3
+
+        # With keys, since looking for the real ones may ask a server.
+        boto3.client("s3", aws_access_key_id="none", aws_secret_access_key="none")
 
 
 @contextmanager

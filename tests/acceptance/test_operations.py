@@ -77,6 +77,14 @@ def test_cold_artifacts_are_compressed_and_still_open(site):
     assert site.json("check") == []
 
 
+def test_a_commands_own_workers_leave_nothing_behind(embedded, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    embedded.ingest(embedded.write(["sack"]), env={"TMPDIR": str(temporary)})
+    embedded.until(lambda: not embedded.processes())
+    assert list(temporary.iterdir()) == []
+    assert [path for path in embedded.home.rglob("*") if not (path.is_file() or path.is_dir())] == []
+
+
 def test_a_full_disk_fails_nothing(embedded):
     texts = ["infer:block first", *(f"sack {n}" for n in range(80))]
     with small_disk(embedded.home, 64) as is_mounted:
