@@ -78,7 +78,14 @@ def upgrade() -> None:
         sa.Column("tenant", sa.Text(), nullable=False),
         sa.Column("revision", _ID, nullable=False),
         sa.Column("content_id", _ID, nullable=True),
+        sa.Column("turned", _ID, nullable=True),
         sa.PrimaryKeyConstraint("source_id"),
+    )
+    op.create_index(
+        "tidemill_changes_by_turn",
+        "tidemill_changes",
+        ["tenant", "turned", "source_id"],
+        **_where("turned IS NOT NULL"),
     )
     op.create_index("tidemill_changes_in_order", "tidemill_changes", ["tenant", "revision", "source_id"])
     op.create_table(
@@ -166,12 +173,15 @@ def upgrade() -> None:
         sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("stamp", sa.Text(), nullable=True),
         sa.Column("upload", sa.LargeBinary(), nullable=True),
+        sa.Column("guarded", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("depth", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("content_id", _ID, nullable=True),
         sa.Column("batch_id", _ID, nullable=True),
         sa.Column("attempts", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("reused", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("live", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("renewed", _ID, nullable=True),
+        sa.Column("outworn", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("meta", sa.Text(), nullable=True),
         sa.Column("error_code", sa.Text(), nullable=True),
         sa.Column("error_message", sa.Text(), nullable=True),
@@ -310,9 +320,10 @@ def upgrade() -> None:
     op.create_index("tidemill_recipes_by_key", "tidemill_recipes", ["key"], unique=True)
     op.create_table(
         "tidemill_refusals",
-        sa.Column("one", sa.LargeBinary(), nullable=False),
-        sa.Column("other", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("one", "other"),
+        sa.Column("tenant", sa.Text(), nullable=False),
+        sa.Column("copy", sa.LargeBinary(), nullable=False),
+        sa.Column("original", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("tenant", "copy", "original"),
     )
     op.create_table(
         "tidemill_results",
@@ -328,6 +339,7 @@ def upgrade() -> None:
         sa.Column("attempts", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("fingerprint", sa.LargeBinary(), nullable=True),
         sa.Column("copy_of", _ID, nullable=True),
+        sa.Column("kept_for", sa.Text(), nullable=True),
         sa.Column("device", sa.Text(), nullable=True),
         sa.Column("sequence", _ID, nullable=True),
         sa.Column("error_code", sa.Text(), nullable=True),
