@@ -1,4 +1,4 @@
-"""The count of results that a pool shares with each of its processes, kept where a kill leaves nothing behind.
+"""The count of results that a pool shares with each of its processes, kept so that a kill leaves nothing.
 
 billiard's own takes a named semaphore and a temporary folder, which outlive a killed worker, and starts a
 process to watch over them.
