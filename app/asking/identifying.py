@@ -22,14 +22,13 @@ from tidemill.media import containers
 from tidemill.media.content import Shape
 from tidemill.pipeline.fetching import UPLOAD, download, hash_file, is_url, read_steadily
 from tidemill.pipeline.holders import Held, holder_of
-from tidemill.pipeline.intake import Found
+from tidemill.pipeline.intake import DEEPEST_NESTING, Found
 from tidemill.pipeline.pinning import permitted
 from tidemill.pipeline.walk import is_hidden
 from tidemill.steps.base import File
 from tidemill.store.storage import content_key
 
 INPUTS_AT_ONCE = 16
-_DEEPEST_NESTING = 4
 
 
 @dataclass(eq=False)
@@ -144,8 +143,8 @@ class Identifier:
         return path
 
     def _members(self, container: Subject, depth: int) -> list[Subject]:
-        if depth > _DEEPEST_NESTING:
-            raise InputError("too_large", f"This lies within {_DEEPEST_NESTING} containers. Unpack it first.")
+        if depth > DEEPEST_NESTING:
+            raise InputError("too_large", f"This lies within {DEEPEST_NESTING} containers. Unpack it first.")
         place = container.path, container.shape, os.fsencode(self._folder())
         members = self._desk.readers.call(container.allowance, helper.unpack, *place, MOST_INPUTS)
         self._count += len(members)

@@ -72,7 +72,8 @@ dry_run_option = click.option(
     "--steps",
     metavar="A,B",
     callback=comma_list,
-    help="Of parse, ocr, transcribe, embed-text, embed-image, label and thumbnail.  [default: all]",
+    help="By default parse, ocr, transcribe, embed-text, embed-image, label and thumbnail. There are also "
+    "caption, summarize, extract, entities, minutes, and your own as module:Class.",
 )
 @model_option
 @set_option

@@ -18,9 +18,9 @@ from tidemill.store.database import Transaction, chunked
 from tidemill.store.tables import contents, items, jobs, sources
 from tidemill.store.visibility import mark_gone
 
-_DEEPEST_NESTING = 4
+DEEPEST_NESTING = 4
 _TOO_DEEP = Problem(
-    "too_large", f"This file lies within more than {_DEEPEST_NESTING} containers, the limit. Unpack it first."
+    "too_large", f"This file lies within more than {DEEPEST_NESTING} containers, the limit. Unpack it first."
 )
 _LISTED = Outcome("skipped", Problem("not_a_file", "This is a folder. Its files are items of their own."))
 
@@ -202,6 +202,6 @@ def admit_members(tx: Transaction, item_ids: Collection[int]) -> None:
 def _as_found(container: bytes, member: Member, depth: int) -> Found:
     name = b"%s!/%s" % (container, member.name)
     stamp = content_stamp(member.sha256.hex()) if member.sha256 else None
-    if depth > _DEEPEST_NESTING:
+    if depth > DEEPEST_NESTING:
         return Found(name, member.size, outcome=Outcome("failed", _TOO_DEEP))
     return Found(name, member.size, stamp, member.sha256, member.outcome)
