@@ -14,6 +14,9 @@ _OUTPUT_SYNCHRONOUS, _DONT_EXIT, _UTF8, _IPA = 2, 0x8000, 1, 2
 # eSpeak drops the punctuation, from which a voice takes its pauses and its tune.
 _CLAUSE = re.compile(r"(.+?)(?:([,;:!?.])[\"'”’)]*$|([,;:]) |$)")
 _LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
+# eSpeak names every emoji, and reads a price in the order written: "pound fifteen".
+_EMOJI = re.compile("[\u2600-\u27bf\u2b50\ufe0f\U0001f000-\U0001faff]")
+_PRICE = re.compile(r"([$£€¥]) ?(\d(?:[\d.,]*\d)?(?: (?:thousand|[mb]illion))?)(?!\w|[.,]\d)")
 
 # The library keeps its state in globals.
 _lock = threading.Lock()
@@ -39,7 +42,7 @@ def espeak() -> ctypes.CDLL:
 
 def phonemes(sentence: str, language: str) -> str:
     """One character for each symbol of a Piper voice, with the punctuation between clauses."""
-    library = espeak()
+    library, sentence = espeak(), _PRICE.sub(r"\2 \1", _EMOJI.sub(" ", sentence)).strip()
     with _lock:
         if library.espeak_SetVoiceByName(language.encode()):
             raise UsageError(f"eSpeak NG has no language {language!r}. Choose another voice.")

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from tidemill.errors import UsageError
+from tidemill.errors import InputError, UsageError
 from tidemill.media.spoken_text import sentences, sentences_as_written
 from tidemill.models.compiled import Network, openvino
 from tidemill.models.devices import Device
@@ -23,12 +23,21 @@ DEFAULT_VOICE = "en_US-ljspeech-medium"
 _REPOSITORY = "rhasspy/piper-voices"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w{1,60})-(x_low|low|medium|high)")
 _PAUSE_SECONDS = 0.25
+_LAST_LATIN = "\u024f"
 _PEAK = 0.9 * 2**15
 
 
 def speak(text: str, voice: str = DEFAULT_VOICE) -> bytes:
     """A WAV file of `text`, which may be Markdown. `voice` is a Piper voice's name or its .onnx file."""
-    return _speaker(voice).wav(sentences(text))
+    if not (said := sentences(text)):
+        raise InputError("empty", "There are no words to read aloud, and code is not read. Ask for prose.")
+    letters = [*filter(str.isalpha, "".join(said))]
+    # It would say "Chinese letter" for each.
+    if voice.startswith("en_") and 2 * sum(one > _LAST_LATIN for one in letters) > len(letters):
+        raise InputError(
+            "unsupported", f"The voice {voice} cannot read this script. Name a voice of the text's language."
+        )
+    return _speaker(voice).wav(said)
 
 
 def speak_sentences(pieces: Iterable[str], voice: str = DEFAULT_VOICE) -> Iterator[tuple[str, bytes]]:

@@ -18,7 +18,9 @@ FILES = ROOT / "examples/files"
 def test_the_manuals_product_photo_becomes_copy_and_speech(embedded):
     [line] = re.findall(r"^tidemill (ask .* --speak .*)$", (ROOT / "docs/asking.md").read_text(), re.M)
     (embedded.folder / "examples").symlink_to(ROOT / "examples")
-    copy = embedded.run(*shlex.split(line), "--model", "smolvlm-256m").stdout.decode()
+    # The smallest model may run on, and so be cut off.
+    options = "--model", "smolvlm-256m", "--max-tokens", 32
+    copy = embedded.run(*shlex.split(line), *options, expect=None).stdout.decode()
     assert re.search("boat|sail|toy", copy, re.I), copy
     with wave.open(str(embedded.folder / "advert.wav")) as sound:
         assert sound.getnframes() / sound.getframerate() > 0.15 * len(copy.split())

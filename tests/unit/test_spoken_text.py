@@ -2,10 +2,10 @@ import sys
 
 import pytest
 
-from tidemill.errors import SetupError, UsageError
+from tidemill.errors import InputError, SetupError, UsageError
 from tidemill.media.spoken_text import sentences, sentences_as_written
 from tidemill.models import phonemes
-from tidemill.models.speaking import require_speech
+from tidemill.models.speaking import require_speech, speak
 
 ANSWER = """## The *tide* mill
 
@@ -68,3 +68,15 @@ def test_a_missing_extra_and_a_wrong_voice_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "espeakng_loader", None)
     with pytest.raises(SetupError, match=r"tidemill\[speech\]"):
         require_speech()
+
+
+def test_a_price_is_read_before_its_currency_and_an_emoji_not_at_all():
+    assert phonemes.phonemes("Only £15.50 🚤", "en-us") == phonemes.phonemes("Only 15.50 £", "en-us")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("```\nprint(1)\n```", "no words"), ("港口费 [1]", "this script")]
+)
+def test_what_a_voice_cannot_read_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        speak(text)
