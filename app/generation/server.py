@@ -31,7 +31,8 @@ _LONGEST_PAUSE = 3600
 _LONGEST_BODY = 128 << 20
 _LONGEST_COMPLAINT = 300
 _PAST_CONTEXT = re.compile(
-    r"context[ _-]?(length|size|window)|maximum context|too many tokens|(prompt|input) is too (long|large)",
+    r"context[ _-]?(length|size|window)|maximum context|too many tokens"
+    r"|(prompt|input)( \(\d+ tokens\))? is too (long|large)",
     re.IGNORECASE,
 )
 
