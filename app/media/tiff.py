@@ -61,11 +61,11 @@ def pixel_height(page: TiffImageFile) -> float:
 
 def _layout(path: Path) -> _Layout:
     stat = path.stat()
-    return _walk(path, stat.st_size, stat.st_ctime_ns)
+    return _walk(path, stat.st_size, (stat.st_ino, stat.st_ctime_ns))
 
 
 @functools.lru_cache(maxsize=8)
-def _walk(path: Path, size: int, _changed: int) -> _Layout:
+def _walk(path: Path, size: int, _version: object) -> _Layout:
     pages: list[int] = []
     seen: set[int] = set()
     cut = False

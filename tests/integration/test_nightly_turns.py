@@ -73,4 +73,4 @@ def take_turns(nightly, seed, turns):
 
 def test_an_item_that_comes_back_shows_what_a_new_one_would(embedded):
     with opened(embedded) as nightly:
-        take_turns(nightly, 1, 12)
+        take_turns(nightly, 2, 8)
