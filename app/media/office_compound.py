@@ -33,10 +33,23 @@ def edited(data: bytes, name: str, edit: Callable[[bytearray], T]) -> tuple[byte
         result = edit(stream := bytearray(before))
         if stream == before:
             return data, result
+        _check_chains(storage)
         storage.write_stream(name, bytes(stream))
     except (OSError, ValueError, IndexError, StructError):
         return data, None
     return file.getvalue(), result
+
+
+def _check_chains(storage: olefile.OleFileIO) -> None:
+    """olefile would follow a chain of sectors that runs in a circle for ever."""
+    entries = [entry for entry in storage.direntries if entry and entry.size]
+    for entry in entries:
+        table = (storage.minifat or ()) if entry.is_minifat else storage.fat
+        sector, steps = entry.isectStart, len(table)
+        while sector < len(table):
+            sector, steps = table[sector], steps - 1
+            if steps < 0:
+                raise ValueError("A chain of sectors has no end.")
 
 
 def with_stand_ins(data: bytes, name: str, scripts: Iterable[Script]) -> bytes | None:

@@ -117,6 +117,16 @@ def test_powers_and_subscripts_stand_apart_from_their_base(tmp_path, format):
     assert WRITTEN in [line.strip("| ") for line in parsed(path).text.splitlines()]
 
 
+def test_a_file_whose_sectors_run_in_a_circle_is_refused(tmp_path):
+    old_slides(path := tmp_path / "file")
+    data = bytearray(path.read_bytes())
+    # The last of the small sectors leads back to the first.
+    table = 512 * (1 + struct.unpack_from("<I", data, 0x3C)[0])
+    struct.pack_into("<I", data, data.index(b"\xfe\xff\xff\xff", table), 0)
+    path.write_bytes(data)
+    assert parsed(path).outcome.status == "failed"
+
+
 def test_formulas_and_noted_words_can_be_searched_for():
     text = "H<sub>2</sub>O per km<sup>2</sup> at the mill<sup>3</sup>: 10<sup>6</sup>"
     assert words(text) == ["h2o", "per", "km2", "at", "the", "mill", "3", "10", "6"]
