@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tidemill.media.ink import Boxes
 from tidemill.media.writing import is_right_to_left
+
+if TYPE_CHECKING:
+    from tidemill.media.ink import Boxes
 
 
 class Line(NamedTuple):
@@ -45,7 +47,7 @@ class Sheet(NamedTuple):
     """A page that is upright and level."""
 
     lines: Sequence[Line]
-    rules: Boxes
+    rules: "Boxes"
 
 
 Piece = Line | Table

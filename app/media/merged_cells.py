@@ -82,6 +82,10 @@ def table_markdown(
     return "\n\n".join([*titles, "\n".join(map(line_of, [headers, ["---"] * len(headers), *body]))])
 
 
+def is_figure(text: str) -> bool:
+    return bool(_FIGURE.fullmatch(text[:40]))
+
+
 def _fits(grid: Grid, rows: Rows) -> bool:
     """Blank rows at a table's end are not written."""
     if grid.width != len(rows[0]) or grid.height < len(rows):
@@ -117,6 +121,7 @@ def _head_end(rows: Rows, merges: Sequence[Merge], first: int, marked: int) -> i
         grouped = {x for group in divided if all(row[x] or x in joined for x in group) for x in group}
         goes_on = any(first <= y < end < y + height for y, _, height, _ in merges)
         has_clash = any(above[x] and row[x] for x in range(len(row)) if x not in grouped)
+        has_clash = has_clash and not _heads_figures(rows[end : end + 4])
         is_sure = end < marked or (goes_on and grouped and end == first + 1)
         if not is_sure and (not grouped or has_clash or _has_figures(row)):
             break
@@ -124,5 +129,10 @@ def _head_end(rows: Rows, merges: Sequence[Merge], first: int, marked: int) -> i
     return end
 
 
+def _heads_figures(rows: Rows) -> bool:
+    columns = zip(*rows, strict=True)
+    return len(rows) > 2 and any(top and all(is_figure(cell) for cell in rest) for top, *rest in columns)
+
+
 def _has_figures(row: list[str]) -> bool:
-    return any(_FIGURE.fullmatch(cell[:40]) and not _YEAR.fullmatch(cell) for cell in row)
+    return any(is_figure(cell) and not _YEAR.fullmatch(cell) for cell in row)

@@ -19,6 +19,7 @@ _TALLEST_LETTER = 100
 # The share of a picture that text must cover for it to be a mere backdrop, or already recognised.
 _BACKDROP_COVER, _RECOGNISED_COVER = 0.1, 0.001
 _THICKEST_RULE = 4
+_MOST_GRID_SEGMENTS = 1000
 _DEEPEST_FORM = 32
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 
@@ -57,6 +58,27 @@ class _Mark(NamedTuple):
         raw.FPDFPageObj_GetBounds(self.handle, left, bottom, right, top)
         box = Box(left.value, bottom.value, right.value, top.value)
         return Box(*self.matrix.on_rect(*box)) if self.matrix else box
+
+    def strokes(self) -> Iterator[Box]:
+        """The box of a path or, if it is a frame or a whole grid, that of each of its straight lines."""
+        box, fill, stroke = self.box(), c_int(), c_int()
+        if min(box.right - box.left, box.top - box.bottom) < _THICKEST_RULE:
+            yield box
+            return
+        count = raw.FPDFPath_CountSegments(self.handle)
+        if count > _MOST_GRID_SEGMENTS or not (
+            raw.FPDFPath_GetDrawMode(self.handle, fill, stroke) and stroke.value
+        ):
+            return
+        own, x, y, last = raw.FS_MATRIX(), c_float(), c_float(), (0.0, 0.0)
+        raw.FPDFPageObj_GetMatrix(self.handle, own)
+        matrix = pdfium.PdfMatrix.from_raw(own).multiply(self.matrix or pdfium.PdfMatrix())
+        for segment in map(raw.FPDFPath_GetPathSegment, repeat(self.handle), range(count)):
+            raw.FPDFPathSegment_GetPoint(segment, x, y)
+            point = matrix.on_point(x.value, y.value)
+            if raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_LINETO:
+                yield Box(*map(min, last, point), *map(max, last, point))
+            last = point
 
 
 class Drawing:
@@ -113,11 +135,13 @@ class Drawing:
     def rules(self) -> list[Box]:
         """Thin level and upright lines, each with no thickness."""
         found = []
-        for left, bottom, right, top in (mark.box() for mark in self._marks[raw.FPDF_PAGEOBJ_PATH]):
+        for left, bottom, right, top in (
+            box for mark in self._marks[raw.FPDF_PAGEOBJ_PATH] for box in mark.strokes()
+        ):
             if top - bottom < _THICKEST_RULE < right - left:
-                found.append(Box(left, bottom, right, bottom))
+                found.append(Box(left, (top + bottom) / 2, right, (top + bottom) / 2))
             elif right - left < _THICKEST_RULE < top - bottom:
-                found.append(Box(left, bottom, left, top))
+                found.append(Box((left + right) / 2, bottom, (left + right) / 2, top))
         return found
 
     def hide_text(self) -> None:

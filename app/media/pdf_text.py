@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,10 +17,11 @@ from tidemill import activity
 from tidemill.errors import InputError
 from tidemill.media import pdf
 from tidemill.media.content import Part
+from tidemill.media.pdf_blocks import blocks_of, redo_ruled_tables
 from tidemill.media.pdf_layer import Layer, checked, is_garbage, layer_of
 from tidemill.media.pdf_mending import mended
 from tidemill.media.pdf_pictures import Drawing
-from tidemill.media.reading import MAX_PAGES, MIB, READ_TO_THE_CUT, Block, Page, Reading
+from tidemill.media.reading import MAX_PAGES, MIB, READ_TO_THE_CUT, Page, Reading
 from tidemill.media.text import clean
 from tidemill.media.writing import is_right_to_left
 
@@ -64,6 +64,7 @@ def read(path: Path, first: int, last: int) -> Reading:
             raise InputError("truncated" if is_cut else "corrupt", unread)
 
     layouts = {page.page_num: page for page in _laid_out(path, surveys)}
+    redo_ruled_tables(path, [page for page in layouts.values() if not surveys[page.page_num].layer.turn])
     pages: list[Page] = []
     for_ocr: list[Part] = []
     for number, survey in surveys.items():
@@ -142,24 +143,9 @@ def _page(number: int, survey: _Survey, layout: ParsedPage | None) -> Page | Non
         return None
     is_laid_out = not survey.markdown and markdown is not layer.plain
     markdown = clean(mended(markdown, layer.plain, layer.raised))
-    blocks = _blocks(layout, markdown) if layout and is_laid_out else []
+    blocks = blocks_of(layout, markdown) if layout and is_laid_out else []
     markdown = "\n\n".join(filter(None, [markdown, *(_entries(layout, markdown) if layout else ())]))
     return Page(markdown, number, blocks) if markdown else None
-
-
-def _blocks(layout: ParsedPage, markdown: str) -> list[Block]:
-    """liteparse writes its blocks in order, with a blank line after each but for those within a list."""
-    blocks, start = [], 0
-    for block, following in pairwise([*(layout.blocks or ()), None]):
-        if block is None or start >= len(markdown):
-            return []
-        gap = "\n" if following and block.kind == following.kind == "list_item" else "\n\n"
-        end = markdown.find(gap, start) % (len(markdown) + 1)
-        if (box := block.bbox) and block.kind != "rule":
-            left, top, right, bottom = map(round, (box.x, box.y, box.x + box.width, box.y + box.height))
-            blocks.append(Block(block.kind, (start, end), (left, top, right, bottom)))
-        start = end + len(gap)
-    return blocks
 
 
 def _entries(layout: ParsedPage, markdown: str) -> Iterator[str]:

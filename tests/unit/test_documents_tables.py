@@ -6,9 +6,10 @@ import docx
 import openpyxl
 import pytest
 import xlwt
+from reportlab.platypus import Table
 
 from fixtures import office
-from fixtures.documents import parsed
+from fixtures.documents import drawn_pdf, parsed
 
 # Row, column, height, width and text.
 CELLS = [(0, 0, 2, 1, "Mill"), (0, 1, 1, 2, "Sacks"), (1, 1, 1, 1, "Rye"), (1, 2, 1, 1, "Oats")]
@@ -96,6 +97,45 @@ def test_each_column_has_all_its_headers_and_each_row_its_label(tmp_path, format
 def test_titles_and_data_do_not_become_headers(tmp_path, rows, written):
     text = parsed(office.web_page(tmp_path / "file", f"<table><tr>{rows}</table>")).text
     assert [line for line in text.splitlines() if "---" not in line] == written
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        [("GRID", (0, 0), (-1, -1))],
+        [("LINEABOVE", (0, 0), (-1, 0)), ("LINEBELOW", (0, 1), (-1, 1)), ("LINEBELOW", (0, -1), (-1, -1))],
+    ],
+    ids=["grid", "three rules"],
+)
+def test_a_pdf_table_keeps_its_merged_headers(tmp_path, rules):
+    rows = [["Mill", "Sacks", "", "Days", ""], ["", "Rye", "Oats", "Wet", "Dry"]]
+    rows += [["Upper", 11, 12, 13, 14], ["", 15, 16, 17, 18], ["Lower", 21, 22, 23, 24]]
+    merges = [((0, 0), (0, 1)), ((1, 0), (2, 0)), ((3, 0), (4, 0)), ((0, 2), (0, 3))]
+    style = [("ALIGN", (1, 0), (-1, -1), "CENTER"), ("VALIGN", (0, 0), (-1, -1), "MIDDLE")]
+    style += [*(("SPAN", *merge) for merge in merges), *((*rule, 0.5, "black") for rule in rules)]
+
+    def page(canvas):
+        table = Table(rows, 70, style=style)
+        table.wrapOn(canvas, 400, 400)
+        table.drawOn(canvas, 72, 600)
+        canvas.line(78, 627, 130, 627)  # An underline in the merged label.
+        canvas.drawString(72, 500, "The year was a good one.")
+
+    trial = parsed(drawn_pdf(tmp_path / "file", page))
+    table, _ = (trial.text[slice(*one["span"])] for one in trial.outputs["parse"][0].output.data["blocks"])
+    assert table.splitlines() == [
+        "| Mill | Sacks / Rye | Sacks / Oats | Days / Wet | Days / Dry |",
+        "| --- | --- | --- | --- | --- |",
+        "| Upper | 11 | 12 | 13 | 14 |",
+        "| Upper | 15 | 16 | 17 | 18 |",
+        "| Lower | 21 | 22 | 23 | 24 |",
+    ]
+
+
+def test_headers_above_figures_are_joined_though_one_is_not_merged(tmp_path):
+    rows = "<td colspan=2>Where<td>How many<tr><td>mill<td>town<td>sacks" + "<tr><td>a<td>b<td>12" * 2
+    text = parsed(office.web_page(tmp_path / "file", f"<table><tr>{rows}</table>")).text
+    assert text.startswith("| Where / mill | Where / town | How many / sacks |")
 
 
 def test_a_title_above_a_sheets_headers_leaves_them_its_headers(tmp_path):
