@@ -7,6 +7,7 @@ from dataclasses import replace
 from html import unescape
 from itertools import groupby
 from typing import Any
+from unicodedata import normalize
 
 from html_to_markdown import ConversionOptions, PreprocessingOptions, WarningKind, convert
 from html_to_markdown.exceptions import ConversionError
@@ -48,7 +49,7 @@ def read(source: str) -> Reading:
     markdown = office_marks.resolved(result.content or "").strip()
     markdown = merged_cells.mended(markdown, (_grid(table.grid) for table in result.tables))
     title = _title(source)
-    if title and title not in markdown:
+    if title and normalize("NFC", title) not in normalize("NFC", markdown):
         markdown = f"# {title}\n\n{markdown}"
     too_deep = any(warning.kind == WarningKind.DEPTH_LIMIT_EXCEEDED for warning in result.warnings)
     unread = (

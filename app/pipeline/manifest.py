@@ -118,6 +118,8 @@ class Manifest:
     def _entry(self, line: Any) -> Found:
         if isinstance(line, str) and len(line) > _LONGEST_LINE:
             raise ValueError(f"it has more than {_LONGEST_LINE:,} characters")
+        if isinstance(line, str) and line.strip() == "[":
+            raise ValueError("it opens a JSON array, but a manifest is JSON Lines")
         entry = msgspec.json.decode(line) if isinstance(line, str) else line
         if not isinstance(entry, Mapping):
             raise ValueError("it is no object")
@@ -129,7 +131,8 @@ class Manifest:
             raise ValueError('its "meta" is no object')
         if isinstance(others.get("id"), bool | list | dict):
             raise ValueError('its "id" is neither text nor a number')
-        name = os.fsencode(source)
+        # A manifest is UTF-8 whatever the locale is.
+        name = str(source).encode() if isinstance(line, str) else os.fsencode(source)
         path = name if is_url(name) else os.path.join(self._folder, os.path.expanduser(name))
         return Found(
             resolve(os.fsdecode(path), must_exist=False), meta=meta_column({**(meta or {}), **others})
