@@ -1,12 +1,9 @@
 """The blocks of liteparse's layout: their places in its Markdown, and its tables redone from rules."""
 
-from contextlib import closing
 from itertools import pairwise
-from pathlib import Path
 
 from liteparse.types import AnnotationRect, LayoutBlock, ParsedPage, TextItem
 
-from tidemill.media import pdf
 from tidemill.media.pdf_grids import Edges, holds, ruled_table
 from tidemill.media.pdf_open_tables import implied_rules
 from tidemill.media.pdf_pictures import Drawing
@@ -46,21 +43,16 @@ def _gap(block: LayoutBlock | None, following: LayoutBlock | None) -> str:
     return "\n" if block and following and block.kind == following.kind == "list_item" else "\n\n"
 
 
-def redo_ruled_tables(path: Path, layouts: list[ParsedPage]) -> None:
-    layouts = [one for one in layouts if any(block.kind == "table" for block in one.blocks or ())]
-    if not layouts:
-        return
-    with pdf.opened(path) as document:
-        for layout in layouts:
-            with closing(document[layout.page_num - 1]) as page:
-                drawing = Drawing(page)
-                x, y = drawing.box.left, drawing.box.top
-                drawn = [] if page.get_rotation() else drawing.rules()
-            rules = [(left - x, y - top, right - x, y - bottom) for left, bottom, right, top in drawn]
-            for block in list(layout.blocks or ()) if 0 < len(rules) <= _MOST_RULES else ():
-                box = block.bbox if block.kind == "table" and block in (layout.blocks or ()) else None
-                if box and (table := _table(_edges(box), rules, layout.text_items)):
-                    _put_table(layout, *table)
+def rules_of(drawing: Drawing) -> list[Edges]:
+    x, y = drawing.box.left, drawing.box.top
+    return [(left - x, y - top, right - x, y - bottom) for left, bottom, right, top in drawing.rules()]
+
+
+def redo_ruled_tables(layout: ParsedPage, rules: list[Edges]) -> None:
+    for block in list(layout.blocks or ()) if 0 < len(rules) <= _MOST_RULES else ():
+        box = block.bbox if block.kind == "table" and block in (layout.blocks or ()) else None
+        if box and (table := _table(_edges(box), rules, layout.text_items)):
+            _put_table(layout, *table)
 
 
 def _table(around: Edges, rules: list[Edges], items: list[TextItem]) -> tuple[str, Edges] | None:

@@ -30,7 +30,10 @@ def ruled_table(around: Edges, rules: Sequence[Edges], items: Sequence[TextItem]
     )
     if min(len(xs), len(ys)) < 3 or len(xs) * len(ys) > _MOST_CELLS:
         return None
-    cells = list(_cells(len(ys) - 1, len(xs) - 1, _drawn(floors, ys, xs), _drawn(walls, xs, ys)))
+    # A floor runs from corner to corner, while an underline stops short. A wall need only pass the middle.
+    corners = [(start + NEAR + 1, end - NEAR - 1) for start, end in pairwise(xs)]
+    middles = [((start + end) / 2,) * 2 for start, end in pairwise(ys)]
+    cells = list(_cells(len(ys) - 1, len(xs) - 1, _drawn(floors, ys, corners), _drawn(walls, xs, middles)))
     owners = {place: cell for cell in cells for place in _places(cell)}
     held: dict[Merge, list[TextItem]] = {}
     for item in (one for one in items if one.text.strip() and holds(box, one)):
@@ -75,16 +78,16 @@ def _lines(places: list[float]) -> list[float]:
 
 
 def _drawn(
-    rules: list[tuple[float, float, float]], lines: list[float], across: list[float]
+    rules: list[tuple[float, float, float]], lines: list[float], sides: Sequence[tuple[float, float]]
 ) -> set[tuple[int, int]]:
     """The sides of cells that are ruled, each as its line and its place along that."""
     on_lines = groupby(sorted(rules), lambda rule: bisect(lines, rule[0]) - 1)
-    # A rule runs from corner to corner, while an underline stops short of them.
     return {
         (line, along)
         for line, pieces in on_lines
         for start, end in spans((piece[1:] for piece in pieces), NEAR)
-        for along in range(bisect(across, start - NEAR - 1), bisect(across, end + NEAR + 1) - 1)
+        for along, (first, last) in enumerate(sides)
+        if start <= first and last <= end
     }
 
 

@@ -19,7 +19,7 @@ _TALLEST_LETTER = 100
 # The share of a picture that text must cover for it to be a mere backdrop, or already recognised.
 _BACKDROP_COVER, _RECOGNISED_COVER = 0.1, 0.001
 _THICKEST_RULE = 4
-_MOST_GRID_SEGMENTS = 1000
+_MOST_GRID_SEGMENTS, _MOST_RULED_SEGMENTS = 200, 15_000
 _DEEPEST_FORM = 32
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 
@@ -107,9 +107,8 @@ class Drawing:
 
     def is_blank(self) -> bool:
         """A fill or a rule does not count."""
-        segments = sum(raw.FPDFPath_CountSegments(mark.handle) for mark in self._marks[raw.FPDF_PAGEOBJ_PATH])
         return (
-            segments < _LETTER_SEGMENTS
+            self._segments < _LETTER_SEGMENTS
             and not self._marks[raw.FPDF_PAGEOBJ_IMAGE]
             and not any(box.area for box, _ in self._texts)
         )
@@ -133,7 +132,9 @@ class Drawing:
         return sum(box.area for box, _ in self._texts) / (self.box.area or 1)
 
     def rules(self) -> list[Box]:
-        """Thin level and upright lines, each with no thickness."""
+        """Thin level and upright lines, each with no thickness. A map or a dense chart has none."""
+        if self._segments > _MOST_RULED_SEGMENTS:
+            return []
         found = []
         for left, bottom, right, top in (
             box for mark in self._marks[raw.FPDF_PAGEOBJ_PATH] for box in mark.strokes()
@@ -169,6 +170,10 @@ class Drawing:
             for box, mark in self._texts
             if left < (box.left + box.right) / 2 < right and bottom < (box.bottom + box.top) / 2 < top
         ]
+
+    @cached_property
+    def _segments(self) -> int:
+        return sum(raw.FPDFPath_CountSegments(mark.handle) for mark in self._marks[raw.FPDF_PAGEOBJ_PATH])
 
     @cached_property
     def _texts(self) -> list[tuple[Box, _Mark]]:

@@ -17,7 +17,8 @@ from tidemill import activity
 from tidemill.errors import InputError
 from tidemill.media import pdf
 from tidemill.media.content import Part
-from tidemill.media.pdf_blocks import blocks_of, redo_ruled_tables
+from tidemill.media.pdf_blocks import blocks_of, redo_ruled_tables, rules_of
+from tidemill.media.pdf_grids import Edges
 from tidemill.media.pdf_layer import Layer, checked, is_garbage, layer_of
 from tidemill.media.pdf_mending import mended
 from tidemill.media.pdf_pictures import Drawing
@@ -41,6 +42,7 @@ class _Survey(NamedTuple):
     is_scan: bool
     # Set for a page in a right-to-left script.
     markdown: str | None
+    rules: list[Edges]
 
 
 def read(path: Path, first: int, last: int) -> Reading:
@@ -64,7 +66,6 @@ def read(path: Path, first: int, last: int) -> Reading:
             raise InputError("truncated" if is_cut else "corrupt", unread)
 
     layouts = {page.page_num: page for page in _laid_out(path, surveys)}
-    redo_ruled_tables(path, [page for page in layouts.values() if not surveys[page.page_num].layer.turn])
     pages: list[Page] = []
     for_ocr: list[Part] = []
     for number, survey in surveys.items():
@@ -91,7 +92,8 @@ def _survey(document: pdfium.PdfDocument, number: int) -> _Survey:
             from tidemill.media.pdf_backwards import markdown_of
 
             markdown = markdown_of(page)
-        return _Survey(layer, len(pictures), is_blank, is_scan, markdown)
+        rules = [] if layer.turn or page.get_rotation() else rules_of(drawing)
+        return _Survey(layer, len(pictures), is_blank, is_scan, markdown, rules)
 
 
 @lru_cache(maxsize=16)
@@ -136,6 +138,8 @@ def _laid_out(path: Path, surveys: Mapping[int, _Survey]) -> list[ParsedPage]:
 def _page(number: int, survey: _Survey, layout: ParsedPage | None) -> Page | None:
     """None if it has no usable text."""
     layer = survey.layer
+    if layout:
+        redo_ruled_tables(layout, survey.rules)
     markdown = survey.markdown or checked(
         layout.markdown if layout and layout.text.strip() else "", layer.plain
     )
