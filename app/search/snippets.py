@@ -13,6 +13,7 @@ _MARKUP = re.compile(
     r"</?(?:table|thead|tbody|tr|td|th|br|u|sup|sub)\b[^<>]*>|^ {0,3}#{1,6} |\*\*|~~|:?-{3,}:?|\|",
     re.MULTILINE,
 )
+_SUBSCRIPT = re.compile(r"(?<!\d)<sub>([^<>]+)</sub>")
 
 
 def overlap(text: str, wanted: Collection[str]) -> int:
@@ -22,7 +23,7 @@ def overlap(text: str, wanted: Collection[str]) -> int:
 
 def snippet(text: str, wanted: Collection[str]) -> str:
     """The stretch that holds most of the words `wanted`, on one line and without Markdown."""
-    text = " ".join(_MARKUP.sub(" ", text).split())
+    text = " ".join(_MARKUP.sub(" ", _SUBSCRIPT.sub(r"\1", text)).split())
     if len(text) <= _CHARACTERS:
         return text
     cuts = [0, *(text.find(" ", at, at + _STEP - 1) + 1 or at for at in range(_STEP, len(text), _STEP))]

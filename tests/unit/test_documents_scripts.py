@@ -13,6 +13,7 @@ from docx.oxml.ns import qn
 
 from fixtures import office
 from fixtures.documents import parsed
+from tidemill.search.snippets import snippet
 from tidemill.store.words import words
 
 PLAIN, UP, DOWN = range(3)
@@ -130,3 +131,4 @@ def test_a_file_whose_sectors_run_in_a_circle_is_refused(tmp_path):
 def test_formulas_and_noted_words_can_be_searched_for():
     text = "H<sub>2</sub>O per km<sup>2</sup> at the mill<sup>3</sup>: 10<sup>6</sup>"
     assert words(text) == ["h2o", "per", "km2", "at", "the", "mill", "3", "10", "6"]
+    assert snippet(text, {"h2o"}).startswith("H2O per")
