@@ -6,6 +6,7 @@ could mean something else in another process is not handed over.
 
 import hashlib
 import os
+import re
 import socket
 import stat
 import struct
@@ -30,6 +31,7 @@ _MOST_FILES, _MOST_BYTES = 100, 16 << 20
 _GREETING_SECONDS, _ANSWER_SECONDS = 0.25, 10
 _CREDENTIALS = struct.Struct("iII")
 _SETTINGS = ("config", "home", "cache", "database_url", "broker_url", "storage_url", "shared_folders")
+_RELATIVE_PLACE = re.compile(r"sqlite:///[^/]|(?!/|[\w+]+://).")
 _OPTIONS = ("steps", "models", "params", "meta", "force", "priority", "max_failures")
 
 
@@ -66,6 +68,11 @@ def inodes_of(paths: Sequence[bytes]) -> list[tuple[int, int]]:
     return [(found.st_dev, found.st_ino) for found in map(os.stat, paths)]
 
 
+def names_folder(options: Mapping[str, Any]) -> bool:
+    """A model's name is first looked for from the current folder, which the two do not share."""
+    return any(os.path.isdir(name) for name in options["models"].values())
+
+
 class Handover:
     """What became of an ingest that was offered to the clerk."""
 
@@ -74,7 +81,7 @@ class Handover:
         self.job_id: int | None = None
 
     def run(self, settings: Settings, sources: Sequence[str], options: Mapping[str, Any]) -> Progress | None:
-        """The job's end, if every item is done. Otherwise the command goes on by itself."""
+        """The job's end, if there is only its summary to print. Otherwise the command goes on by itself."""
         with suppress(OSError, UnicodeError, OverflowError, msgspec.DecodeError):
             if IS_POSSIBLE and _is_plain(settings, sources, options):
                 paths = [os.fsencode(os.path.abspath(source)) for source in sources]
@@ -93,7 +100,8 @@ class Handover:
             clerk.sendall(msgspec.json.encode(errand) + b"\n")
             self.job_id = msgspec.json.decode(lines.readline(), type=int)
             progress = msgspec.json.decode(lines.readline(), type=Progress)
-        return progress if progress.state == "finished" and progress.done == progress.total else None
+        is_all_done = progress.state == "finished" and progress.done == progress.total
+        return progress if is_all_done and not progress.spent else None
 
 
 def _is_plain(settings: Settings, sources: Sequence[str], options: Mapping[str, Any]) -> bool:
@@ -104,10 +112,11 @@ def _is_plain(settings: Settings, sources: Sequence[str], options: Mapping[str, 
         all(stat.S_ISREG(file.st_mode) for file in files)
         and sum(file.st_size for file in files) <= _MOST_BYTES
         and not any(value for name, value in options.items() if name not in _OPTIONS)
-        # Other steps, and models in folders, are looked for from the current folder.
+        and not any(_RELATIVE_PLACE.match(str(getattr(settings, name))) for name in _SETTINGS)
+        # Other steps are looked for from the current folder.
         and is_harmless_default("steps", options["steps"] or [])
         and is_harmless_default("params", options["params"])
-        and not any(os.path.isdir(name) for name in options["models"].values())
+        and not names_folder(options)
         and not any(key.startswith("ingest.") for key in config.risky())
         # The command warns if that matches nothing.
         and not config.table("ingest", IngestDefaults).include

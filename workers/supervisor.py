@@ -76,6 +76,7 @@ class Supervisor:
         if calls:
             self.specs.append(self._calls)
         self.store = Store(settings)
+        self._inode = self.store.database.inode()
         self._warm, self._log_level = list(warm), log_level
         self._running: dict[WorkerSpec, tuple[BaseProcess, float]] = {}
         self._failed_starts: Counter[WorkerSpec] = Counter()
@@ -109,6 +110,7 @@ class Supervisor:
                     self._start(aide.work)
                     aide = None
                 if time.monotonic() > check_due:
+                    self._check_database()
                     self._kill_stalled()
                     check_due = time.monotonic() + 1
                 wait([process.sentinel for process, _ in self._running.values()], _TICK_SECONDS)
@@ -155,6 +157,10 @@ class Supervisor:
         process.start()
         return process
 
+    def _check_database(self) -> None:
+        if self.store.database.inode() != self._inode:
+            raise SetupError(f"{self.store.database.file} was deleted or replaced. Start the workers again.")
+
     def _kill_stalled(self) -> None:
         """A stopped process has lost its lease by now, yet still fills its place and may hold a lock."""
         stopped = [child for child in psutil.Process().children(recursive=True) if is_stopped(child.pid)]
@@ -198,7 +204,7 @@ class Supervisor:
         if self._broker_file:
             # Many tools that copy a folder refuse a named pipe, or wait on it for ever.
             ring(bells_beside(self._broker_file))
-        if self.store.settings.home.exists():
+        if self.store.settings.home.exists() and self.store.database.inode() == self._inode:
             with suppress(SetupError, OSError):
                 with self.store.write() as tx:
                     sweep(tx, self.store.settings.lease_seconds)

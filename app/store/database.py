@@ -181,6 +181,10 @@ class Database:
                 yield Transaction(connection, _server_time(connection))
             connection.commit()
 
+    def inode(self) -> int | None:
+        """Of SQLite's file. Open connections go on with one that has been deleted or replaced."""
+        return self.file.stat().st_ino if self.is_sqlite and self.file.exists() else None
+
     def use_write_ahead_log(self) -> None:
         with self._connected() as connection, self._turn():
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")

@@ -3,14 +3,18 @@
 import itertools
 import os
 import signal
+import socket
 import subprocess
 import sys
 
+import msgspec
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from harness.site import Site
-from tidemill.errands import IS_POSSIBLE, address
+from tidemill.errands import IS_POSSIBLE, Errand, _is_plain, address, inodes_of
+from tidemill.processes import process_name
 
 # As the real command, but it says whether it needed a client of its own.
 _TELLING = """
@@ -117,3 +121,49 @@ def test_a_clerk_that_stands_still_is_passed_by(site):
     finally:
         clerk.resume()
     assert command.log.read_text().endswith("alone\n")
+
+
+def test_what_is_relative_to_the_commands_folder_is_not_offered(site):
+    def is_offered(**settings):
+        options = {"steps": None, "params": {}, "models": {}}
+        return _is_plain(replace(site.store.settings, **settings), [__file__], options)
+
+    assert is_offered(database_url="sqlite:////srv/own.db", storage_url="s3://bucket")
+    assert is_offered(database_url="postgresql+psycopg://host/name", storage_url="/srv/files")
+    assert not is_offered(database_url="sqlite:///own.db")
+    assert not is_offered(storage_url="files")
+
+
+def test_a_job_is_paused_if_its_command_hung_up_while_it_was_submitted(site):
+    path = os.fsencode(site.write({"left.txt": "Left."}) / "left.txt")
+    errand = Errand(process_name(), [path], inodes_of([path]), {"steps": ["parse"], "models": {}})
+    with site.store.write(), socket.socket(socket.AF_UNIX) as command:
+        command.connect(address(site.store.settings))
+        command.recv(100)
+        command.sendall(msgspec.json.encode(errand) + b"\n")
+        [clerk] = listeners(site)
+        site.until(lambda: any(file.path.endswith(".db-lock") for file in clerk.open_files()))
+        pool = [process for worker in site.supervisor.children() for process in worker.children()]
+        for process in pool:
+            process.suspend()
+    try:
+        site.until(lambda: site.sql("SELECT 1 FROM tidemill_jobs WHERE state = 'paused'"))
+    finally:
+        for process in pool:
+            process.resume()
+
+
+def test_nothing_goes_into_a_database_that_has_been_deleted(embedded):
+    embedded.supervisor = psutil.Process((worker := embedded.start_worker()).pid)
+    embedded.until(lambda: listeners(embedded))
+    # So that only the clerk can notice.
+    worker.send_signal(signal.SIGSTOP)
+    try:
+        embedded.home.rename(embedded.folder / "deleted")
+        with socket.socket(socket.AF_UNIX) as command:
+            command.connect(address(embedded.store.settings))
+            assert not command.recv(100)
+    finally:
+        worker.send_signal(signal.SIGCONT)
+    embedded.finish(worker, expect=2)
+    assert "was deleted or replaced" in worker.log.read_text()
