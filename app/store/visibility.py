@@ -83,10 +83,19 @@ def let_answer(tx: Transaction, job_id: int, item_ids: Collection[int]) -> None:
 
 
 def publish_staged(tx: Transaction, job_id: int) -> None:
-    """A reindex is whole: its items take over, all in one commit."""
+    """A reindex is whole: its items take over in one commit, unless a later one would have retired them."""
     later = items.alias()
+    steps = select(recipes.c.step).join(stops, stops.c.recipe_id == recipes.c.id)
+    own_steps = set(tx.scalars(steps.where(stops.c.job_id == job_id)))
+    in_common = steps.with_only_columns(func.count(recipes.c.step.distinct())).where(
+        stops.c.job_id == later.c.job_id, recipes.c.step.in_(own_steps)
+    )
+    has_all_steps = in_common.correlate(later).scalar_subquery() == len(own_steps)
     is_overtaken = exists().where(
-        later.c.source_id == items.c.source_id, later.c.job_id > job_id, later.c.live
+        later.c.source_id == items.c.source_id,
+        later.c.live,
+        (later.c.job_id > job_id) | (later.c.renewed > items.c.id),
+        later.c.content_id.is_distinct_from(items.c.content_id) | has_all_steps,
     )
     waiting = items.update().where(
         items.c.job_id == job_id, items.c.status != "cancelled", ~items.c.live, ~is_overtaken, ~_IS_GONE

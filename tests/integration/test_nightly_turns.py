@@ -74,3 +74,16 @@ def take_turns(nightly, seed, turns):
 def test_an_item_that_comes_back_shows_what_a_new_one_would(embedded):
     with opened(embedded) as nightly:
         take_turns(nightly, 2, 8)
+
+
+@pytest.mark.parametrize("setup", ["embedded", "redis"])
+def test_a_reindex_for_one_command_is_not_lost_to_a_quicker_one_for_another(make_site, setup):
+    with opened(make_site(setup)) as nightly:
+        inbox = nightly.site.write({"a.txt": "tide"})
+        nightly.job(inbox, steps=STEPS), nightly.job(inbox, steps=[ECHO])
+        nightly.site.write({"a.txt": "old doctor", "b.txt": "red car"})
+        slow, _ = nightly.mill.reindex().start()
+        nightly.run(held=lambda batch: batch.job_id == slow.id and batch.stage != "identify")
+        nightly.run()
+        assert nightly.names(nightly.mill.export(chunks=True)) == ["a.txt", "b.txt"]
+        assert not nightly.mill.reindex().start()
