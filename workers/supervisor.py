@@ -29,6 +29,7 @@ from tidemill.processes import is_stopped
 from tidemill.settings import Settings
 from tidemill.steps.base import Recipe
 from tidemill.store import s3
+from tidemill.store.read_only import refusal
 from tidemill.store.store import Store
 from tidemill.store.tables import batches
 from tidemill.tasks.config import make_app
@@ -76,6 +77,8 @@ class Supervisor:
         if calls:
             self.specs.append(self._calls)
         self.store = Store(settings)
+        if self.store.database.is_read_only:
+            raise refusal(self.store.database.file)
         self._inode = self.store.database.inode()
         self._warm, self._log_level = list(warm), log_level
         self._running: dict[WorkerSpec, tuple[BaseProcess, float]] = {}

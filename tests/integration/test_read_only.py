@@ -10,6 +10,7 @@ from harness.nightly import opened
 from tidemill import Tidemill
 from tidemill.errors import Outage, SetupError
 from tidemill.index.upkeep import compact_indexes
+from tidemill.workers.supervisor import Supervisor
 
 
 @pytest.fixture
@@ -42,6 +43,8 @@ def test_it_is_read_and_left_as_it_was(embedded, open_read_only):
             assert [job.done for job in mill.jobs()] == [2]
             with pytest.raises(SetupError, match="is read-only"):
                 mill.ingest(embedded.inbox, steps=STEPS)
+            with pytest.raises(SetupError, match="is read-only"):
+                Supervisor(mill.settings)
             assert {path: path.stat().st_mtime_ns for path in backup.rglob("*")} == before
             with pytest.raises(Outage, match="changed while it was read"), mill.store.read():
                 os.utime(backup / "tidemill.db", (0, 0))
