@@ -91,9 +91,8 @@ def _body(part: MIMEPart) -> Reading:
         body, unread = _payload(part).decode(part.get_content_charset("ascii")), None
     except (LookupError, ValueError):
         # The sender named no charset, or a wrong one.
-        try:
-            body, unread = text.read(_payload(part))
-        except InputError:
+        body, unread = text.read(_payload(part))
+        if unread and part.get_content_charset() == "utf-8":
             body, unread = _payload(part).decode(errors="replace"), _STRAY_BYTES
     reading = html.read(body) if part.get_content_subtype() == "html" else Reading([Page(body)])
     return reading._replace(unread=reading.unread or unread)

@@ -4,54 +4,46 @@ import re
 
 import chardet
 
-from tidemill.errors import InputError
 from tidemill.media.reading import READ_TO_THE_CUT
 
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-# Other encodings give sound UTF-8 by chance, but not this often.
-_SOUND_PER_STRAY = 2
-# Nor do those of one byte a letter give a lone accented letter or curly quote of UTF-8 inside a Latin word.
-_TELLING_UTF8 = re.compile(rb"[a-z](?:\xc3[\x9f-\xbc]|\xe2\x80[\x93-\x9d])[a-z ,.]")
-_REMEDY = "Correct or remove it, and save the file as UTF-8."
+# chardet's confidence in a few words of prose is above this. In columns of numbers it has nothing to go by.
+_LEAST_CONFIDENCE = 0.015
+_REMEDY = "Save the file as UTF-8."
+
+
+def _detect(data: bytes) -> chardet.DetectionDict:
+    return chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)
 
 
 def encoding_of(data: bytes) -> str | None:
     """None for bytes that are no text."""
-    return chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)[
-        "encoding"
-    ]
+    return _detect(data)["encoding"]
 
 
 def decode(data: bytes) -> str:
-    return data.decode(encoding_of(data) or "utf-8", "replace")
+    return read(data)[0]
 
 
 def read(data: bytes) -> tuple[str, str | None]:
-    """The text, and why it lacks a character if it does. Raises `InputError` if it would be garbled."""
-    encoding = encoding_of(data) or "utf-8"
-    if not encoding.lower().startswith(("utf", "ascii")):
-        _refuse_damaged_utf8(data, encoding)
+    """The text, and why some of it may be wrong."""
+    found = _detect(data)
+    encoding = found["encoding"] or "utf-8"
     try:
-        return data.decode(encoding), None
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
         cause = f"{_place(error)} is not {encoding.upper()} as the rest is. {_REMEDY}"
         is_cut = error.end == len(error.object) and error.reason != "invalid start byte"
         return data.decode(encoding, "replace"), READ_TO_THE_CUT if is_cut else cause
+    if encoding.lower().startswith(("utf", "ascii")):
+        return text, None
+    from ftfy import fix_encoding
 
-
-def _refuse_damaged_utf8(data: bytes, encoding: str) -> None:
-    """Every detector rules UTF-8 out for one stray byte, and any other encoding garbles all the rest."""
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        kept = data.decode(errors="ignore")
-        strays, sound = len(data) - len(kept.encode()), len(kept) - len(kept.encode("ascii", "ignore"))
-        is_telling = _TELLING_UTF8.search(data) and len(data.decode(encoding, "replace")) == len(data)
-        if sound > _SOUND_PER_STRAY * strays or is_telling:
-            raise InputError(
-                "corrupt", f"{_place(error)} is not UTF-8 as other text in it is. {_REMEDY}"
-            ) from None
+    is_unsure = found["confidence"] < _LEAST_CONFIDENCE and text != data.decode("cp1252", "replace")
+    doubt = f"This is not sound UTF-8, and was read as {encoding}, which is only a guess. {_REMEDY}"
+    # One stray byte is enough for UTF-8 to be taken for another encoding.
+    return fix_encoding(text), doubt if is_unsure else None
 
 
 def _place(error: UnicodeDecodeError) -> str:

@@ -25,7 +25,7 @@ def test_chunks_and_queries_of_any_length(embedded, monkeypatch):
         (embedded.home / "tidemill.toml").write_text(table)
         inline = Inline(embedded.home)
         rows = inline.ingest(inbox, steps=["embed-text"], models={"embed-text": "mini"})
-        assert {row.status for row in rows.values()} == {"done"}
+        assert {name: row.error for name, row in rows.items() if row.status != "done"} == {}
         chunks = list(inline.mill.export(chunks=True, vectors=True))
         assert np.linalg.norm([chunk.vector for chunk in chunks], axis=1) == pytest.approx([1] * 43)
         assert CODES.strip() in [chunk.text for chunk in chunks]

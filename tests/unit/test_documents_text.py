@@ -45,12 +45,33 @@ def test_text_as_people_save_it(saved, text, encoding):
     assert parsed(saved("note.txt", f"{text}\r\n".encode(encoding))).text == text
 
 
-@pytest.mark.parametrize("text", [FRENCH, CHINESE, "It’s plain but for one mark."])
-@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
-def test_a_stray_byte_in_utf8_is_named_and_garbles_nothing(saved, name, text):
-    trial = parsed(saved(name, f"{text}\n".encode() + b"caf\xe9 au lait\n"))
-    assert (problem_code(trial), trial.text) == ("corrupt", "")
-    assert "Byte 0xE9 in line 2" in trial.outcome.problem.message
+@pytest.mark.parametrize("text", [FRENCH, "It’s plain but for one mark."])
+@pytest.mark.parametrize("name", ["a.txt", "a.html"])
+def test_a_stray_byte_in_western_utf8_garbles_nothing(saved, name, text):
+    trial = parsed(saved(name, text.encode() + b" caf\xe9 au lait"))
+    assert (problem_code(trial), trial.text) == (None, f"{text} café au lait")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "Мельник закрыл шлюз во время прилива.".encode() + b" caf\xe9 au lait",
+        CHINESE.encode() + b" caf\xe9 au lait",
+        "".join(f"X{number}F,£0.{number}\n" for number in range(50)).encode("cp1252"),
+    ],
+    ids=range(3),
+)
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_an_encoding_that_is_only_a_guess_is_not_passed_off_as_known(saved, name, data):
+    trial = parsed(saved(name, data))
+    assert problem_code(trial) == "partial" and "only a guess" in trial.outcome.problem.message
+
+
+def test_a_guess_that_reads_as_windows_1252_does_is_taken(saved):
+    trial = parsed(
+        saved("a.txt", "".join([*(f"{n},0.5\n" for n in range(500)), "1,Zürich"]).encode("cp1252"))
+    )
+    assert problem_code(trial) is None and trial.text.endswith("Zürich")
 
 
 @pytest.mark.parametrize(
@@ -58,7 +79,11 @@ def test_a_stray_byte_in_utf8_is_named_and_garbles_nothing(saved, name, text):
     [
         ("a.txt", FRENCH.encode()[:-2], "truncated"),
         ("a.txt", FRENCH.encode("utf-16")[:-1], "truncated"),
-        ("a.eml", f"Content-Type: text/plain; charset=utf-8\n\n{FRENCH}".encode() + b"\xa3 4", "not UTF-8"),
+        (
+            "a.eml",
+            f"Content-Type: text/plain; charset=utf-8\n\n{FRENCH}{CHINESE}".encode() + b"\xa3 4",
+            "not UTF-8",
+        ),
     ],
     ids=range(3),
 )
