@@ -12,6 +12,7 @@ _TABLE = re.compile(r"^\|.*\|\n\|(?: *:?-+:? *\|)+(?:\n\|.*\|)*$", re.MULTILINE)
 _WALL = re.compile(r"(?<!\\)\|")
 _FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
 _YEAR = re.compile(r"\W*(?:19|20)\d\d\W*")
+_AMOUNT = re.compile(r"(?:[A-Z]{3} )?\W*\d[\d,.'’\s]*[^\w\s]*(?: ?[A-Z]{3})?")
 _DEEPEST_HEAD = 4
 # Longer text is no label, and is not repeated.
 _LONGEST_LABEL = 100
@@ -63,20 +64,21 @@ def table_markdown(
     """Titles go above the table, each column gets all the headers over it, and each row its labels."""
     merges = sorted(one for one in merges if one.height * one.width > 1 and rows[one.row][one.column])
     first = _title_rows(rows, merges, is_sheet)
-    titles = [cell for row in rows[:first] for cell in row if cell]
+    # "# of sacks" would be a heading, and "## Notes" a new sheet.
+    titles = ["\\" * cell.startswith("#") + cell for row in rows[:first] for cell in row if cell]
     end = _head_end(rows, merges, first, head)
-    has_head = has_head or first > 0 or end > first + 1
+    has_head = end > first + 1 or (not _are_pairs(rows, first, head) if first else has_head)
     filled = [list(row) for row in rows]
     labelled: set[tuple[int, int]] = set()
     for y, x, height, width in merges:
         is_header = has_head and first <= y < end
-        # A merged amount stands once, or a sum would count it twice.
-        is_label = not x or (y, x - 1) in labelled
+        is_label = (not x or (y, x - 1) in labelled) and not _is_amount(rows[y][x], x)
         if len(rows[y][x]) <= _LONGEST_LABEL and (is_header or is_label):
-            for below, row in enumerate(filled[y : y + height], y):
-                row[x : x + (width if is_header else 1)] = [rows[y][x]] * (width if is_header else 1)
+            count = width if is_header else 1
+            for below in (at for at in range(y, y + height) if any(rows[at])):
+                filled[below][x : x + count] = [rows[y][x]] * count
                 labelled.add((below, x + width - 1))
-    body = filled[end:] if has_head else filled
+    body = filled[end if has_head else first :]
     columns = zip(*filled[first:end], strict=True)
     headers = [" / ".join(dict.fromkeys(filter(None, column))) * has_head for column in columns]
     return "\n\n".join([*titles, "\n".join(map(line_of, [headers, ["---"] * len(headers), *body]))])
@@ -84,6 +86,19 @@ def table_markdown(
 
 def is_figure(text: str) -> bool:
     return bool(_FIGURE.fullmatch(text[:40]))
+
+
+def _is_amount(text: str, column: int) -> bool:
+    """A merged one stands once, or a sum would count it twice. Bare digits that lead a row only number it."""
+    is_name = _YEAR.fullmatch(text) or (text.isdigit() and not column)
+    return bool(_AMOUNT.fullmatch(text[:40])) and not is_name
+
+
+def _are_pairs(rows: Rows, first: int, marked: int) -> bool:
+    """Whether keys and values, with no headers, may follow the title."""
+    values = [row[-1] for row in rows[first + 1 : first + 4]]
+    is_headed = marked > first or not any(rows[first - 1]) or all(map(is_figure, values))
+    return len(rows[0]) == 2 and not is_headed
 
 
 def _fits(grid: Grid, rows: Rows) -> bool:
@@ -106,7 +121,9 @@ def _title_rows(rows: Rows, merges: Sequence[Merge], is_sheet: bool) -> int:
     for y, row in enumerate(rows):
         is_alone = is_sheet and y not in grouping and not any(row[1:])
         if any(row) and y not in spanning and not is_alone:
-            return y if y in grouping or (all(row[1:]) and not _has_figures(row)) else 0
+            # In a list of pairs, one with no value is no title.
+            is_listed = not spanning and _are_pairs(rows, y, 0)
+            return y if y in grouping or (all(row[1:]) and not _has_figures(row) and not is_listed) else 0
     return 0
 
 
@@ -121,6 +138,8 @@ def _head_end(rows: Rows, merges: Sequence[Merge], first: int, marked: int) -> i
         grouped = {x for group in divided if all(row[x] or x in joined for x in group) for x in group}
         goes_on = any(first <= y < end < y + height for y, _, height, _ in merges)
         has_clash = any(above[x] and row[x] for x in range(len(row)) if x not in grouped)
+        # Where the file's own headers end, "Name" may stand over "Ann" and "Lee".
+        has_clash = has_clash or (end == marked and bool(rows[first][0]))
         has_clash = has_clash and not _heads_figures(rows[end : end + 4])
         is_sure = end < marked or (goes_on and grouped and end == first + 1)
         if not is_sure and (not grouped or has_clash or _has_figures(row)):

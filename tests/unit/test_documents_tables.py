@@ -91,8 +91,16 @@ def test_each_column_has_all_its_headers_and_each_row_its_label(tmp_path, format
             "<td colspan=2>High<td colspan=2>Low<tr><td>1<td>2<td>3<td>4<tr><td>5<td>6<td>7<td>8",
             ["| High | High | Low | Low |", "| 1 | 2 | 3 | 4 |", "| 5 | 6 | 7 | 8 |"],
         ),
+        (
+            "<th colspan=2>Name<th colspan=2>Home<tr><td>Ann<td>Lee<td>Quay<td>Eling<tr><td>B<td>C<td>D<td>E",
+            ["| Name | Name | Home | Home |", "| Ann | Lee | Quay | Eling |", "| B | C | D | E |"],
+        ),
+        (
+            "<th colspan=2>#1<tr><th>Town<td>Eling<tr><th>Walls<td>brick",
+            ["\\#1", "", "|  |  |", "| Town | Eling |", "| Walls | brick |"],
+        ),
     ],
-    ids=["title", "form", "figures"],
+    ids=["title", "form", "figures", "names", "pairs"],
 )
 def test_titles_and_data_do_not_become_headers(tmp_path, rows, written):
     text = parsed(office.web_page(tmp_path / "file", f"<table><tr>{rows}</table>")).text
@@ -130,6 +138,20 @@ def test_a_pdf_table_keeps_its_merged_headers(tmp_path, rules):
         "| Upper | 15 | 16 | 17 | 18 |",
         "| Lower | 21 | 22 | 23 | 24 |",
     ]
+
+
+def test_an_amount_that_is_merged_beside_a_label_stands_once(tmp_path):
+    rows = "<th>Order<th>Postage<th>Item<tr><td rowspan=2>17<td rowspan=2>12.50<td>rope<tr><td>tar"
+    text = parsed(office.web_page(tmp_path / "file", f"<table><tr>{rows}</table>")).text
+    assert text.endswith("| 17 | 12.50 | rope |\n| 17 |  | tar |")
+
+
+def test_the_first_of_a_list_with_no_remark_is_no_title(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Ann"], ["Bo", "left"], ["Cy"]):
+        book.active.append(row)
+    book.save(path := tmp_path / "file")
+    assert parsed(path).text.endswith("| Ann |  |\n| Bo | left |\n| Cy |  |")
 
 
 def test_headers_above_figures_are_joined_though_one_is_not_merged(tmp_path):
