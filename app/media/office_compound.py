@@ -35,7 +35,7 @@ def edited(data: bytes, name: str, edit: Callable[[bytearray], T]) -> tuple[byte
             return data, result
         _check_chains(storage)
         storage.write_stream(name, bytes(stream))
-    except (OSError, ValueError, IndexError, StructError):
+    except (OSError, ValueError, IndexError, OverflowError, TypeError, StructError):
         return data, None
     return file.getvalue(), result
 
