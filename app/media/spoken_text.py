@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from markdown_it import MarkdownIt
 
+from tidemill.media.scripts import as_typed
+
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 _CITATION = re.compile(r"\s*(?:\[\^?\d[^\[\]]{0,80}\]|\[\^\w+\]|\[[ xX]\]|【[^【】]{0,80}】)")
 _ADDRESS = re.compile(r"https?://(?:www\.)?([\w.-]*\w)(?:\S*[\w/])?")
@@ -42,7 +44,7 @@ def _is_within_marks(block: str) -> bool:
 
 def _blocks(markdown: str) -> Iterator[str]:
     cells: list[str] | None = None
-    for token in _MARKDOWN.parse(markdown):
+    for token in _MARKDOWN.parse(as_typed(markdown)):
         if token.type == "tr_open":
             cells = []
         elif token.type == "tr_close":

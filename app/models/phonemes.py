@@ -17,6 +17,8 @@ _LANGUAGE_SWITCH = re.compile(r"\([^)]*\)")
 # eSpeak names every emoji, and reads a price in the order written: "pound fifteen".
 _EMOJI = re.compile("[\u2600-\u27bf\u2b50\ufe0f\U0001f000-\U0001faff]")
 _PRICE = re.compile(r"([$£€¥]) ?(\d(?:[\d.,]*\d)?(?: (?:thousand|[mb]illion))?)(?!\w|[.,]\d)")
+# It reads 10^-3 and 10⁻³ as "ten three".
+_POWER = re.compile(r"(?<=\d)(?:\^([-−]?\d+)|(⁻?[⁰¹²³⁴-⁹]+))")
 
 # The library keeps its state in globals.
 _lock = threading.Lock()
@@ -43,12 +45,19 @@ def espeak() -> ctypes.CDLL:
 def phonemes(sentence: str, language: str) -> str:
     """One character for each symbol of a Piper voice, with the punctuation between clauses."""
     library, sentence = espeak(), _PRICE.sub(r"\2 \1", _EMOJI.sub(" ", sentence)).strip()
+    if language.startswith("en"):
+        sentence = _POWER.sub(_power_in_words, sentence)
     with _lock:
         if library.espeak_SetVoiceByName(language.encode()):
             raise UsageError(f"eSpeak NG has no language {language!r}. Choose another voice.")
         clauses = [_ipa(library, words) + (last or mark) for words, last, mark in _CLAUSE.findall(sentence)]
     spoken = " ".join(clauses)
     return unicodedata.normalize("NFD", spoken if spoken.endswith(tuple(",;:!?.")) else f"{spoken}.")
+
+
+def _power_in_words(power: re.Match[str]) -> str:
+    exponent = unicodedata.normalize("NFKC", power[1] or power[2])
+    return f" to the power of {re.sub('[-−]', 'minus ', exponent)}"
 
 
 def _ipa(library: ctypes.CDLL, words: str) -> str:

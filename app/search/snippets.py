@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from tidemill.media.scripts import as_typed
 from tidemill.store.words import words
 
 _CHARACTERS = 200
@@ -10,10 +11,9 @@ _STEP = 25
 # Words that agree this far are taken for forms of one.
 _STEM = 5
 _MARKUP = re.compile(
-    r"</?(?:table|thead|tbody|tr|td|th|br|u|sup|sub)\b[^<>]*>|^ {0,3}#{1,6} |\*\*|~~|:?-{3,}:?|\|",
+    r"</?(?:table|thead|tbody|tr|td|th|br|u)\b[^<>]*>|^ {0,3}#{1,6} |\*\*|~~|:?-{3,}:?|\|",
     re.MULTILINE,
 )
-_SUBSCRIPT = re.compile(r"(?<!\d)<sub>([^<>]+)</sub>")
 
 
 def overlap(text: str, wanted: Collection[str]) -> int:
@@ -23,7 +23,7 @@ def overlap(text: str, wanted: Collection[str]) -> int:
 
 def snippet(text: str, wanted: Collection[str]) -> str:
     """The stretch that holds most of the words `wanted`, on one line and without Markdown."""
-    text = " ".join(_MARKUP.sub(" ", _SUBSCRIPT.sub(r"\1", text)).split())
+    text = " ".join(_MARKUP.sub(" ", as_typed(text)).split())
     if len(text) <= _CHARACTERS:
         return text
     cuts = [0, *(text.find(" ", at, at + _STEP - 1) + 1 or at for at in range(_STEP, len(text), _STEP))]

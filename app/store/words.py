@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from sqlalchemy import text
 
 from tidemill.media.content import WHOLE
+from tidemill.media.scripts import as_words
 from tidemill.steps.base import Output, Placed
 from tidemill.steps.passages import passages
 from tidemill.store.database import Transaction
@@ -30,17 +31,12 @@ UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u0652]")
 # The range holds the Indic scripts, whose vowel signs are no letters to `\w`.
 _WORD = re.compile(rf"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff{_UNSPACED}]){{1,200}}")
-# H2O and km2 are one word each, but a note's mark is no part of its word, nor a power of its number.
-_SCRIPT = re.compile(
-    r"(?:(?<!\d)<sub>|(?<=[^\W\d])(?<!\w{3})<sup>)(?P<joined>[^<>]+)</su[bp]>|<su[bp]>(?P<apart>[^<>]+)</su[bp]>"
-)
 _ASCII_WORD = re.compile("[a-z0-9]{1,200}")
 
 
 def words(passage: str) -> list[str]:
     """Lower-cased and without accents. Scripts that put no space between words become overlapping pairs."""
-    if "<su" in passage:
-        passage = _SCRIPT.sub(lambda script: script["joined"] or f" {script['apart']} ", passage)
+    passage = as_words(passage)
     if passage.isascii():
         return _ASCII_WORD.findall(passage.lower())
     folded = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", passage))).casefold()

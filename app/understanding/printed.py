@@ -10,6 +10,8 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
+from tidemill.media.scripts import as_words
+
 DateOrder = Literal["auto", "day-first", "month-first"]
 
 _MONTHS = (
@@ -176,7 +178,7 @@ class Printed:
 
 
 def folded(text: str) -> str:
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).casefold()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", as_words(text))).casefold()
     # Line ends stay, since a number does not run over one.
     return re.sub(r"[^\S\n]+", " ", unicodedata.normalize("NFC", bare)).strip()
 

@@ -15,6 +15,7 @@ from fixtures import office
 from fixtures.documents import parsed
 from tidemill.search.snippets import snippet
 from tidemill.store.words import words
+from tidemill.understanding.printed import Printed
 
 PLAIN, UP, DOWN = range(3)
 RUNS = [("106 is not 10", PLAIN), ("-6", UP), (", x", PLAIN), ("Q", UP), (" or H", PLAIN), ("2", DOWN)]
@@ -131,4 +132,6 @@ def test_a_file_whose_sectors_run_in_a_circle_is_refused(tmp_path):
 def test_formulas_and_noted_words_can_be_searched_for():
     text = "H<sub>2</sub>O per km<sup>2</sup> at the mill<sup>3</sup>: 10<sup>6</sup>"
     assert words(text) == ["h2o", "per", "km2", "at", "the", "mill", "3", "10", "6"]
-    assert snippet(text, {"h2o"}).startswith("H2O per")
+    assert snippet(text, {"h2o"}) == "H2O per km^2 at the mill^3: 10^6"
+    assert all(map(Printed(text).has_phrase, ["H2O", "H₂O", "per km²", "km<sup>2</sup>"]))
+    assert not Printed(text).has_number(106)

@@ -74,6 +74,12 @@ def test_a_price_is_read_before_its_currency_and_an_emoji_not_at_all():
     assert phonemes.phonemes("Only £15.50 🚤", "en-us") == phonemes.phonemes("Only 15.50 £", "en-us")
 
 
+@pytest.mark.parametrize("written", ["10<sup>-6</sup>", "10^-6", "10⁻⁶"])
+def test_a_power_is_read_as_one(written):
+    [said] = sentences(written)
+    assert phonemes.phonemes(said, "en-us") == phonemes.phonemes("10 to the power of minus 6", "en-us")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"), [("```\nprint(1)\n```", "no words"), ("港口费 [1]", "this script")]
 )

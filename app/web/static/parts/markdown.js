@@ -5,7 +5,8 @@ import { withMarks } from "./marks.js";
 
 const HEADING = /^#{1,6} (.*)$/;
 const TABLE = /^\|.*\n\|(?: *:?-+:? *\|)+(?:\n\|.*)*$/;
-const SCRIPT = /(<sup>[^<>]+<\/sup>|<sub>[^<>]+<\/sub>)/;
+// Code and escaped tags are matched too, so that they stay text.
+const SCRIPT = /(```[^]*?```|`[^`\n]+`|\\<su[bp]>|<sup>[^<>]+<\/sup>|<sub>[^<>]+<\/sub>)/;
 // Past this, building the elements would take longer than anyone waits.
 const LONGEST_STYLED = 100_000;
 
@@ -20,7 +21,8 @@ export function markdown(text, words) {
 
 function inline(text, words) {
   return text.split(SCRIPT).map((part, at) => {
-    return at % 2 ? h(part.slice(1, 4), withMarks(part.slice(5, -6), words)) : withMarks(part, words);
+    const isScript = at % 2 && part.startsWith("<");
+    return isScript ? h(part.slice(1, 4), withMarks(part.slice(5, -6), words)) : withMarks(part, words);
   });
 }
 
