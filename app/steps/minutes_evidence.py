@@ -143,7 +143,8 @@ class Evidence:
     def _objection(self, given: _Place, promise: Promise, task: str) -> _Place | None:
         for later in self._after(given):
             distance = later.line - given.line
-            if distance and promise.may_be_undone_by(later.clause, task, is_near=distance <= _REPLIES):
+            is_apart = distance or (later.clause.promise and later.clause.promise.points_back)
+            if is_apart and promise.may_be_undone_by(later.clause, task, is_near=distance <= _REPLIES):
                 return later
         return None
 

@@ -12,7 +12,7 @@ from tidemill.steps.minutes_words import is_time, matter_of, stem_of, words_of
 
 _OPENING = re.compile(
     r"(?:(?:so|ok|okay|right|well|then|now|and|but|also|yes|yeah|alright|um|uh|great|good|sure|fine|first"
-    r"|second|third|next(?=,)|finally|lastly|meanwhile|actually|action items?"
+    r"|second|third|next(?=,)|finally|lastly|meanwhile|actually|action items?(?!s? for)"
     r"|we(?:['’]ve| have)? (?:agreed|decided)(?: that)?(?! to\b))\b[,:]? )*",
     re.IGNORECASE,
 )
@@ -23,12 +23,24 @@ _WHO = (
 )
 _WILL = (
     r"(?:['’]ll| will| shall| should| must| (?:needs?|has|have|(?:has )?(?:agreed|promised|volunteered)) to"
-    r"|(?:['’]s| is| are) (?:going to|responsible for|in charge of))(?: be (?:responsible for|in charge of))?"
+    r"|(?:['’]s| is| are) (?:going to|gonna|responsible for|in charge of))"
+    r"(?: be (?:responsible for|in charge of))?"
 )
-_PLEASE = r"(?i:(?:can|could|will|would) you(?: please)?|please|you(?:['’]ll| will| need to))"
+_PLEASE = (
+    r"(?i:(?:do|would) you mind|(?:can|could|will|would) you(?: please)?|please|you(?:['’]ll| will| need to)"
+    r"|(?:I|we)(?: need| want|['’]d like) you to)"
+)
 # A name at the end is no form: "Can you call our lawyer, Ann?" may be said to anyone.
 _REQUEST = re.compile(rf"{_WHO}[,?]? {_PLEASE} (?P<what>[^?]+?)[.!?]*")
 _STATEMENT = re.compile(rf"{_WHO}{_WILL}(?: also| then| now)? (?P<what>[^?]+?)[.!]*")
+_ASSIGNMENT = re.compile(rf"(?:[Ll]et['’]s have|[Aa]ction item for) {_WHO}[:,]? (?P<what>[^?]+?)[.!]*")
+# Neither changes what is said: "Ann will, uh, send it, okay?"
+_HESITATION = re.compile(
+    r"\b(will|ll|should|to|gonna|you|please),? (?:uh|um|erm),?(?= )|, (?:ok|okay|alright|all right)\?$"
+)
+_DEADLINE_FIRST = re.compile(r"[Bb]y (?P<when>[^,]+), (?P<rest>.+?)(?P<stop>[.!?]*)")
+# "Ann will write the text and Bo the slides" leaves a verb out.
+_SHARED_VERB = re.compile(rf"\band {_NAME} (?:the|an?) ")
 # Where another subject begins: "Ann will write it, and Bo will send it".
 _JOINT = re.compile(
     r"; |,? (?=because |so that )"
@@ -39,13 +51,18 @@ _NO_DEED = known.DOUBTS | known.PRONOUNS | known.AUXILIARIES | {"want", "like", 
 _TAKING_ON = re.compile(
     r"\b(?:do|does|takes?|handles?|owns?|take care of|look into|see to) (?:it|that|this)\b"
 )
+# After one of these a day may be that of something else: "the slides we saw today".
+_INDIRECT = known.PREPOSITIONS | {"into", "last", "since", "until", "i", "we", "he", "she", "they"}
 _POINTING = frozenset({"it", "that", "them"})
 _REFUSALS = frozenset({"no", "nope", "sorry", "wait"})
 _ASSENT = re.compile(r"no problem|no worries|no later than|don['’]t forget", re.IGNORECASE)
+_DECLINING = re.compile(
+    rf"I(?:['’]m| am) (?:on (?:leave|holiday|vacation)|out|off|swamped)\b|{_NAME},? then[.!]*$"
+)
 _INNER_NAME = re.compile(r"(?<= )[A-Z]\w+")
 _DEADLINE = re.compile(
     r",? (?:(?P<limit>by|before|due(?: on| by)?|no later than) |on |in (?=[A-Z])|(?=\S))"
-    r"(?:the )?(?P<when>.+?)(?:,? (?:at the latest|please))?[.!?]*"
+    r"(?:the )?(?P<when>.+?)(?:,? (?:at the latest|please)|, [A-Z]\w+(?=\?))?[.!?]*"
 )
 
 
@@ -87,10 +104,13 @@ class Promise(NamedTuple):
             return True
         is_repeated = self.verb in matter and (is_pointing or 2 * len(things & matter) > len(things))
         is_same_deed = is_repeated or (is_near and bool(_TAKING_ON.search(later.text)))
+        is_moved = any(is_time(word) for word in set(words) - set(words_of(self.what)))
         if other := later.promise:
             is_answer = is_near and self.is_request and other.who == "I"
-            is_moved = any(is_time(word) for word in set(words) - set(words_of(self.what)))
             return is_same_deed and (is_moved or not (is_answer or other.who == self.who))
+        is_haggled = is_moved and any(map(is_time, words_of(self.what)))
+        if is_near and self.is_request and (is_haggled or _DECLINING.match(_opened(later.text))):
+            return True
         return is_same_deed or (is_pointing and bool(set(_INNER_NAME.findall(later.text)) - {self.who}))
 
 
@@ -101,15 +121,17 @@ class Clause(NamedTuple):
 
     @property
     def promise(self) -> Promise | None:
-        said = _opened(self.text)
-        found = _REQUEST.fullmatch(said) or _STATEMENT.fullmatch(said)
+        said = _opened(_HESITATION.sub(r"\1", self.text))
+        if (dated := _DEADLINE_FIRST.fullmatch(said)) and _is_date(words_of(dated["when"])):
+            said = dated.expand(r"\g<rest> by \g<when>\g<stop>")
+        found = _REQUEST.fullmatch(said) or _STATEMENT.fullmatch(said) or _ASSIGNMENT.fullmatch(said)
         if not (found and self.is_asserted and (deed := words_of(found["what"]))):
             return None
         afterthought = words_of(found["what"].partition(",")[2].replace("no later than", ""))
         is_doubted = not known.DOUBTS.isdisjoint([*words_of(found["who"]), *afterthought])
         return (
             None
-            if is_doubted or deed[0] in _NO_DEED
+            if is_doubted or deed[0] in _NO_DEED or _SHARED_VERB.search(found["what"])
             else Promise(found["who"], found["what"], found.re is _REQUEST)
         )
 
@@ -144,7 +166,7 @@ def deadline_of(text: str, given: str | None, *, is_promised: bool) -> tuple[str
         is_due = not (is_amount or all(word[-1].isdigit() and len(word) < 5 for word in when))
     else:
         is_given = any(word in known.TIMES and word in when for word in words_of(given or ""))
-        is_direct = (known.PREPOSITIONS | {"last", "since", "until"}).isdisjoint(rest)
+        is_direct = _INDIRECT.isdisjoint(rest)
         is_due = is_promised and is_given and is_direct
     is_own = (known.DOUBTS | known.EMBEDDING).isdisjoint(rest[:-1]) and known.DOUBTS.isdisjoint(rest[-1:])
     return (text[: found.start()], found["when"]) if is_due and is_own else (text, None)

@@ -25,7 +25,7 @@ DOUBTS = NEGATIONS | _set(
     "proposes proposed sorry actually wait mean instead rather kidding joking"
 )
 # What follows one of these belongs to another verb than the first.
-EMBEDDING = _set("that whether if what which who when where why how ask tell remind let make ensure")
+EMBEDDING = _set("that whether if what which who when once where why how ask tell remind let make ensure")
 # After a task has been given, one of these may take it back.
 RETRACTING = NEGATIONS | _set(
     "nope sorry actually wait mean meant instead rather scratch forget correction afraid unable away busy "
