@@ -7,6 +7,7 @@ import threading
 import zipfile
 from contextlib import closing
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -348,6 +349,22 @@ def test_a_process_that_stays_low_is_replaced_only_if_it_starves(embedded, monke
 
         assert batch.id not in [one.id for one in inline.batches()]
         assert embedded.sql("SELECT attempts FROM tidemill_items") == [(0,)]
+
+
+def test_successors_that_are_lowered_too_are_each_left_twice_as_long(monkeypatch):
+    pool, lives, waited = [], [], iter(range(0, 10**9, 10**6))
+    worker = SimpleNamespace(pid=0, children=lambda: pool)
+    monkeypatch.setattr(regaining, "psutil", SimpleNamespace(Process=lambda: worker, NoSuchProcess=OSError))
+    monkeypatch.setattr(regaining, "set_priority", lambda worker, is_low: None)
+    monkeypatch.setattr(regaining, "is_lowered", lambda pid, worker: True)
+    monkeypatch.setattr(regaining, "seconds_waited", lambda pid: {"a": next(waited)})
+    regainer = regaining.Regainer()
+
+    for pid in range(1, 5):
+        pool.append(Mock(pid=pid, kill=pool.clear))
+        lives.append(next(looks for looks in range(20) if regainer.look() or not pool))
+
+    assert lives == [1, 2, 4, 8]
 
 
 def test_time_spent_giving_way_is_no_stall(embedded, monkeypatch):
