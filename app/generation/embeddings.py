@@ -28,10 +28,11 @@ class _Text(NamedTuple):
     body: str
 
     def halves(self) -> list["_Text"]:
-        """Cut at a space, if one is near the middle."""
+        """Cut at a space, if one is near the middle. Servers may refuse a blank half, which adds nothing."""
         middle = len(self.body) // 2
         cut = self.body.rfind(" ", middle // 2, middle) + 1 or middle
-        return [_Text(self.prefix, self.body[:cut]), _Text(self.prefix, self.body[cut:])]
+        halves = self.body[:cut].strip(), self.body[cut:].strip()
+        return [_Text(self.prefix, half) for half in halves if half]
 
 
 class Embedder:

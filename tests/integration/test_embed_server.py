@@ -4,6 +4,7 @@ import pytest
 
 from harness.chat_server import ChatServer, vector_of
 from tidemill.errors import UsageError
+from tidemill.generation.embeddings import _Text
 
 OPTIONS = {"steps": ["embed-text"], "models": {"embed-text": "served"}}
 PARAMS = {"chunk_size": 30, "unit": "characters", "document_prefix": "passage: ", "query_prefix": "query: "}
@@ -44,3 +45,7 @@ def test_a_model_that_writes_text_is_refused(embedded, open_service, server):
         open_service(embedded).mill.ingest(
             embedded.write(["a"]), steps=["embed-text"], models={"embed-text": "writer"}
         )
+
+
+def test_no_blank_half_of_a_long_text_is_sent():
+    assert [half.body for half in _Text("", "tide" + " " * 100).halves()] == ["tide"]
