@@ -16,6 +16,9 @@ Edges = tuple[float, float, float, float]
 
 NEAR = 3.0
 _MOST_CELLS = 2000
+# The head, the body and the total of a table that has no rules between its rows.
+_MOST_BANDS = 3
+_CURRENCY = re.compile(r"\b[A-Z]{3}\b")
 _MARKUP = re.compile(r"[\\|*_]")
 
 
@@ -30,6 +33,10 @@ def ruled_table(around: Edges, rules: Sequence[Edges], items: Sequence[TextItem]
     )
     if min(len(xs), len(ys)) < 3 or len(xs) * len(ys) > _MOST_CELLS:
         return None
+    if len(ys) - 1 <= _MOST_BANDS:
+        implied = [y for band in pairwise(ys[1:]) for y in _unruled_floors(xs, band, items)]
+        floors += [(y, box[0], box[2]) for y in implied]
+        ys = sorted(ys + implied)
     # A floor runs from corner to corner, while an underline stops short. A wall need only pass the middle.
     corners = [(start + NEAR + 1, end - NEAR - 1) for start, end in pairwise(xs)]
     middles = [((start + end) / 2,) * 2 for start, end in pairwise(ys)]
@@ -59,6 +66,22 @@ def ruled_table(around: Edges, rules: Sequence[Edges], items: Sequence[TextItem]
 
 def holds(box: Edges, item: TextItem) -> bool:
     return box[0] < item.x + item.width / 2 < box[2] and box[1] < item.y + item.height / 2 < box[3]
+
+
+def _unruled_floors(xs: list[float], band: tuple[float, float], items: Sequence[TextItem]) -> list[float]:
+    """A line with a first cell and a figure starts a row. Any other goes on from the one above."""
+    box = xs[0], band[0], xs[-1], band[1]
+    lines = text_rows([item for item in items if item.text.strip() and holds(box, item)])
+    starts = [
+        at
+        for at, line in enumerate(lines)
+        if line[0].x < xs[1] and any(one.x > xs[1] and is_figure(_CURRENCY.sub("", one.text)) for one in line)
+    ]
+    return [between(lines[at - 1], lines[at]) for at in starts[1:]]
+
+
+def between(above: list[TextItem], below: list[TextItem]) -> float:
+    return (max(item.y + item.height for item in above) + min(item.y for item in below)) / 2
 
 
 def _grid(box: Edges, rules: Sequence[Edges]) -> tuple[Edges, list[Edges]]:

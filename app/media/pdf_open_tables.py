@@ -8,7 +8,7 @@ from liteparse.types import TextItem
 
 from tidemill.media.layout_lines import spans
 from tidemill.media.merged_cells import is_figure
-from tidemill.media.pdf_grids import NEAR, Edges, holds, text_rows
+from tidemill.media.pdf_grids import NEAR, Edges, between, holds, text_rows
 
 # liteparse can leave this much of a head, in points, above what it takes for the table.
 _ABOVE, _BELOW = 40, 15
@@ -38,7 +38,7 @@ def implied_rules(around: Edges, rules: Sequence[Edges], items: Sequence[TextIte
         return []
     xs = [left, *(_wall(gap, head[-1]) for gap in pairwise(columns)), right]
     # A label that stands between two rows belongs to both.
-    ys = [neck, *(_between(*pair) for pair in pairwise(rows)), bottom]
+    ys = [neck, *(between(*pair) for pair in pairwise(rows)), bottom]
     labels = [row[0] for row in body if len(row) == 1]
     if any(label.x > xs[1] for label in labels):
         return []
@@ -47,7 +47,7 @@ def implied_rules(around: Edges, rules: Sequence[Edges], items: Sequence[TextIte
         is_shared = any(label.y < y < label.y + label.height for label in labels)
         found.append((xs[is_shared], y, right, y))
     head = [row for row in head if len(row) > 1 or row[0].x + row[0].width > xs[1]] or head
-    levels = [top, *(_between(*pair) for pair in pairwise(head)), neck]
+    levels = [top, *(between(*pair) for pair in pairwise(head)), neck]
     for row, (above, below) in zip(head, pairwise(levels), strict=True):
         under = [one for one in floors if above + NEAR < one[1] < min(below + 2 * NEAR, neck - NEAR)]
         groups = [group for item in row if len(group := _group(item, row, xs, under)) > 1]
@@ -68,10 +68,6 @@ def _wall(columns: tuple[Span, Span], headers: list[TextItem]) -> float:
     gaps = ((one.x + one.width, other.x) for one, other in pairwise(headers))
     start, end = next(((max(a, start), min(b, end)) for a, b in gaps if a < end and b > start), (start, end))
     return (start + end) / 2
-
-
-def _between(above: list[TextItem], below: list[TextItem]) -> float:
-    return (max(item.y + item.height for item in above) + min(item.y for item in below)) / 2
 
 
 def _group(item: TextItem, row: list[TextItem], xs: list[float], under: list[Edges]) -> range:

@@ -140,6 +140,20 @@ def test_a_pdf_table_keeps_its_merged_headers(tmp_path, rules):
     ]
 
 
+def test_an_invoice_ruled_only_between_its_columns_keeps_its_rows(tmp_path):
+    rows = [["Item", "Count", "Price"], ["Tarred\nrope", 2, "EUR 5.00"], ["Nails", 9, "EUR 1.00"]]
+    rules = [("BOX", (0, 0), (-1, -1)), ("LINEAFTER", (0, 0), (-1, -1)), ("LINEBELOW", (0, 0), (-1, 0))]
+
+    def page(canvas):
+        style = [("VALIGN", (0, 0), (-1, -1), "TOP"), *((*rule, 0.5, "black") for rule in rules)]
+        table = Table(rows, 80, style=style)
+        table.wrapOn(canvas, 400, 400)
+        table.drawOn(canvas, 72, 600)
+
+    text = parsed(drawn_pdf(tmp_path / "file", page)).text
+    assert "| Tarred rope | 2 | EUR 5.00 |\n| Nails | 9 | EUR 1.00 |" in text
+
+
 def test_an_amount_that_is_merged_beside_a_label_stands_once(tmp_path):
     rows = "<th>Order<th>Postage<th>Item<tr><td rowspan=2>17<td rowspan=2>12.50<td>rope<tr><td>tar"
     text = parsed(office.web_page(tmp_path / "file", f"<table><tr>{rows}</table>")).text
