@@ -4,7 +4,8 @@ import re
 
 # H2O and km2 are one word each, but a note's mark is no part of its word, nor a power of its number.
 _SCRIPT = re.compile(
-    r"(?:(?<!\d)<sub>|(?<=[^\W\d])(?<!\w{3})<sup>)(?P<joined>[^<>]+)</su[bp]>|<su[bp]>(?P<apart>[^<>]+)</su[bp]>"
+    r"(?<!\\)(?:(?:(?<!\d)<sub>|(?<=[^\W\d])(?<!\w{3})<sup>)(?P<joined>[^<>]+)|<su[bp]>(?P<apart>[^<>]+))"
+    r"</su[bp]>"
 )
 _RAISED = re.compile(r"(?<!\\)<sup>([^<>]+)</sup>")
 

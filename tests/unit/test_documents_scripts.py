@@ -135,3 +135,4 @@ def test_formulas_and_noted_words_can_be_searched_for():
     assert snippet(text, {"h2o"}) == "H2O per km^2 at the mill^3: 10^6"
     assert all(map(Printed(text).has_phrase, ["H2O", "H₂O", "per km²", "km<sup>2</sup>"]))
     assert not Printed(text).has_number(106)
+    assert words(r"Type \<sup>2\</sup>") == ["type", "sup", "2", "sup"]
