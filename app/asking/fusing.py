@@ -248,6 +248,10 @@ class Fuser:
                 f"{self._writer.name} used all its {prompt.max_tokens:,} tokens before it began to answer, "
                 "as a reasoning model may. Allow more tokens.",
             )
+        if not answer.text.strip():
+            raise InputError(
+                "empty", f"{self._writer.name} gave no answer. Ask again, or name another model."
+            )
         # Not what was shown: thoughts with no opening tag are known for such only at their end.
         return Written(_as_note(evidence, answer).text, fusion, evidence, answer.is_whole)
 

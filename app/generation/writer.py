@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 _REST_SECONDS = 10
 _MOST_AT_ONCE = 256
 # A reasoning model's thoughts, where nothing has taken them out. A chat template may hold the opening tag.
-_THOUGHTS = re.compile(r"\s*<think>.*?(?:</think>|\Z)\s*|.*?\n</think>\s*", re.DOTALL)
+_THOUGHTS = re.compile(r"\s*<think>.*?(?:</think>|\Z)\s*|(?:(?!<think>).)*?\n</think>\s*", re.DOTALL)
 
 
 class Chat(Protocol):

@@ -297,6 +297,9 @@ def test_thoughts_are_no_part_of_the_answer_that_is_kept(embedded, server, inlin
     server.stage(Raw(thought % b'"length"'))
     with pytest.raises(InputError, match="before it began to answer"):
         inline.mill.ask("And when?", folder)
+    server.stage(Raw(thought % b'"stop"'))
+    with pytest.raises(InputError, match="gave no answer"):
+        inline.mill.ask("And when?", folder)
     # Nothing has been shown, so a stream that breaks off there is asked for again.
     server.stage(Raw(thought % b"null"))
     assert inline.mill.ask("And when?", folder).text == "Forty."

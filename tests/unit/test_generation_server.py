@@ -275,6 +275,7 @@ def test_a_reasoning_models_thoughts_are_no_part_of_its_answer(server, tmp_path,
         (["<th", "ing> is a tag"], "<thing> is a tag"),
         (["<"], "<"),
         (["Write", " <think>", " first"], "Write <think> first"),
+        (["Write\n<think>", "\n</think> first"], "Write\n<think>\n</think> first"),
     ],
 )
 def test_thoughts_are_not_streamed_either(writer, server, sent, kept):
