@@ -3,6 +3,8 @@
 import os
 import sys
 import time
+from contextlib import suppress
+from importlib import import_module
 
 from tidemill.errors import Outage, TidemillError
 from tidemill.monitoring import logs
@@ -11,6 +13,7 @@ from tidemill.outages import as_outage
 from tidemill.settings import Settings
 from tidemill.startup import collect_seldom
 from tidemill.workers.attendance import SETUP_FAILED, is_locked, lock_path
+from tidemill.workers.standby import await_start
 
 _JOB_CHECK_SECONDS = 0.25
 # Most are gone by then, and would have paid for a clerk that nobody asked anything.
@@ -49,6 +52,12 @@ def supervise(settings: Settings) -> None:
 
 if __name__ == "__main__":
     collect_seldom()
+    # What goes wrong here does so again below, where it is logged.
+    with suppress(Exception):
+        import_module("tidemill.workers.supervisor")
+        import_module("celery.apps.worker")
+    if not await_start():
+        os._exit(0)
     try:
         supervise(Settings.load())
     except (TidemillError, OSError) as error:

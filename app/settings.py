@@ -10,6 +10,8 @@ import platformdirs
 from tidemill.config import TABLES, ConfigFile, for_another_process
 from tidemill.errors import UsageError
 
+DATABASE_FILE = "tidemill.db"
+
 _PREFIX = "TIDEMILL_"
 _SQLITE = "sqlite:///"
 Positive = Annotated[float, msgspec.Meta(gt=0)]

@@ -6,9 +6,7 @@ take the first for itself.
 
 import fcntl
 import hashlib
-import os
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -17,11 +15,11 @@ from typing import BinaryIO
 from tidemill import forks
 from tidemill.errors import SetupError
 from tidemill.settings import Settings
+from tidemill.workers.standby import start_supervisor
 
 SETUP_FAILED = 2
 _LONGEST_LOG = 10 << 20
 _LEAVING_SECONDS = 5
-_OF_CELERY = ("CELERY_", "_MP_FORK_", "FORKED_BY_MULTIPROCESSING", "MP_MAIN_FILE", "REMAP_SIGTERM")
 
 
 def lock_path(settings: Settings, role: str) -> Path:
@@ -96,17 +94,7 @@ class Attendance:
         if self.log.exists() and self.log.stat().st_size > _LONGEST_LOG:
             self.log.replace(self.log.with_suffix(".old.log"))
         with lock, self.log.open("ab") as log:
-            self._started = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tidemill.on_demand"],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                # It inherits the lock, so that of many commands only one starts a supervisor.
-                pass_fds=[lock.fileno()],
-                start_new_session=True,
-                # Workers must find every step that this process can.
-                env=_inherited() | self._settings.environment() | {"PYTHONPATH": os.pathsep.join(sys.path)},
-            )
+            self._started = start_supervisor(self._settings, lock, log)
 
     def leave(self, *, wait: bool) -> None:
         """With `wait`, return only when the workers have gone, unless another client needs them."""
@@ -121,16 +109,6 @@ class Attendance:
             time.sleep(0.005)
         if self._started:
             self._started.poll()
-
-
-def _inherited() -> dict[str, str]:
-    """Without what an application, or the Celery worker that this may be a task of, has set for itself."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_CELERY)}
-    if module := os.environ.get("CELERY_CONFIG_MODULE"):
-        from tidemill.tasks.overrides import operators_overrides
-
-        kept |= {"CELERY_CONFIG_MODULE": module} if operators_overrides() else {}
-    return kept
 
 
 def _has_clients(settings: Settings) -> bool:

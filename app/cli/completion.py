@@ -11,7 +11,7 @@ from click.shell_completion import CompletionItem, get_completion_class
 
 from tidemill.cli.common import client
 from tidemill.errors import TidemillError
-from tidemill.settings import Settings
+from tidemill.settings import DATABASE_FILE, Settings
 
 _Completer = Callable[[click.Context, str], Iterable[CompletionItem]]
 
@@ -78,8 +78,6 @@ def _params(_: click.Context, typed: str) -> Iterable[CompletionItem]:
 
 
 def _jobs(context: click.Context, _: str) -> Iterable[CompletionItem]:
-    from tidemill.store.database import DATABASE_FILE
-
     settings = Settings.load()
     if settings.server_url or settings.database_url or os.path.exists(settings.home / DATABASE_FILE):
         with context:

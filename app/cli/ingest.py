@@ -128,6 +128,10 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     started = time.monotonic()
     if not (watch or dry_run) and (handed := _through_clerk(sources, options)):
         return conclude(*handed, time.monotonic() - started, as_json)
+    if not dry_run:
+        from tidemill.workers.standby import standing_by
+
+        click.get_current_context().with_resource(standing_by(Settings.load(), sources))
     mill = client()
     named, listed = [source for source in sources if source != "-"], _listed() if "-" in sources else []
     if dry_run:

@@ -10,10 +10,10 @@ from sqlalchemy import select
 from tidemill.errors import SetupError, UsageError
 from tidemill.files import UNFINISHED_SUFFIX, flush_to_disk
 from tidemill.pipeline.leases import dissolve
-from tidemill.settings import Settings
+from tidemill.settings import DATABASE_FILE, Settings
 from tidemill.store import tables
 from tidemill.store.artifacts import COMPRESSED_SUFFIX
-from tidemill.store.database import DATABASE_FILE, Transaction, chunked
+from tidemill.store.database import Transaction, chunked
 from tidemill.store.storage import content_key
 from tidemill.store.store import Store
 from tidemill.store.tables import artifacts, batches, contents, counters, items, jobs, workers

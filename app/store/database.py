@@ -20,7 +20,7 @@ from sqlalchemy.pool import NullPool
 
 from tidemill.errors import Outage, SetupError
 from tidemill.outages import DISK_FULL
-from tidemill.settings import Settings
+from tidemill.settings import DATABASE_FILE, Settings
 from tidemill.startup import WRITING
 from tidemill.store import bulk, read_only
 from tidemill.store.tables import counters
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 log = logging.getLogger("tidemill")
 
-DATABASE_FILE = "tidemill.db"
 # PostgreSQL's codes for a missing table and a missing column.
 _NO_SUCH = ("42P01", "42703")
 _PATIENCE_SECONDS = 15

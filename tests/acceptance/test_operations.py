@@ -85,6 +85,12 @@ def test_a_commands_own_workers_leave_nothing_behind(embedded, tmp_path):
     assert [path for path in embedded.home.rglob("*") if not (path.is_file() or path.is_dir())] == []
 
 
+def test_a_supervisor_that_was_started_ahead_and_is_not_needed_does_nothing(embedded):
+    embedded.run("ingest", embedded.write(["sack"]), "--steps", "no-such-step", expect=2)
+    assert embedded.processes() == []
+    assert not (embedded.home / "workers.log").exists()
+
+
 def test_a_full_disk_fails_nothing(embedded):
     texts = ["infer:block first", *(f"sack {n}" for n in range(80))]
     with small_disk(embedded.home, 64) as is_mounted:
