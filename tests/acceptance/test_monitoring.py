@@ -125,9 +125,9 @@ def test_a_commands_own_workers_export_their_last_spans(embedded):
 
 
 def test_nothing_of_monitoring_is_imported_unless_it_is_asked_for(embedded):
-    ended = embedded.run(
-        "ingest", embedded.write(["one"]), "--steps", ECHO, env={"PYTHONPROFILEIMPORTTIME": "1"}
-    )
-    imported = ended.said + (embedded.home / "workers.log").read_text()
+    listing_imports = {"PYTHONPROFILEIMPORTTIME": "1"}
+    worker = embedded.start_worker(env=listing_imports)
+    ended = embedded.run("ingest", embedded.write(["one"]), "--steps", ECHO, env=listing_imports)
+    imported = ended.said + worker.log.read_text()
     assert "tidemill.pipeline.runner" in imported
     assert "opentelemetry" not in imported and "prometheus" not in imported
