@@ -11,10 +11,17 @@ _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 # chardet's confidence in a few words of prose is above this. In columns of numbers it has nothing to go by.
 _LEAST_CONFIDENCE = 0.015
 _REMEDY = "Save the file as UTF-8."
+# Those of the web, and of Excel's "Macintosh" and "MS-DOS" CSV. Rarer ones would win files of Windows-1252.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le", "utf-32", "utf-32-be", "utf-32-le"),
+    *(f"cp{page}" for page in (850, 866, 874, 932, 949, *range(1250, 1259))),
+    *("iso2022_jp_2", "iso2022_jp_2004", "iso2022_jp_ext", "shift_jis_2004", "euc_jis_2004", "euc_kr"),
+    *("big5hkscs", "gb18030", "iso8859-2", "koi8-r", "koi8-u", "mac-roman", "tis-620"),
+)
 
 
 def _detect(data: bytes) -> chardet.DetectionDict:
-    return chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(data) or 1)
+    return chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) or 1)
 
 
 def encoding_of(data: bytes) -> str | None:
@@ -40,10 +47,11 @@ def read(data: bytes) -> tuple[str, str | None]:
         return text, None
     from ftfy import fix_encoding
 
-    is_unsure = found["confidence"] < _LEAST_CONFIDENCE and text != data.decode("cp1252", "replace")
-    doubt = f"This is not sound UTF-8, and was read as {encoding}, which is only a guess. {_REMEDY}"
     # One stray byte is enough for UTF-8 to be taken for another encoding.
-    return fix_encoding(text), doubt if is_unsure else None
+    mended = "".join(map(fix_encoding, text.splitlines(keepends=True)))
+    is_unsure = found["confidence"] < _LEAST_CONFIDENCE or mended != text
+    doubt = f"This is not sound UTF-8, and was read as {encoding}, which is only a guess. {_REMEDY}"
+    return mended, doubt if is_unsure and text != data.decode("cp1252", "replace") else None
 
 
 def _place(error: UnicodeDecodeError) -> str:

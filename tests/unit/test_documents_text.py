@@ -39,6 +39,10 @@ def paragraphs(count, seed=1):
         *((FRENCH, name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")),
         *((CHINESE, name) for name in ("utf-8", "utf-16", "gb18030")),
         ("Plain words. " * 500 + FRENCH, "cp1252"),
+        (FRENCH, "mac-roman"),
+        ("Der Müller öffnet die Schleuse, während das Wasser fällt.", "cp850"),
+        ("Мельник закрыл шлюз во время прилива.", "cp866"),
+        ("Młynarz zamknął śluzę, gdy przyszedł przypływ i świeża mąka była gotowa.", "iso8859-2"),
     ],
 )
 def test_text_as_people_save_it(saved, text, encoding):
@@ -58,8 +62,9 @@ def test_a_stray_byte_in_western_utf8_garbles_nothing(saved, name, text):
         "Мельник закрыл шлюз во время прилива.".encode() + b" caf\xe9 au lait",
         CHINESE.encode() + b" caf\xe9 au lait",
         "".join(f"X{number}F,£0.{number}\n" for number in range(50)).encode("cp1252"),
+        "".join(f"Widget {number};0.{number} €\n" for number in range(50)).encode() + b" caf\xe9 au lait",
     ],
-    ids=range(3),
+    ids=range(4),
 )
 @pytest.mark.parametrize("name", ["a.txt", "a.csv"])
 def test_an_encoding_that_is_only_a_guess_is_not_passed_off_as_known(saved, name, data):
