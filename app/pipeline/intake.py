@@ -15,7 +15,7 @@ from tidemill.pipeline.needs import advance
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.stamps import UNLOCKED, content_stamp
 from tidemill.store.database import Transaction, chunked
-from tidemill.store.tables import contents, items, jobs, sources
+from tidemill.store.tables import contents, items, jobs, recency, sources
 from tidemill.store.visibility import mark_gone
 
 DEEPEST_NESTING = 4
@@ -73,9 +73,19 @@ def known_sources(tx: Transaction, keys: Iterable[bytes]) -> dict[bytes, Any]:
     return {source.key: source for source in tx.among(known, sources.c.key, keys)}
 
 
-def admit(
-    tx: Transaction, job_id: int, found: Sequence[Found], depth: int = 0, container_id: int | None = None
-) -> None:
+class _Container(NamedTuple):
+    """What the items of its members take from its own."""
+
+    source_id: int | None = None
+    depth: int = 0
+    # Jobs unpack in any order, so a member's id does not say how new it is.
+    recency: int | None = None
+
+
+_NO_CONTAINER = _Container()
+
+
+def admit(tx: Transaction, job_id: int, found: Sequence[Found], within: _Container = _NO_CONTAINER) -> None:
     """Safe to repeat: a source that the job already has starts again only if it has changed."""
     job = tx.first(select(jobs).filter_by(id=job_id))
     if job.state == "cancelled":
@@ -92,7 +102,7 @@ def admit(
                 "tenant": job.tenant,
                 "name": by_key[key].name,
                 "key": key,
-                "container_id": container_id,
+                "container_id": within.source_id,
             }
             for key, new in source_ids.items()
         ],
@@ -139,7 +149,8 @@ def admit(
         if item:
             restarted.append(row)
         else:
-            inserted.append(row | {"job_id": job_id, "source_id": source_ids[key], "depth": depth})
+            place = {"source_id": source_ids[key], "depth": within.depth, "renewed": within.recency}
+            inserted.append(row | place | {"job_id": job_id})
         if one.outcome:
             endings.append(Ending(item_id, job_id, one.outcome))
         elif is_unchanged:
@@ -148,7 +159,7 @@ def admit(
     tx.update(items, restarted)
     tx.insert(items, inserted)
     add_counts(tx, job_id, {"total": len(inserted)})
-    if not depth:
+    if not within.depth:
         _clear_folders(tx, job, found)
     # Members come first, or the job could seem whole without them.
     admit_members(tx, unchanged)
@@ -182,6 +193,7 @@ def admit_members(tx: Transaction, item_ids: Collection[int]) -> None:
     """Give an item to each member of those of these items that are containers."""
     containers = (
         select(*items.c["job_id", "depth", "source_id", "meta"], sources.c.name, contents.c.members)
+        .add_columns(recency().label("recency"))
         .join(sources, sources.c.id == items.c.source_id)
         .join(contents, contents.c.id == items.c.content_id)
         .where(contents.c.members.is_not(None))
@@ -196,7 +208,7 @@ def admit_members(tx: Transaction, item_ids: Collection[int]) -> None:
         names = {one.name for one in found}
         mark_gone(tx, [source.id for source in before if source.name not in names], "deleted")
         for chunk in chunked(found, 1000):
-            admit(tx, container.job_id, chunk, depth, container.source_id)
+            admit(tx, container.job_id, chunk, _Container(container.source_id, depth, container.recency))
 
 
 def _as_found(container: bytes, member: Member, depth: int) -> Found:

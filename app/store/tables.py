@@ -207,7 +207,7 @@ items = Table(
     # Whether it answers searches, as `visibility` has it.
     _flag("live"),
     # If a later job has put it in front again, an id drawn then. It cannot be once it is `outworn`: it missed
-    # a correction or a refusal while it was retired.
+    # a correction or a refusal while it was retired. A member starts with its container's `recency`.
     Column("renewed", Id),
     _flag("outworn"),
     # The user's own keys and values as JSON, beyond those of its job.

@@ -28,37 +28,46 @@ def searchable_recipes(tx: Transaction, tenant: str) -> list[int]:
     return tx.scalars(used.where(jobs.c.tenant == tenant, ~stops.c.hidden, HAS_LIVE_ITEM))
 
 
-def _retire_earlier(tx: Transaction, job_id: int, item_ids: Collection[int]) -> None:
-    """These items of one job have ended. One that failed does not retire one that read the same well."""
-    earlier = items.alias()
-    before = select(
-        earlier.c.id,
-        earlier.c.job_id,
-        earlier.c.content_id == items.c.content_id,
-        items.c.status,
-        earlier.c.status,
-    ).where(
-        earlier.c.source_id == items.c.source_id,
-        earlier.c.job_id < job_id,
-        earlier.c.id != items.c.id,
-        earlier.c.live,
-        (func.coalesce(earlier.c.renewed, 0) < recency())
-        | earlier.c.content_id.is_distinct_from(items.c.content_id),
-        items.c.content_id.is_not(None) | earlier.c.content_id.is_(None),
+def _retire_overtaken(tx: Transaction, job_id: int, item_ids: Collection[int]) -> None:
+    """These items of one job have ended, maybe after those of a later job.
+
+    One that failed does not retire one that read the same well.
+    """
+    other = items.alias()
+    is_later = (recency(other) > recency()) & (other.c.content_id == sources.c.content_id)
+    is_earlier = (
+        (other.c.job_id < job_id)
+        & (
+            (func.coalesce(other.c.renewed, 0) < recency())
+            | other.c.content_id.is_distinct_from(items.c.content_id)
+        )
+        & (items.c.content_id.is_not(None) | other.c.content_id.is_(None))
     )
-    found = tx.among(before, items.c.id, item_ids)
+    beside = select(
+        *items.c["id", "status"],
+        *other.c["id", "status", "job_id"],
+        other.c.content_id == items.c.content_id,
+        is_later,
+    ).where(
+        sources.c.id == items.c.source_id,
+        other.c.source_id == items.c.source_id,
+        other.c.id != items.c.id,
+        other.c.live,
+        is_later | is_earlier,
+    )
+    found = tx.among(beside, items.c.id, item_ids)
     steps: dict[int, set[str]] = defaultdict(set)
     named = select(stops.c.job_id, recipes.c.step).join(recipes, recipes.c.id == stops.c.recipe_id)
     for one, step in tx.among(
         named, stops.c.job_id, {job_id, *(row.job_id for row in found)} if found else ()
     ):
         steps[one].add(step)
-    retired = [
-        item_id
-        for item_id, earlier_job, is_same, status, earlier_status in found
-        if not is_same
-        or ((status == "done" or status == earlier_status) and steps[earlier_job] <= steps[job_id])
-    ]
+    retired = []
+    for own_id, own_status, other_id, other_status, other_job, is_same, other_is_later in found:
+        pair = (own_id, own_status, steps[job_id]), (other_id, other_status, steps[other_job])
+        (old_id, old_status, old_steps), (_, status, new_steps) = pair if other_is_later else pair[::-1]
+        if not is_same or (status in ("done", old_status) and old_steps <= new_steps):
+            retired.append(old_id)
     tx.among(items.update().values(live=False), items.c.id, retired)
 
 
@@ -77,7 +86,7 @@ def publish(tx: Transaction, job_id: int, item_ids: Collection[int], *, staged: 
 
 def let_answer(tx: Transaction, job_id: int, item_ids: Collection[int]) -> None:
     """These items, with the job's steps, have been made live."""
-    _retire_earlier(tx, job_id, item_ids)
+    _retire_overtaken(tx, job_id, item_ids)
     # Its source was found deleted while it ran.
     tx.among(items.update().where(_IS_GONE).values(live=False), items.c.id, item_ids)
 
@@ -94,14 +103,14 @@ def publish_staged(tx: Transaction, job_id: int) -> None:
     is_overtaken = exists().where(
         later.c.source_id == items.c.source_id,
         later.c.live,
-        (later.c.job_id > job_id) | (later.c.renewed > items.c.id),
+        (later.c.job_id > job_id) | (later.c.renewed > recency()),
         later.c.content_id.is_distinct_from(items.c.content_id) | has_all_steps,
     )
     waiting = items.update().where(
         items.c.job_id == job_id, items.c.status != "cancelled", ~items.c.live, ~is_overtaken, ~_IS_GONE
     )
     item_ids = tx.scalars(waiting.values(live=True).returning(items.c.id))
-    _retire_earlier(tx, job_id, item_ids)
+    _retire_overtaken(tx, job_id, item_ids)
     note_items(tx, item_ids)
 
 
