@@ -21,7 +21,6 @@ from tidemill.producer import Producer, log
 from tidemill.store.database import Transaction
 
 _REPORT_SECONDS = 0.25
-_RENEWED_AT_ONCE = 10_000
 
 
 def submit(
@@ -68,9 +67,8 @@ def feed(
     report_due, reach = 0.0, patiently(job.order, log.warning).reach
     for chunk in in_chunks(confined(found, reach)):
         changed = patiently(functools.partial(sifted, chunk), log.warning)
-        if sifter and len(sifter.overtaken) >= _RENEWED_AT_ONCE:
-            producer.commit(sifter.renew)
-            sifter.overtaken.clear()
+        if sifter:
+            sifter.renew_if_many(producer.commit)
         if changed:
             admit_all(changed)
         elif time.monotonic() < report_due:

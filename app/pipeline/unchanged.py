@@ -4,7 +4,8 @@ import functools
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -14,12 +15,14 @@ from tidemill.pipeline.carrying import carry
 from tidemill.pipeline.intake import Found, failed_folders, source_key
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.submit import Request
-from tidemill.store.carried import Span, joined
+from tidemill.store.carried import Span, holds, include, joined
 from tidemill.store.columns import meta_column, meta_of, problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.renewing import renew
 from tidemill.store.routes import load_route
 from tidemill.store.tables import contents, items, jobs, needs, recency, results, sources
+
+_RENEWED_AT_ONCE = 10_000
 
 _later = items.alias()
 # The newest item of a source, if it has ended and answers searches.
@@ -64,6 +67,7 @@ class Sifter:
     """An item is carried if a new one would come out the same: same bytes, recipes, results and metadata.
 
     Sifting only reads. One that another command's item has since overtaken must then be renewed.
+    Of a source that is named twice, the later naming counts.
     """
 
     def __init__(self, request: Request, job_id: int, *, has_passwords: bool = False) -> None:
@@ -74,7 +78,8 @@ class Sifter:
         self._alike: dict[int, str | None] = {}
         self._seen = {job_id}
         self._spans: list[Span] = []
-        self.overtaken: list[int] = []
+        # By its key, a source's items that have yet to be renewed: its own and its members'.
+        self._overtaken: dict[bytes, list[int]] = {}
         # By status.
         self.counts: Counter[str] = Counter()
 
@@ -83,6 +88,8 @@ class Sifter:
         if self._request.force or self._request.staged:
             return list(found)
         by_key = {source_key(self._request.tenant, one.name): one for one in found}
+        for key in by_key:
+            self._overtaken.pop(key, None)
         may_be_superseded = tx.first(select(results.c.id).where(_IS_SUPERSEDED).limit(1)) is not None
         query = _standing(may_be_superseded)
         standing = [_Item(*row) for row in tx.among(query, sources.c.key, by_key)]
@@ -92,37 +99,44 @@ class Sifter:
         # Admitting a file takes back the failure of a folder that could not be listed.
         if (same or earlier) and failed_folders(tx, self._request.tenant, found):
             return list(found)
-        self._keep(tx, query, same, by_key)
+        include(self._spans, _ids(self._keep(tx, query, same, by_key)))
         by_job = defaultdict(list)
         for item in earlier:
             by_job[item.job_id].append(item)
         for job_id, own in by_job.items():
-            self.overtaken += self._keep(
+            self._overtaken |= self._keep(
                 tx, _with(_RESTING & _IS_CURRENT & (items.c.job_id == job_id)), own, by_key
             )
         return list(by_key.values())
 
-    def renew(self, tx: Transaction) -> None:
-        """Once this is committed, `overtaken` may be emptied."""
-        renew(tx, self._job_id, self.overtaken)
+    def renew_if_many(self, commit: Callable[[Callable[[Transaction], None]], None]) -> None:
+        """So that no transaction is long. `commit` makes a change."""
+        if sum(map(len, self._overtaken.values())) >= _RENEWED_AT_ONCE:
+            commit(lambda tx: renew(tx, self._job_id, _ids(self._overtaken)))
+            include(self._spans, _ids(self._overtaken))
+            self._overtaken.clear()
 
     def commit(self, tx: Transaction) -> None:
-        self.renew(tx)
+        renewed = _ids(self._overtaken)
+        renew(tx, self._job_id, renewed)
         request = self._request
         # Where the sources lie, rather than their names, so that `ingest folder/*` stays in its series.
         place = os.path.commonpath([b"/" + name for name in request.sources] or [b"/"])
         asked = request.tenant, place, request.route, request.selection, request.limit
         series = hashlib.sha256(msgspec.json.encode(asked, order="sorted")).digest()[:8]
-        carry(tx, self._job_id, series, joined(self._spans))
+        carry(tx, self._job_id, series, joined([*self._spans, *((one, one) for one in renewed)]))
 
     def _same_among(self, tx: Transaction, found: Sequence[_Item], by_key: dict[bytes, Found]) -> list[_Item]:
         self._learn(tx, {item.job_id for item in found if item.id} - self._seen)
         return [item for item in found if self._is_same(item, by_key[item.key])]
 
     def _earlier(self, tx: Transaction, others: Sequence[_Item], by_key: dict[bytes, Found]) -> list[_Item]:
-        """For each of these sources, its last item that would do, if it has one."""
+        """For each of these sources that the job has yet to take, its last item that would do, if any."""
         unchanged = [
-            one.source_id for one in others if (now := by_key[one.key]).outcome or now.is_unchanged(one)
+            one.source_id
+            for one in others
+            if ((now := by_key[one.key]).outcome or now.is_unchanged(one))
+            and not holds(self._spans, one.id or 0)
         ]
         if not unchanged:
             return []
@@ -130,25 +144,25 @@ class Sifter:
         may_be_alike = exists().where(
             jobs.c.id == items.c.job_id, jobs.c.meta.is_not_distinct_from(self._job_meta) | jobs.c.staged
         )
-        query = _with(_RESTING & may_be_alike & _IS_CURRENT).order_by(items.c.id)
+        is_taken = exists().where(_later.c.source_id == sources.c.id, _later.c.job_id == self._job_id)
+        query = _with(_RESTING & may_be_alike & _IS_CURRENT).where(~is_taken).order_by(items.c.id)
         found = [_Item(*row) for row in tx.among(query, sources.c.id, unchanged)]
         return list({item.source_id: item for item in self._same_among(tx, found, by_key)}.values())
 
     def _keep(
         self, tx: Transaction, query: Any, same: Sequence[_Item], by_key: dict[bytes, Found]
-    ) -> list[int]:
+    ) -> dict[bytes, list[int]]:
         """Carry these, each container only with all of its members, and take them out of `by_key`."""
         members = self._members(tx, query, [item for item in same if item.has_members])
-        kept = []
-        for item in same:
-            if not item.has_members or item.source_id in members:
-                kept.append(item)
-                kept += members.get(item.source_id, ())
-                del by_key[item.key]
-        item_ids = [item.id for item in kept if item.id]
-        self._spans += joined((item_id, item_id) for item_id in item_ids)
-        self.counts.update(item.status for item in kept)
-        return item_ids
+        kept = {
+            item.key: [item, *members.get(item.source_id, ())]
+            for item in same
+            if not item.has_members or item.source_id in members
+        }
+        for key in kept:
+            del by_key[key]
+        self.counts.update(item.status for own in kept.values() for item in own)
+        return {key: [item.id for item in own if item.id] for key, own in kept.items()}
 
     def _learn(self, tx: Transaction, job_ids: set[int]) -> None:
         ordered = self._request.order.work()
@@ -189,6 +203,10 @@ class Sifter:
                         inner[item.source_id] = container
             outermost = inner
         return members
+
+
+def _ids(by_source: dict[bytes, list[int]]) -> list[int]:
+    return list(chain.from_iterable(by_source.values()))
 
 
 def _merged(*columns: str | None) -> str | None:

@@ -8,6 +8,7 @@ table grows with the change. A series only saves room. Nothing else depends on w
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, FromClause, func, select
@@ -31,6 +32,21 @@ def joined(parts: Iterable[Span]) -> list[Span]:
         else:
             whole.append((first, last))
     return whole
+
+
+def include(whole: list[Span], item_ids: Collection[int]) -> None:
+    """Add ids to spans that are in order and do not overlap, without going through those."""
+    for first, last in joined((one, one) for one in item_ids):
+        start, end = (
+            bisect_left(whole, first, key=itemgetter(1)),
+            bisect_right(whole, last, key=itemgetter(0)),
+        )
+        whole[start:end] = joined([*whole[start:end], (first, last)])
+
+
+def holds(whole: Sequence[Span], item_id: int) -> bool:
+    at = bisect_left(whole, item_id, key=itemgetter(1))
+    return at < len(whole) and whole[at][0] <= item_id
 
 
 def without(whole: Iterable[Span], item_ids: Collection[int]) -> list[Span]:

@@ -87,3 +87,51 @@ def test_a_reindex_for_one_command_is_not_lost_to_a_quicker_one_for_another(make
         nightly.run()
         assert nightly.names(nightly.mill.export(chunks=True)) == ["a.txt", "b.txt"]
         assert not nightly.mill.reindex().start()
+
+
+def metadata(mill):
+    """Of every row and chunk."""
+    return {record.meta["run"] for chunks in (False, True) for record in mill.export(chunks=chunks)}
+
+
+@pytest.mark.parametrize("later_job_carries", [False, True])
+def test_a_job_that_ends_after_a_later_one_does_not_have_the_last_word(embedded, later_job_carries):
+    with opened(embedded) as nightly:
+        inner = zipped({"d.txt": "tide pond"})
+        inbox = nightly.site.write({"a.txt": "tide", "b.zip": zipped({"c.txt": "tide mill", "e.zip": inner})})
+        if later_job_carries:
+            nightly.job(inbox, steps=STEPS, meta={"run": "later"})
+        slow = nightly.mill.ingest(inbox, steps=STEPS, meta={"run": "earlier"}, force=True)
+        nightly.mill.ingest(inbox, steps=STEPS, meta={"run": "later"})
+        nightly.run(held=lambda batch: batch.job_id == slow.id)
+        nightly.run()
+        assert metadata(nightly.mill) == {"later"}
+        found = [len(nightly.mill.search("tide", meta={"run": run})) for run in ("earlier", "later")]
+        assert found == [0, 3]
+        assert not nightly.mill.check()
+
+
+def test_a_job_that_ends_late_brings_back_no_chunk_of_an_old_content(embedded):
+    with opened(embedded) as nightly:
+        inbox = nightly.site.write({"a.txt": "tide"})
+        slow = nightly.mill.ingest(inbox, steps=STEPS)
+        nightly.run(held=lambda batch: batch.step == STEPS[-1])
+        nightly.site.write({"a.txt": "old doctor"})
+        nightly.mill.ingest(inbox, steps=["parse"])
+        nightly.run(held=lambda batch: batch.job_id == slow.id)
+        nightly.run()
+        assert slow.progress().done == 1
+        assert not list(nightly.mill.export(chunks=True))
+
+
+@pytest.mark.parametrize("renewed_at_once", [1, 100])
+def test_the_later_line_for_a_source_counts_night_after_night(embedded, monkeypatch, renewed_at_once):
+    monkeypatch.setattr("tidemill.pipeline.submit._CHUNK_SOURCES", 1)
+    monkeypatch.setattr("tidemill.pipeline.unchanged._RENEWED_AT_ONCE", renewed_at_once)
+    with opened(embedded) as nightly:
+        file = nightly.site.write({"a.zip": zipped({"b.txt": "tide"})}) / "a.zip"
+        for runs in ("ab", "ab", "ab", "a", "b", "ba", "bc", "abb", "cbc"):
+            job = nightly.job(manifest=[{"source": file, "run": run} for run in runs], steps=STEPS)
+            assert [row.meta["run"] for row in job.results()] == [runs[-1]] * 2, runs
+            assert metadata(nightly.mill) == {runs[-1]}, runs
+        assert not nightly.mill.check()
