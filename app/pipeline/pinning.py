@@ -48,11 +48,10 @@ def permitted(name: bytes, reach: Reach | None, stamp: str | None = None) -> Pat
         reach.check_source(name)
     with reading_source():
         path, real = pinned(name)
-        is_as_listed = file_stamp(path.stat()) == (stamp or "").removesuffix(UNLOCKED)
-    if reach:
-        reach.check_place(real)
-    elif real != os.fsdecode(name) and not is_as_listed:
-        raise relinked()
+        if reach:
+            reach.check_place(real)
+        elif real != os.fsdecode(name) and file_stamp(path.stat()) != (stamp or "").removesuffix(UNLOCKED):
+            raise relinked()
     return path
 
 
