@@ -32,10 +32,9 @@ _POLL_SECONDS = 0.004
 def attend() -> None:
     os.environ["TIDEMILL_OWN_WORKERS"] = "false"
     with suppress(TidemillError), Tidemill() as mill:
-        inode = mill.store.database.inode()
         while IS_POSSIBLE:
             # A home has one clerk. That of another supervisor waits until the address is free.
-            with suppress(OSError), _Clerk(mill, inode) as clerk:
+            with suppress(OSError), _Clerk(mill) as clerk:
                 clerk.serve_forever(poll_interval=60)
             time.sleep(1)
 
@@ -44,14 +43,14 @@ class _Clerk(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 64
 
-    def __init__(self, mill: Tidemill, inode: int | None) -> None:
-        self.mill, self.greeting, self._inode = mill, greeting(mill.settings), inode
+    def __init__(self, mill: Tidemill) -> None:
+        self.mill, self.greeting = mill, greeting(mill.settings)
         # Two like requests of one process at once would be taken for one that is tried again.
         self.submitting = threading.Lock()
         super().__init__(address(mill.settings), _Visit)
 
     def verify_request(self, request: Any, client_address: object) -> bool:
-        return is_own_user(request) and self.mill.store.database.inode() == self._inode
+        return is_own_user(request) and not self.mill.store.is_replaced()
 
 
 class _Visit(socketserver.StreamRequestHandler):

@@ -79,7 +79,6 @@ class Supervisor:
         self.store = Store(settings)
         if self.store.database.is_read_only:
             raise refusal(self.store.database.file)
-        self._inode = self.store.database.inode()
         self._warm, self._log_level = list(warm), log_level
         self._running: dict[WorkerSpec, tuple[BaseProcess, float]] = {}
         self._failed_starts: Counter[WorkerSpec] = Counter()
@@ -161,7 +160,7 @@ class Supervisor:
         return process
 
     def _check_database(self) -> None:
-        if self.store.database.inode() != self._inode:
+        if self.store.is_replaced():
             raise SetupError(f"{self.store.database.file} was deleted or replaced. Start the workers again.")
 
     def _kill_stalled(self) -> None:
@@ -207,7 +206,7 @@ class Supervisor:
         if self._broker_file:
             # Many tools that copy a folder refuse a named pipe, or wait on it for ever.
             ring(bells_beside(self._broker_file))
-        if self.store.settings.home.exists() and self.store.database.inode() == self._inode:
+        if self.store.settings.home.exists() and not self.store.is_replaced():
             with suppress(SetupError, OSError):
                 with self.store.write() as tx:
                     sweep(tx, self.store.settings.lease_seconds)

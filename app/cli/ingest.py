@@ -125,13 +125,13 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
         raise click.UsageError("--watch goes with neither --detach nor a list on standard input.")
     if watch and (options["limit"] or options["manifest"]):
         raise click.UsageError("--watch goes with neither --limit nor --manifest.")
-    started = time.monotonic()
-    if not (watch or dry_run) and (handed := _through_clerk(sources, options)):
+    started, settings = time.monotonic(), Settings.load()
+    if not (watch or dry_run) and (handed := _through_clerk(settings, sources, options)):
         return conclude(*handed, time.monotonic() - started, as_json)
     if not dry_run:
         from tidemill.workers.standby import standing_by
 
-        click.get_current_context().with_resource(standing_by(Settings.load(), sources))
+        click.get_current_context().with_resource(standing_by(settings, sources))
     mill = client()
     named, listed = [source for source in sources if source != "-"], _listed() if "-" in sources else []
     if dry_run:
@@ -152,24 +152,27 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     return conclude(job, progress, time.monotonic() - started, as_json)
 
 
-def _through_clerk(sources: tuple[str, ...], options: dict[str, Any]) -> "tuple[Job | None, Progress] | None":
+def _through_clerk(
+    settings: Settings, sources: tuple[str, ...], options: dict[str, Any]
+) -> "tuple[Job | None, Progress] | None":
     """None if no clerk takes it. A job that the clerk did not see done is seen through here."""
     from tidemill.errands import Handover
 
     handover = Handover()
     with stopping_cleanly(display := ProgressDisplay()), display:
         try:
-            if progress := handover.run(Settings.load(), sources, options):
+            if progress := handover.run(settings, sources, options):
                 return None, progress
             if handover.job_id is None:
                 return None
             job = client().job(handover.job_id)
-            return job, see_through(job, display, detach=False)
         except KeyboardInterrupt:
             if handover.job_id:
-                display.job_id = handover.job_id
                 client().job(handover.job_id).pause()
             raise
+        finally:
+            display.job_id = handover.job_id
+        return job, see_through(job, display, detach=False)
 
 
 @contextmanager

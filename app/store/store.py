@@ -28,6 +28,11 @@ class Store:
         self.read, self.write = self.database.read, self.database.write
         # Other machines may still run the old release on a shared database.
         ensure_schema(self.database, may_upgrade=upgrade or self.database.is_sqlite)
+        self._inode = self.database.inode()
+
+    def is_replaced(self) -> bool:
+        """Whether SQLite's file has been deleted, or swapped for another, since this was opened."""
+        return self.database.inode() != self._inode
 
     @functools.cached_property
     def storage(self) -> Storage:
