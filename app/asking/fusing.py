@@ -20,6 +20,7 @@ from tidemill.asking.telling import Telling
 from tidemill.asking.threads import Stopped, begun, side_by_side
 from tidemill.errors import InputError, Problem, SetupError
 from tidemill.generation.messages import Answer, Prompt
+from tidemill.generation.thoughts import CLOSE
 from tidemill.generation.writer import Writer
 from tidemill.store.columns import printable
 
@@ -252,7 +253,11 @@ class Fuser:
             raise InputError(
                 "empty", f"{self._writer.name} gave no answer. Ask again, or name another model."
             )
-        # Not what was shown: thoughts with no opening tag are known for such only at their end.
+        if marks.text.count(CLOSE) > answer.text.count(CLOSE):
+            self._telling.notes.append(
+                f"{answer.usage.model} streamed its thoughts before its answer. To hold them back, add "
+                "`thinks = true` to its table in tidemill.toml."
+            )
         return Written(_as_note(evidence, answer).text, fusion, evidence, answer.is_whole)
 
     def _call(self, prompt: Prompt, on_piece: Callable[[str], None]) -> Answer:

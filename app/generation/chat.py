@@ -16,6 +16,7 @@ from tidemill.generation.limits import Turn
 from tidemill.generation.messages import Answer, Message, Picture, Prompt, too_long
 from tidemill.generation.registry import Entry
 from tidemill.generation.server import Manner, Server
+from tidemill.generation.thoughts import ThoughtFilter
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -94,6 +95,7 @@ class ServerChat:
 
     def _read(self, estimate: int, response: "BaseHTTPResponse", turn: Turn) -> Iterator[str | Answer]:
         pieces: list[str] = []
+        thoughts = ThoughtFilter(is_opened=self._entry.thinks)
         reason, counts, has_refused = None, _Counts(), False
         for event in self._events(response):
             counts = event.usage or counts
@@ -101,20 +103,24 @@ class ServerChat:
                 reason = choice.finish_reason or reason
                 said = choice.delta or choice.message or _Text()
                 has_refused |= bool(said.refusal)
+                if sets_thoughts_apart := bool(said.reasoning or said.reasoning_content):
+                    thoughts.is_opened = False
                 # An empty piece lets the caller stop a model while it thinks.
-                if said.content or said.reasoning or said.reasoning_content:
+                if said.content or sets_thoughts_apart:
                     pieces.append(said.content or "")
-                    yield pieces[-1]
+                    yield thoughts.feed(pieces[-1])
         if reason in (None, "error", "abort"):
             raise self._server.broken("ended its answer without saying that it was whole")
         if has_refused or reason == "content_filter":
             raise InputError("refused", f"{self._entry.name} declined to answer. Choose another model.")
-        text = "".join(pieces)
+        is_whole = reason not in ("length", "model_length")
+        if rest := thoughts.end(is_whole=is_whole):
+            yield rest
         usage = self._entry.usage(
-            counts.prompt_tokens or estimate, counts.completion_tokens or estimated_tokens(text)
+            counts.prompt_tokens or estimate, counts.completion_tokens or estimated_tokens("".join(pieces))
         )
         turn.tokens = usage.input_tokens + usage.output_tokens
-        yield Answer(text, "length" if reason in ("length", "model_length") else "stop", usage)
+        yield Answer(thoughts.answer, "stop" if is_whole else "length", usage)
 
     def _events(self, response: "BaseHTTPResponse") -> Iterator[_Event]:
         is_stream = "json" not in response.headers.get("Content-Type", "")

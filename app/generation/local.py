@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tidemill.generation.messages import Answer, Picture, Prompt, too_long
 from tidemill.generation.registry import Entry
+from tidemill.generation.thoughts import ThoughtFilter
 from tidemill.models.chat import shared_model
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef
@@ -38,13 +39,13 @@ class LocalChat:
             raise too_long(self._entry.name, self._ref.context)
         most = min(prompt.max_tokens, room)
         writing = self._model.write(encoded, most, prompt.schema, prompt.temperature, at_once=is_shown)
-        pieces = []
+        thoughts = ThoughtFilter()
         with closing(writing):
-            for piece in writing:
-                pieces.append(piece)
-                yield piece
+            yield from map(thoughts.feed, writing)
+        if rest := thoughts.end(is_whole=writing.is_whole):
+            yield rest
         usage = self._entry.usage(len(encoded.ids), len(writing.ids))
-        yield Answer("".join(pieces), "stop" if writing.is_whole else "length", usage)
+        yield Answer(thoughts.answer, "stop" if writing.is_whole else "length", usage)
 
 
 def _conversation(prompt: Prompt) -> "Conversation":

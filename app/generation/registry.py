@@ -58,6 +58,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     image_kb: Annotated[int, Meta(ge=16)] = 300
     options: dict[str, Any] = {}
     omit: tuple[str, ...] = ()
+    thinks: bool = False
 
     @property
     def quota(self) -> str:
@@ -71,8 +72,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def pinned(self) -> ModelRef:
         """All that decides its answers. Its name, prices and limits decide none, and may change freely."""
         if self.url:
-            revision = _digest(self.url, self.revision, self.output, self.options, sorted(self.omit))
-            model = ModelRef(self.model, revision, on_server=True)
+            facts = self.url, self.revision, self.output, self.options, sorted(self.omit), self.thinks
+            model = ModelRef(self.model, _digest(*facts), on_server=True)
             return self._sized(model, self.context or _USUAL_CONTEXT, "image" in self.inputs)
         model = pin(f"{self.model}@{self.revision}" if self.revision else self.model)
         config = read_json(model, "config.json") or {}
@@ -175,7 +176,7 @@ def _checked(name: str, entry: Entry, where: object) -> Entry:
     if not entry.url:
         if not entry.model:
             raise refuse("model", "is missing. Give a Hugging Face id or a folder, or the url of a server.")
-        if entry.output != "text" or entry.api_key_env or entry.options or entry.proxy:
+        if entry.output != "text" or entry.api_key_env or entry.options or entry.proxy or entry.thinks:
             raise refuse("url", "is missing, though other keys are for a server. Add its address.")
     url = entry.url.rstrip("/").removesuffix("/chat/completions")
     if url and not urlsplit(url).path:

@@ -1,7 +1,6 @@
 """A chosen model with those that stand in for it, and the calls that can be made of it."""
 
 import logging
-import re
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -22,8 +21,6 @@ log = logging.getLogger(__name__)
 # How long a model that was down is passed over.
 _REST_SECONDS = 10
 _MOST_AT_ONCE = 256
-# A reasoning model's thoughts, where nothing has taken them out. A chat template may hold the opening tag.
-_THOUGHTS = re.compile(r"\s*<think>.*?(?:</think>|\Z)\s*|(?:(?!<think>).)*?\n</think>\s*", re.DOTALL)
 
 
 class Chat(Protocol):
@@ -108,12 +105,12 @@ class Writer:
 
     def stream(self, prompt: Prompt) -> Generator[str | Answer, None, None]:
         """Pieces of text, empty while it thinks, and last the `Answer`. Closing it stops the model."""
-        return _after_thoughts(self._call(prompt, is_shown=True))
+        return self._call(prompt, is_shown=True)
 
     def complete(self, prompt: Prompt) -> Answer:
         *_, answer = self._call(prompt, is_shown=False)
         assert isinstance(answer, Answer)
-        return _without_thoughts(answer)
+        return answer
 
     def complete_all(self, prompts: Iterable[Prompt]) -> list[Answer]:
         """At once, as far as the limits allow, and in order. After an error no further call starts."""
@@ -152,28 +149,3 @@ class Session(Writer):
 
     def _answered(self, answer: Answer) -> None:
         self.answers.append(answer)
-
-
-def _without_thoughts(answer: Answer) -> Answer:
-    thoughts = _THOUGHTS.match(answer.text)
-    return replace(answer, text=answer.text[thoughts.end() :]) if thoughts else answer
-
-
-def _after_thoughts(pieces: Generator[str | Answer, None, None]) -> Generator[str | Answer, None, None]:
-    """Text is held back only while it opens with `<think>`, or may yet."""
-    held, is_answering = "", False
-    with closing(pieces):
-        for piece in pieces:
-            if isinstance(piece, Answer):
-                answer = _without_thoughts(piece)
-                if not is_answering:
-                    yield answer.text
-                yield answer
-            elif is_answering:
-                yield piece
-            else:
-                held += piece
-                may_be_thought = "<think>".startswith(held.lstrip()[: len("<think>")])
-                said = held.partition("</think>")[2].lstrip() if may_be_thought else held
-                is_answering = bool(said)
-                yield said

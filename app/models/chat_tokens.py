@@ -60,6 +60,9 @@ class ChatTokens:
         text = self._processor.apply_chat_template(
             messages, add_generation_prompt=True, tokenize=False, **self._switches
         )
+        # Where there is no switch, a template may open the thoughts itself. Closed at once, they are skipped.
+        if text.rstrip().endswith("<think>"):
+            text += "\n</think>\n\n"
         pictures = [part for _, parts in conversation for part in parts if isinstance(part, bytes)]
         if not pictures:
             return Encoded(self._ids(text), {})

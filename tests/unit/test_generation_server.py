@@ -279,7 +279,34 @@ def test_a_reasoning_models_thoughts_are_no_part_of_its_answer(server, tmp_path,
     ],
 )
 def test_thoughts_are_not_streamed_either(writer, server, sent, kept):
-    events = [{"choices": [{"delta": {"content": piece}, "finish_reason": "stop"}]} for piece in sent]
-    server.stage(Raw("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()))
+    server.stage(_stream_of(sent, "stop"))
     *pieces, answer = writer().stream(HELLO)
     assert "".join(pieces) == answer.text == kept
+
+
+@pytest.mark.parametrize(
+    ("sent", "reason", "kept"),
+    [
+        (["Hm", ".\n</th", "ink>\n\n", "Hello", " you"], "stop", ["Hello", " you"]),
+        (["Hm.</think>Hello"], "length", ["Hello"]),
+        (["Hm", ", and then"], "length", []),
+        (['{"a":', " 1}"], "stop", ['{"a": 1}']),
+        ([{"reasoning": "Hm."}, "Hello", " you"], "length", ["Hello", " you"]),
+    ],
+)
+def test_thoughts_that_a_template_opens_are_held_back(writer, server, sent, reason, kept):
+    server.stage(_stream_of(sent, reason))
+    *pieces, answer = writer(thinks=True).stream(HELLO)
+    assert ([*filter(None, pieces)], answer.text) == (kept, "".join(kept))
+
+
+def test_a_stream_that_breaks_off_within_thoughts_is_asked_for_again(writer, server):
+    server.stage(_stream_of(["<think>", "Hm"], None))
+    *pieces, answer = writer().stream(HELLO)
+    assert "".join(pieces) == answer.text == server.reply
+
+
+def _stream_of(pieces, reason):
+    deltas = [{"content": piece} if isinstance(piece, str) else piece for piece in pieces]
+    events = [{"choices": [{"delta": delta, "finish_reason": reason}]} for delta in deltas]
+    return Raw("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
