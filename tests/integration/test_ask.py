@@ -25,10 +25,12 @@ from harness.chat_server import (
     text_of,
 )
 from harness.inline import Inline
+from harness.servers import until
 from tidemill import InputError, SetupError, UsageError
 from tidemill.asking.helpers import Helpers
 from tidemill.asking.inquiry import NOTHING_FOUND
 from tidemill.asking.precedence import Precedence
+from tidemill.asking.threads import begun
 from tidemill.pipeline.check import check
 from tidemill.pipeline.lanes import Offer
 from tidemill.pipeline.pulse import Beat
@@ -176,12 +178,23 @@ def test_only_whole_answers_are_cached_and_only_for_their_tenant(embedded, inlin
     assert not mill.ask("Dues?", note).cached and "waived" in text_of(server.requests[-1])
 
 
-def test_late_fusion_asks_side_by_side_and_names_what_fails_or_overruns(embedded, inline, server):
+def test_late_fusion_asks_side_by_side_and_names_what_fails_or_overruns(
+    embedded, inline, server, monkeypatch
+):
     folder = embedded.write({f"{red}.png": photo((red, 0, 0)) for red in (0, 80, 160, 240)})
     paths = [folder / f"{red}.png" for red in (0, 80, 160, 240)]
-    # The pictures are kept from this, so that making them takes none of the time limit.
-    inline.mill.ask("Sizes?", *paths)
-    together = threading.Barrier(4, timeout=60)
+    together, calls = threading.Barrier(4, timeout=60), []
+
+    def timed_by_the_others(work):
+        """The time runs out when only one call is left."""
+        calls.append(call := begun(work))
+
+        def result(seconds):
+            assert seconds == 600
+            until(lambda: sum(one.done() for one in calls) == 3)
+            return call.result(0)
+
+        return SimpleNamespace(result=result)
 
     def reply(body):
         if not (reds := reds_of(body)):
@@ -192,7 +205,8 @@ def test_late_fusion_asks_side_by_side_and_names_what_fails_or_overruns(embedded
         )
 
     server.reply = reply
-    answer = inline.mill.ask("Colours?", *paths, fusion="late", timeout=2)
+    monkeypatch.setattr("tidemill.asking.fusing.begun", timed_by_the_others)
+    answer = inline.mill.ask("Colours?", *paths, fusion="late", timeout=600)
     assert {os.path.basename(one.source): one.code for one in answer.left_out} == {
         "80.png": "too_long",
         "160.png": "timed_out",
@@ -292,6 +306,7 @@ def test_thoughts_are_no_part_of_the_answer_that_is_kept(embedded, server, inlin
     server.reply = "The user wants dues.\n</think>\n\nForty."
     replies = [inline.mill.ask("Dues?", folder) for _ in range(2)]
     assert [(one.text, one.cached) for one in replies] == [("Forty.", False), ("Forty.", True)]
+    assert "`thinks = true`" in replies[0].notes[0]
 
     thought = b'data: {"choices": [{"delta": {"reasoning_content": "Hm."}, "finish_reason": %s}]}\n\n'
     server.stage(Raw(thought % b'"length"'))
