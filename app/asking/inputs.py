@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidemill.asking.records import MOST_INPUTS, Asked, check_inputs
-from tidemill.errors import Forbidden, NotFound, Problem, UsageError
+from tidemill.errors import Forbidden, NotFound, Problem
 from tidemill.generation.choosing import AUTO
 from tidemill.generation.registry import Registry
 from tidemill.messages import Text
@@ -22,7 +22,7 @@ from tidemill.pipeline.reach import Reach, entries
 from tidemill.pipeline.uploads import Spool
 from tidemill.pipeline.walk import HIDDEN, resolve, walk
 from tidemill.settings import Settings
-from tidemill.store.columns import printable, unescaped
+from tidemill.store.columns import unescaped
 from tidemill.store.store import Store
 
 
@@ -60,13 +60,9 @@ def received(store: Store, tenant: str, asked: Asked, spool: Spool) -> Given:
     def found() -> Iterator[Found]:
         for file in spool.files:
             yield _sent(file.name, file.hashed.sha256)
-        owned = uploads.claim(store, tenant, {bytes.fromhex(upload.sha256) for upload in asked.uploads})
+        uploads.claim(store, tenant, {bytes.fromhex(upload.sha256) for upload in asked.uploads})
         for upload in asked.uploads:
-            if (sha256 := bytes.fromhex(upload.sha256)) not in owned:
-                raise UsageError(
-                    f"The server has no bytes of yours with the hash {sha256.hex()}. Upload them."
-                )
-            yield _sent(upload.name, sha256)
+            yield _sent(upload.name, bytes.fromhex(upload.sha256))
         for url in asked.urls:
             yield from confined(walk([checked_name(url, reach)], (), patterns=False), reach)
         for source in asked.sources:
@@ -104,6 +100,4 @@ def _ingested(store: Store, tenant: str, name: bytes) -> Found | None:
 
 
 def _sent(file_name: str, sha256: bytes) -> Found:
-    """Named as a job would name it, so that one `forget` serves both."""
-    path = "/".join(part for part in printable(file_name).split("/") if part not in ("", ".", ".."))
-    return Found(UPLOAD + f"{sha256[:8].hex()}/{path or 'upload'}".encode(), upload=sha256)
+    return Found(uploads.source_name(uploads.folder_of(sha256), file_name), upload=sha256)

@@ -18,7 +18,7 @@ from tidemill.generation.registry import Registry
 from tidemill.messages import MOST_SOURCES, Link, Submission, Text
 from tidemill.pipeline import tolerance, uploads, webhooks
 from tidemill.pipeline.confining import confined
-from tidemill.pipeline.fetching import UPLOAD, Hashed
+from tidemill.pipeline.fetching import Hashed
 from tidemill.pipeline.intake import Found, admit, known_sources, source_key
 from tidemill.pipeline.order import Order, mounted_now
 from tidemill.pipeline.plan import Outcome
@@ -30,7 +30,7 @@ from tidemill.pipeline.uploads import Spool
 from tidemill.pipeline.walk import is_root, resolve, walk
 from tidemill.settings import Settings
 from tidemill.steps.registry import installed, step_class
-from tidemill.store.columns import meta_column, printable
+from tidemill.store.columns import meta_column
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.service import idempotency
 from tidemill.store.store import Store
@@ -69,7 +69,7 @@ class Acceptance:
         files = [(one.name, one.hashed.sha256) for one in spool.files]
         self._fingerprint = hashlib.sha256(msgspec.json.encode((asked, files), order="sorted")).digest()
         self._key = hashlib.sha256(msgspec.json.encode((tenant, key))).digest() if key else None
-        self._names: Counter[tuple[str, str]] = Counter()
+        self._names: Counter[bytes] = Counter()
         count = len(files) + len(asked.texts) + len(asked.urls) + len(asked.uploads) + len(asked.unsent)
         if not count:
             raise Malformed("Give at least one file, text, URL or upload.")
@@ -158,10 +158,6 @@ class Acceptance:
         wanted = [(bytes.fromhex(upload.sha256), upload) for upload in self._asked.uploads]
         sizes = uploads.claim(self._store, self._tenant, {sha256 for sha256, _ in wanted})
         for sha256, upload in wanted:
-            if sha256 not in sizes:
-                raise UsageError(
-                    f"The server has no bytes of yours with the hash {sha256.hex()}. Upload them."
-                )
             found.append(self._upload(upload.name, Hashed(sha256, sizes[sha256]), meta_column(upload.meta)))
         for one in self._asked.unsent:
             outcome = Outcome("skipped" if one.skipped else "failed", Problem(one.code, one.message))
@@ -169,17 +165,16 @@ class Acceptance:
         return found
 
     def _upload(self, file_name: str, hashed: Hashed, meta: str | None) -> Found:
-        """Named by its bytes too: sending a file again is the same source, and its namesake is another."""
-        name, stamp = self._name(hashed.sha256[:8].hex(), file_name), content_stamp(hashed.sha256.hex())
+        name, stamp = (
+            self._name(uploads.folder_of(hashed.sha256), file_name),
+            content_stamp(hashed.sha256.hex()),
+        )
         return Found(name, hashed.size, stamp, hashed.sha256, meta=meta)
 
     def _name(self, folder: str, file_name: str) -> bytes:
-        parts = [part for part in printable(file_name).split("/") if part not in ("", ".", "..")]
-        path = "/".join(parts or ["upload"])
-        self._names[folder, path] += 1
-        if (repeat := self._names[folder, path]) > 1:
-            folder += f"-{repeat}"
-        return UPLOAD + f"{folder}/{path}".encode()
+        self._names[name := uploads.source_name(folder, file_name)] += 1
+        repeat = self._names[name]
+        return uploads.source_name(f"{folder}-{repeat}", file_name) if repeat > 1 else name
 
 
 def renew_reach(store: Store, job_id: int, reach: Reach) -> None:

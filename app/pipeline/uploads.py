@@ -15,11 +15,11 @@ from typing import Any, BinaryIO, NamedTuple
 import psutil
 from sqlalchemy import exists, select
 
-from tidemill.errors import InputError, TooLarge
+from tidemill.errors import InputError, TooLarge, UsageError
 from tidemill.files import flush_to_disk
-from tidemill.pipeline.fetching import Hashed, file_chunks, is_url, keep, reading_source
+from tidemill.pipeline.fetching import UPLOAD, Hashed, file_chunks, is_url, keep, reading_source
 from tidemill.pipeline.stamps import file_stamp
-from tidemill.store.columns import UNFINISHED
+from tidemill.store.columns import UNFINISHED, printable
 from tidemill.store.database import Transaction
 from tidemill.store.service import uploads
 from tidemill.store.storage import FolderStorage, Storage, content_key
@@ -80,6 +80,17 @@ class Spool:
         self.begin()
         self.write(data)
         return self.end(name)
+
+
+def source_name(folder: str, file_name: str) -> bytes:
+    """A job and a question name an upload alike, so that one `forget` serves both."""
+    parts = [part for part in printable(file_name).split("/") if part not in ("", ".", "..")]
+    return UPLOAD + "/".join([folder, *(parts or ["upload"])]).encode()
+
+
+def folder_of(sha256: bytes) -> str:
+    """Sending a file again is the same source, and its namesake is another."""
+    return sha256[:8].hex()
 
 
 def too_large(store: Store) -> TooLarge:
@@ -161,12 +172,15 @@ def _is_in_place(holder: Any) -> bool:
 
 
 def claim(store: Store, tenant: str, hashes: Collection[bytes]) -> dict[bytes, int]:
-    """The sizes of those that are the tenant's own. Storage holds them afterwards."""
+    """Their sizes, if all are the tenant's own. Storage holds them afterwards."""
     with store.read() as tx:
         sizes, held = _sent(tx, tenant, hashes), holders(tx, tenant, hashes)
     for holder in held:
         if holder.sha256 not in sizes and (_is_stored(holder) or _copied_in(store, holder)):
             sizes[holder.sha256] = holder.size
+    for sha256 in hashes:
+        if sha256 not in sizes:
+            raise UsageError(f"The server has no bytes of yours with the hash {sha256.hex()}. Upload them.")
     return sizes
 
 
