@@ -23,10 +23,13 @@ def test_an_answer_stays_text_and_its_citation_leads_to_the_page(embedded, serve
     service = open_service(embedded)
     pages = [*(f"Rule {at} is on fenders." for at in range(5)), "Harbour dues are forty pounds."]
     service.ingest(text_pdf(embedded.inbox / "rules.pdf", pages), steps=["parse"])
-    server.reply = lambda body: f"<img src=x onerror=alert(1)> **Forty** [{mark_of(body, 'forty')}]."
+    server.reply = lambda body: (
+        f"<img src=x onerror=alert(1)> **Forty** m<sup>2</sup> [{mark_of(body, 'forty')}]."
+    )
     page = open_page(service, "/ask")
     _ask(page, "What are the dues?")
-    expect(page.locator("#answer")).to_have_text("<img src=x onerror=alert(1)> **Forty** [S1].")
+    expect(page.locator("#answer")).to_have_text("<img src=x onerror=alert(1)> **Forty** m2 [S1].")
+    expect(page.locator("#answer sup")).to_have_text("2")
     page.get_by_role("link", name="rules.pdf · page 6").click()
     expect(page.locator("#page")).to_have_value("6")
     page.go_back()

@@ -19,7 +19,8 @@ export function markdown(text, words) {
   });
 }
 
-function inline(text, words) {
+/** A text's powers and subscripts as elements, and the rest as it is written. */
+export function inline(text, words) {
   return text.split(SCRIPT).map((part, at) => {
     const isScript = at % 2 && part.startsWith("<");
     return isScript ? h(part.slice(1, 4), withMarks(part.slice(5, -6), words)) : withMarks(part, words);

@@ -2,6 +2,7 @@ import { askQuestion, getIdentity } from "../api.js";
 import { fill, h, icon } from "../dom.js";
 import { bytes, clock, fileName } from "../format.js";
 import { heading } from "../parts/layout.js";
+import { inline } from "../parts/markdown.js";
 import { href } from "../routes.js";
 
 const OUTPUTS = { text: "Text", speech: "Speech", image: "Image" };
@@ -114,6 +115,7 @@ async function answer(asked, uploadLimit, signal) {
   const body = h("div.padded.stack", text, status);
   const card = h("section.card", { "aria-label": "Answer", "aria-busy": "true" }, body);
   const warn = (selector, message) => status.before(h(selector, message));
+  let written = "";
   state.answer.replaceChildren(card);
   card.scrollIntoView({ block: "nearest" });
   try {
@@ -121,12 +123,12 @@ async function answer(asked, uploadLimit, signal) {
       throw new Error(`The files are over the server's limit of ${bytes(uploadLimit)}. Attach fewer.`);
     }
     for await (const event of askQuestion(asked, state.files, signal)) {
-      if (event.event === "delta") text.append(event.text);
+      if (event.event === "delta") fill(text, inline((written += event.text)));
       else if (event.event === "error") throw new Error(event.message);
       else if (event.problem) warn("p.note", `${fileName(event.source)}: ${event.problem.message}`);
       else if (event.event === "status") fill(status, event.message.replace(/upload:\/\/[^/]+\//, ""));
       else {
-        fill(text, event.text);
+        fill(text, inline(event.text));
         for (const note of event.notes) warn("p.note.calm", note);
         if (event.media) text.after(media(event.media, event.text));
         if (event.citations.length) card.append(h("ol.rows.citations", event.citations.map(citation)));
