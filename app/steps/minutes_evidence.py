@@ -11,10 +11,14 @@ from typing import NamedTuple
 import msgspec
 
 from tidemill.steps.base import Segment
-from tidemill.steps.minutes_promises import Clause, Promise, clauses_of, deadline_of
-from tidemill.steps.minutes_words import is_english, matter_of, stem_of, words_of
+from tidemill.steps.minutes_deadlines import deadline_of, is_given
+from tidemill.steps.minutes_promises import Clause, Promise, clauses_of
+from tidemill.steps.minutes_words import is_english, is_time, matter_of, stem_of, words_of
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bMr\.)(?<!\bMs\.)(?<!\bDr\.)(?<!\bMrs\.)\s+|(?<=[。！？])")
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\bMr\.)(?<!\bMs\.)(?<!\bDr\.)(?<!\bMrs\.)(?!(?<=\b[ap]\.m\.) (?:[a-z]|\w+day\b))\s+"
+    r"|(?<=[。！？])"
+)
 _LONGEST_SENTENCE = 400
 _SILENCE_SECONDS = 5
 # The next sentences may answer one without naming its subject.
@@ -86,15 +90,23 @@ class Evidence:
             if objection := self._objection(reply, taken, text):
                 return _as_action(self._said(source.line, reply.line, objection.line))
             _, when = deadline_of(taken.what, due, is_promised=True)
-            return _as_action(self._said(source.line, reply.line), taken.who, when)
+            return _as_action(self._said(source.line, reply.line), taken.who, when or taken.when)
         promise = source.clause.promise or self._addressed(source)
-        if promise and (objection := self._objection(source, promise, promise.what)):
-            return _as_action(self._said(source.line, objection.line))
+        last = source
+        if promise and (dating := self._dating(source, promise)):
+            last, when = dating, dating.clause.deadline
+            # It may be the deadline of something larger, so the model must have taken it for this task's.
+            promise = promise._replace(when=when if when and is_given(when, due) else None)
+            whole = _as_action(self._said(source.line, last.line))
+        if promise and (objection := self._objection(last, promise, promise.what)):
+            return _as_action(self._said(source.line, last.line, objection.line))
         if not (promise and promise.verb in map(stem_of, words_of(text))):
             if source.clause.is_asserted:
-                _, whole.due = deadline_of(source.clause.text, due, is_promised=False)
+                said = promise.what if promise else source.clause.text
+                _, whole.due = deadline_of(said, due, is_promised=bool(promise))
             return whole
-        what, whole.due = deadline_of(promise.what, due, is_promised=True)
+        what, when = deadline_of(promise.what, due, is_promised=True)
+        whole.due = when or promise.when
         if promise.is_of(owner):
             whole.owner = promise.who
         if whole.owner or not promise.is_named:
@@ -134,6 +146,12 @@ class Evidence:
         replies = self._after(topic)[:1]
         return next((one for one in replies if one.clause.promise and one.clause.promise.points_back), None)
 
+    def _dating(self, given: _Place, promise: Promise) -> _Place | None:
+        """The next clause, if it is such as "The deadline is Friday" and the promise has none."""
+        is_dated = promise.when or any(map(is_time, words_of(promise.what)))
+        following = [] if is_dated else self._after(given)[:1]
+        return next((one for one in following if one.clause.deadline), None)
+
     def _addressed(self, request: _Place) -> Promise | None:
         """As in "Tom? Could you fix it?" """
         call = self._sentences[request.line - 1].text if request.line else ""
@@ -142,9 +160,10 @@ class Evidence:
 
     def _objection(self, given: _Place, promise: Promise, task: str) -> _Place | None:
         for later in self._after(given):
-            distance = later.line - given.line
-            is_apart = distance or (later.clause.promise and later.clause.promise.points_back)
-            if is_apart and promise.may_be_undone_by(later.clause, task, is_near=distance <= _REPLIES):
+            # An "Okay." or a "Hm." takes no turn.
+            between = sum(" " in one.text for one in self._sentences[given.line + 1 : later.line])
+            is_apart = later.line > given.line or (later.clause.promise and later.clause.promise.points_back)
+            if is_apart and promise.may_be_undone_by(later.clause, task, is_near=between < _REPLIES):
                 return later
         return None
 

@@ -1,4 +1,4 @@
-"""Reads who is to do what, and by when, from the few forms of English sentence that leave no doubt of it.
+"""Reads who is to do what, from the few forms of English sentence that leave no doubt of it.
 
 The ways to mention a name without giving it a task are endless, so only the ways to give one are listed.
 """
@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidemill.steps import minutes_words as known
+from tidemill.steps.minutes_deadlines import after_deadline, deadline_alone, is_date
 from tidemill.steps.minutes_words import is_time, matter_of, stem_of, words_of
 
 _OPENING = re.compile(
     r"(?:(?:so|ok|okay|right|well|then|now|and|but|also|yes|yeah|alright|um|uh|great|good|sure|fine|first"
-    r"|second|third|next(?=,)|finally|lastly|meanwhile|actually|action items?(?!s? for)"
+    r"|second|third|next(?=,)|finally|lastly|meanwhile|actually|hey|oh|action items?(?!s? for)"
     r"|we(?:['’]ve| have)? (?:agreed|decided)(?: that)?(?! to\b))\b[,:]? )*",
     re.IGNORECASE,
 )
@@ -21,24 +22,40 @@ _WHO = (
     rf"(?P<who>(?:[Tt]he )?\w+ (?:team|department|group|committee)|{_NAME}(?: and {_NAME})?"
     r"|we|you|he|she|they|someone|somebody)"
 )
-_WILL = (
-    r"(?:['’]ll| will| shall| should| must| (?:needs?|has|have|(?:has )?(?:agreed|promised|volunteered)) to"
-    r"|(?:['’]s| is| are) (?:going to|gonna|responsible for|in charge of))"
-    r"(?: be (?:responsible for|in charge of))?"
+_TAKING_ON = re.compile(
+    r"\b(?:do|does|takes?|handles?|owns?|take care of|look into|see to) (?:it|that|this)\b"
 )
+_DEED = rf"(?:{'|'.join(sorted(known.DEEDS))}) (?:the|an?|it|that|this|them|me|us|our|your|up|out|[A-Z]\w+)\b"
+_DOING = rf"(?:{'|'.join(sorted(one.removesuffix('e') for one in known.DEEDS))})t?ing "
+_PAST = r"(?:agreed|promised|volunteered|offered)"
+_WILL = (
+    rf"(?:['’]ll| will| shall| should| must| can(?= {_TAKING_ON.pattern})"
+    rf"| (?:needs?|has|have|(?:has )?{_PAST}) to|(?:['’]s|['’]ve| has| have) got to"
+    rf"|(?:['’]s|['’]re| is| are)(?: going to| gonna| responsible for| in charge of|(?= {_DOING})))"
+    rf"(?: be(?: responsible for| in charge of|(?= {_DOING})))?"
+)
+_WISH = r"(?:I|[Ww]e)(?: need| want|['’]d like| would like)"
 _PLEASE = (
-    r"(?i:(?:do|would) you mind|(?:can|could|will|would) you(?: please)?|please|you(?:['’]ll| will| need to)"
-    r"|(?:I|we)(?: need| want|['’]d like) you to)"
+    rf"(?i:(?:do|would) you mind|(?:can|could|will|would) you(?: please)?|please|you{_WILL}|{_WISH} you to"
+    r"|(?:make sure|remember|don['’]t forget) to|make sure you|your (?:job|task) is to)"
 )
 # A name at the end is no form: "Can you call our lawyer, Ann?" may be said to anyone.
-_REQUEST = re.compile(rf"{_WHO}[,?]? {_PLEASE} (?P<what>[^?]+?)[.!?]*")
-_STATEMENT = re.compile(rf"{_WHO}{_WILL}(?: also| then| now)? (?P<what>[^?]+?)[.!]*")
-_ASSIGNMENT = re.compile(rf"(?:[Ll]et['’]s have|[Aa]ction item for) {_WHO}[:,]? (?P<what>[^?]+?)[.!]*")
+_REQUEST = re.compile(rf"{_WHO}(?:[,?]? {_PLEASE}|,(?= {_DEED}[^?]*$)) (?P<what>[^?]+?)[.!?]*")
+_STATEMENTS = [
+    re.compile(rf"{form} (?P<what>[^?]+?)[.!]*")
+    for form in (
+        rf"(?:(?:[Ll]et['’]s|[Ww]e['’]ll) have|[Aa]ction item for) {_WHO}[:,]?",
+        rf"(?:(?:[Ll]et['’]s|[Ww]e['’]ll) get|{_WISH}) {_WHO} to",
+        rf"{_WHO}(?:,? you have| has| have) until (?:the )?(?P<when>.+?) to",
+        rf"{_WHO}{_WILL}(?: also| then| now)?",
+    )
+]
+# Only within a sentence does a capital tell "Ann to send it" from "Time to send it".
+_RECAP = re.compile(rf"{_WHO} to (?={_DEED})(?P<what>[^?]+?)[.!]*")
 # Neither changes what is said: "Ann will, uh, send it, okay?"
 _HESITATION = re.compile(
     r"\b(will|ll|should|to|gonna|you|please),? (?:uh|um|erm),?(?= )|, (?:ok|okay|alright|all right)\?$"
 )
-_DEADLINE_FIRST = re.compile(r"[Bb]y (?P<when>[^,]+), (?P<rest>.+?)(?P<stop>[.!?]*)")
 # "Ann will write the text and Bo the slides" leaves a verb out.
 _SHARED_VERB = re.compile(rf"\band {_NAME} (?:the|an?) ")
 # Where another subject begins: "Ann will write it, and Bo will send it".
@@ -47,23 +64,17 @@ _JOINT = re.compile(
     rf"|(?:,|,?(?= (?:and|but|so|while|or) )) (?=(?:\w+ ){{0,2}}{_WHO}(?:{_WILL}|,? {_PLEASE}| can)\b)"
 )
 # "Tom will be away" and "Tom will need a key" give him nothing to do.
-_NO_DEED = known.DOUBTS | known.PRONOUNS | known.AUXILIARIES | {"want", "like", "love", "know", "only"}
-_TAKING_ON = re.compile(
-    r"\b(?:do|does|takes?|handles?|owns?|take care of|look into|see to) (?:it|that|this)\b"
+_NO_DEED = (
+    known.DOUBTS | known.PRONOUNS | known.AUXILIARIES | {"want", "like", "love", "know", "only", "receive"}
 )
-# After one of these a day may be that of something else: "the slides we saw today".
-_INDIRECT = known.PREPOSITIONS | {"into", "last", "since", "until", "i", "we", "he", "she", "they"}
 _POINTING = frozenset({"it", "that", "them"})
 _REFUSALS = frozenset({"no", "nope", "sorry", "wait"})
 _ASSENT = re.compile(r"no problem|no worries|no later than|don['’]t forget", re.IGNORECASE)
 _DECLINING = re.compile(
     rf"I(?:['’]m| am) (?:on (?:leave|holiday|vacation)|out|off|swamped)\b|{_NAME},? then[.!]*$"
 )
+_ALTERNATIVE = re.compile(r"(?i:or|let['’]s say) ")
 _INNER_NAME = re.compile(r"(?<= )[A-Z]\w+")
-_DEADLINE = re.compile(
-    r",? (?:(?P<limit>by|before|due(?: on| by)?|no later than) |on |in (?=[A-Z])|(?=\S))"
-    r"(?:the )?(?P<when>.+?)(?:,? (?:at the latest|please)|, [A-Z]\w+(?=\?))?[.!?]*"
-)
 
 
 class Promise(NamedTuple):
@@ -72,6 +83,8 @@ class Promise(NamedTuple):
     # All that the clause says after "will" or "please".
     what: str
     is_request: bool
+    # A deadline that is no part of `what`.
+    when: str | None = None
 
     @property
     def verb(self) -> str:
@@ -104,11 +117,14 @@ class Promise(NamedTuple):
             return True
         is_repeated = self.verb in matter and (is_pointing or 2 * len(things & matter) > len(things))
         is_same_deed = is_repeated or (is_near and bool(_TAKING_ON.search(later.text)))
-        is_moved = any(is_time(word) for word in set(words) - set(words_of(self.what)))
+        own = words_of(f"{self.what} {self.when or ''}")
+        is_moved = any(is_time(word) for word in set(words) - set(own))
         if other := later.promise:
             is_answer = is_near and self.is_request and other.who == "I"
             return is_same_deed and (is_moved or not (is_answer or other.who == self.who))
-        is_haggled = is_moved and any(map(is_time, words_of(self.what)))
+        is_haggled = is_moved and any(map(is_time, own))
+        if is_near and (_ALTERNATIVE.match(_opened(later.text)) or (is_haggled and later.deadline)):
+            return True
         if is_near and self.is_request and (is_haggled or _DECLINING.match(_opened(later.text))):
             return True
         return is_same_deed or (is_pointing and bool(set(_INNER_NAME.findall(later.text)) - {self.who}))
@@ -121,19 +137,28 @@ class Clause(NamedTuple):
 
     @property
     def promise(self) -> Promise | None:
-        said = _opened(_HESITATION.sub(r"\1", self.text))
-        if (dated := _DEADLINE_FIRST.fullmatch(said)) and _is_date(words_of(dated["when"])):
-            said = dated.expand(r"\g<rest> by \g<when>\g<stop>")
-        found = _REQUEST.fullmatch(said) or _STATEMENT.fullmatch(said) or _ASSIGNMENT.fullmatch(said)
+        text = _HESITATION.sub(r"\1", self.text)
+        said, when = after_deadline(_opened(text))
+        forms = [_REQUEST, *_STATEMENTS, *([_RECAP] if said != text else [])]
+        found = next(filter(None, (form.fullmatch(said) for form in forms)), None)
         if not (found and self.is_asserted and (deed := words_of(found["what"]))):
             return None
+        when = found.groupdict().get("when", when)
+        # "On Monday Ann promised to" gives the day of the promise.
+        if when and (re.search(_PAST, said[: found.start("what")]) or not is_date(when)):
+            when = None
         afterthought = words_of(found["what"].partition(",")[2].replace("no later than", ""))
         is_doubted = not known.DOUBTS.isdisjoint([*words_of(found["who"]), *afterthought])
         return (
             None
             if is_doubted or deed[0] in _NO_DEED or _SHARED_VERB.search(found["what"])
-            else Promise(found["who"], found["what"], found.re is _REQUEST)
+            else Promise(found["who"], found["what"], found.re is _REQUEST, when)
         )
+
+    @property
+    def deadline(self) -> str | None:
+        """If it says nothing else."""
+        return deadline_alone(_opened(self.text)) if self.is_asserted else None
 
 
 def clauses_of(sentence: str) -> Iterator[Clause]:
@@ -149,32 +174,6 @@ def clauses_of(sentence: str) -> Iterator[Clause]:
         is_asked = sentence.endswith("?") and at + 1 < len(texts) and not re.search(_PLEASE, sentence)
         is_plain = known.DOUBTS.isdisjoint(before + after) and known.EMBEDDING.isdisjoint(before)
         yield Clause(text, is_plain and not is_asked)
-
-
-def deadline_of(text: str, given: str | None, *, is_promised: bool) -> tuple[str, str | None]:
-    """The text without the deadline that it ends in, and that deadline.
-
-    "On Friday" may be the day of something else, so it counts only if the model has `given` it too.
-    """
-    tails = (_DEADLINE.fullmatch(text, space.start()) for space in re.finditer(",? ", text))
-    if not (found := next((tail for tail in tails if tail and _is_date(words_of(tail["when"]))), None)):
-        return text, None
-    rest, when = words_of(text[: found.start()]), words_of(found["when"])
-    if found["limit"]:
-        # "Cut it by 15%" and "delay it by two weeks" give amounts.
-        is_amount = (when[-1] in known.LENGTHS and known.DEICTICS.isdisjoint(when)) or "%" in found["when"]
-        is_due = not (is_amount or all(word[-1].isdigit() and len(word) < 5 for word in when))
-    else:
-        is_given = any(word in known.TIMES and word in when for word in words_of(given or ""))
-        is_direct = _INDIRECT.isdisjoint(rest)
-        is_due = is_promised and is_given and is_direct
-    is_own = (known.DOUBTS | known.EMBEDDING).isdisjoint(rest[:-1]) and known.DOUBTS.isdisjoint(rest[-1:])
-    return (text[: found.start()], found["when"]) if is_due and is_own else (text, None)
-
-
-def _is_date(words: list[str]) -> bool:
-    is_whole = all(is_time(word) or word in known.TIME_MODIFIERS for word in words)
-    return is_whole and any(is_time(word) or word.endswith("th") for word in words)
 
 
 def _opened(text: str) -> str:

@@ -35,14 +35,27 @@ TIMES = _set(
     "monday tuesday wednesday thursday friday saturday sunday january february march april May june july "
     "august september october november december today tonight tomorrow morning afternoon evening "
     "noon midnight day days week weeks weekend fortnight month months quarter year hour hours sprint "
-    "spring summer autumn christmas easter eod eow asap q1 q2 q3 q4 o'clock pm"
+    "spring summer autumn christmas easter eod eow cob asap q1 q2 q3 q4 o'clock pm midday lunchtime"
 )
-LENGTHS = _set("day days week weeks fortnight month months quarter year hour hours")
+LENGTHS = _set("day days week weeks fortnight month months quarter year hour hours sprint")
 DEICTICS = _set("next this coming following end beginning start middle")
-TIME_MODIFIERS = DEICTICS | _set(
-    "the of at after mid early late half couple few one two three four five six seven eight nine ten eleven "
-    "twelve twenty thirty first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth "
-    "thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth"
+ORDINALS = _set(
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth fourteenth "
+    "fifteenth sixteenth seventeenth eighteenth nineteenth twentieth thirtieth"
+)
+TIME_MODIFIERS = (
+    DEICTICS
+    | ORDINALS
+    | _set(
+        "the a an our of at on after am mid early late later half couple few thing working business "
+        "one two three four five six seven eight nine ten eleven twelve twenty thirty"
+    )
+)
+# Only with one of these is "Ann, send it" or "Ann is sending it" known for a task.
+DEEDS = _set(
+    "add arrange book bring buy call check circulate confirm contact create deliver draft email file "
+    "finalise finalize finish fix follow forward handle investigate order organise organize prepare print "
+    "publish renew review revise schedule send set share sign submit test update upload write"
 )
 _EMPTY = (
     PRONOUNS | PREPOSITIONS | AUXILIARIES | _set("a an the and also please agreed decided discussed team")
