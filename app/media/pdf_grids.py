@@ -18,6 +18,8 @@ NEAR = 3.0
 _MOST_CELLS = 2000
 # The head, the body and the total of a table that has no rules between its rows.
 _MOST_BANDS = 3
+# From one row to the next, in heights of a line; and the points that a cell leaves free at its sides.
+_ROW_PITCH, _PADDING = 1.35, 12
 _CURRENCY = re.compile(r"\b[A-Z]{3}\b")
 _MARKUP = re.compile(r"[\\|*_]")
 
@@ -69,7 +71,7 @@ def holds(box: Edges, item: TextItem) -> bool:
 
 
 def _unruled_floors(xs: list[float], band: tuple[float, float], items: Sequence[TextItem]) -> list[float]:
-    """A line with a first cell and a figure starts a row. Any other goes on from the one above."""
+    """A line with a first cell and a figure starts a row. Without figures, one that stands apart does."""
     box = xs[0], band[0], xs[-1], band[1]
     lines = text_rows([item for item in items if item.text.strip() and holds(box, item)])
     starts = [
@@ -77,7 +79,22 @@ def _unruled_floors(xs: list[float], band: tuple[float, float], items: Sequence[
         for at, line in enumerate(lines)
         if line[0].x < xs[1] and any(one.x > xs[1] and is_figure(_CURRENCY.sub("", one.text)) for one in line)
     ]
-    return [between(lines[at - 1], lines[at]) for at in starts[1:]]
+    later = (
+        starts[1:]
+        if starts
+        else [at for at in range(1, len(lines)) if _stands_apart(xs, lines[at - 1], lines[at])]
+    )
+    return [between(lines[at - 1], lines[at]) for at in later]
+
+
+def _stands_apart(xs: list[float], above: list[TextItem], line: list[TextItem]) -> bool:
+    """It has several cells, room above it, and a first word that would have fitted into the line before."""
+    first = line[0]
+    if not first.x < xs[1] < line[-1].x or first.y - above[0].y < _ROW_PITCH * first.height:
+        return False
+    taken = max((one.x + one.width - above[0].x for one in above if one.x < xs[1]), default=0)
+    word = first.width * (len(first.text.split()[0]) + 1) / len(first.text)
+    return taken + word < xs[1] - xs[0] - _PADDING
 
 
 def between(above: list[TextItem], below: list[TextItem]) -> float:

@@ -140,8 +140,17 @@ def test_a_pdf_table_keeps_its_merged_headers(tmp_path, rules):
     ]
 
 
-def test_an_invoice_ruled_only_between_its_columns_keeps_its_rows(tmp_path):
-    rows = [["Item", "Count", "Price"], ["Tarred\nrope", 2, "EUR 5.00"], ["Nails", 9, "EUR 1.00"]]
+@pytest.mark.parametrize(
+    "body",
+    [
+        [["Tarred\nrope", "2", "EUR 5.00"], ["Nails", "9", "EUR 1.00"]],
+        [["Tarred\nrope", "a few\ncoils", "dear"], ["Nails", "many", "cheap"], ["Tar", "a tub", "free"]],
+        [["Mill Lane\nWoodbridge\nSuffolk", "Quay Side\nIpswich\nSuffolk", "By boat\nat noon"]],
+    ],
+    ids=["figures", "words", "addresses"],
+)
+def test_a_table_ruled_only_between_its_columns_keeps_its_rows(tmp_path, body):
+    rows = [["Item", "Count", "Price"], *body]
     rules = [("BOX", (0, 0), (-1, -1)), ("LINEAFTER", (0, 0), (-1, -1)), ("LINEBELOW", (0, 0), (-1, 0))]
 
     def page(canvas):
@@ -151,7 +160,7 @@ def test_an_invoice_ruled_only_between_its_columns_keeps_its_rows(tmp_path):
         table.drawOn(canvas, 72, 600)
 
     text = parsed(drawn_pdf(tmp_path / "file", page)).text
-    assert "| Tarred rope | 2 | EUR 5.00 |\n| Nails | 9 | EUR 1.00 |" in text
+    assert "\n".join(f"| {' | '.join(row)} |".replace("\n", " ") for row in body) in text
 
 
 def test_an_amount_that_is_merged_beside_a_label_stands_once(tmp_path):
