@@ -187,4 +187,5 @@ def _like(prompt: Prompt) -> Prompt:
         from tidemill.generation.pictures import blank
 
         pictures = [blank()]
-    return replace(prompt, messages=(Message("user", (*pictures, "Say OK.")),))
+    *earlier, _ = (Message(message.role, ("Say OK.",)) for message in prompt.messages)
+    return replace(prompt, messages=(*earlier, Message("user", (*pictures, "Say OK."))))

@@ -1,13 +1,16 @@
 """Whose turn it is to call a server."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 from tidemill.generation.messages import ModelDown
 from tidemill.generation.registry import Entry
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -28,11 +31,15 @@ class Limiter:
     def __init__(self) -> None:
         self._slots: dict[tuple[str, int, bool], threading.Semaphore] = {}
         self._paused_until: dict[str, float] = {}
+        self._one_at_a_time: dict[str, threading.Lock] = {}
 
     @contextmanager
     def turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
         key = entry.quota, entry.concurrency, turn.urgent
-        with self._slots.setdefault(key, threading.Semaphore(entry.concurrency)):
+        with (
+            self._slots.setdefault(key, threading.Semaphore(entry.concurrency)),
+            self._one_at_a_time.get(entry.quota) or nullcontext(),
+        ):
             while (seconds := self._paused_until.get(entry.quota, 0) - time.monotonic()) > 0:
                 wait_within(turn, entry, seconds)
             with self._shared_turn(entry, turn):
@@ -42,6 +49,15 @@ class Limiter:
         """Nobody calls it for this long."""
         until = time.monotonic() + seconds
         self._paused_until[entry.quota] = max(until, self._paused_until.get(entry.quota, 0))
+
+    def narrow(self, entry: Entry) -> None:
+        """From now on this process makes one call of it at a time."""
+        if self._one_at_a_time.setdefault(entry.quota, lock := threading.Lock()) is lock:
+            log.warning(
+                "Calls to %s overflow the context that they share, so they now go one at a time. "
+                "Give its server a larger context, or lower its concurrency.",
+                entry.name,
+            )
 
     @contextmanager
     def _shared_turn(self, entry: Entry, turn: Turn) -> Iterator[None]:

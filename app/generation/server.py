@@ -31,10 +31,12 @@ _LONGEST_PAUSE = 3600
 _LONGEST_BODY = 128 << 20
 _LONGEST_COMPLAINT = 300
 _PAST_CONTEXT = re.compile(
-    r"context[ _-]?(length|size|window)|maximum context|too many tokens"
+    r"context[ _-]?(length|size|window)|maximum (context|model length)|too many tokens"
     r"|(prompt|input)( \(\d+ tokens\))? is too (long|large)",
     re.IGNORECASE,
 )
+# llama.cpp's words when the calls under way, each of which fits, together fill the context that they share.
+_CROWDED = "Context size has been exceeded"
 
 
 class Manner(NamedTuple):
@@ -144,7 +146,7 @@ class Server:
             raise self.broken("sent something that is not the OpenAI API's JSON") from None
         if found.get("error") or found.get("object") == "error":
             said = self._complaint(data)
-            raise self._past_context() if _PAST_CONTEXT.search(said) else self.broken(f"failed: {said}")
+            raise self._context_fault(said) or self.broken(f"failed: {said}")
         return found
 
     def broken(self, what: str, kind: type[Broken] = Broken) -> Broken:
@@ -226,8 +228,8 @@ class Server:
             raise SetupError(f"{opening}: the key is wrong, or has no credit. Check {key}.")
         if status < 400:
             raise SetupError(f"{opening}, and no redirect is followed. Give its final address as the url.")
-        if _PAST_CONTEXT.search(said):
-            raise self._past_context()
+        if fault := self._context_fault(said):
+            raise fault
         if status in (404, 405, 501):
             raise SetupError(f"{opening}: {said}. Check its url and model in tidemill.toml.")
         if status in (502, 503):
@@ -236,8 +238,11 @@ class Server:
             raise self.broken(f"answered {status}: {said}")
         raise Refused(f"{opening}: {said}.")
 
-    def _past_context(self) -> InputError:
-        return too_long(self.entry.name, None)
+    def _context_fault(self, said: str) -> InputError | Broken | None:
+        if _CROWDED in said:
+            self._manner.limiter.narrow(self.entry)
+            return self.broken("has too small a context for the calls that share it")
+        return too_long(self.entry.name, None) if _PAST_CONTEXT.search(said) else None
 
     def _key(self) -> str:
         name = self.entry.api_key_env

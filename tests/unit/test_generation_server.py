@@ -169,6 +169,35 @@ def test_a_prompt_past_the_context_is_refused(writer, server):
     )
 
 
+def test_vllms_other_words_for_a_long_prompt_are_known(writer, server):
+    server.stage(Status(400, "The prompt (length 5000) is longer than the maximum model length of 4096."))
+    with pytest.raises(InputError, match="past the context"):
+        writer().complete(HELLO)
+
+
+def test_calls_that_overflow_a_shared_context_are_made_again_one_at_a_time(writer, server):
+    model, together = writer(), threading.Barrier(4, timeout=60)
+
+    def overflow(_):
+        if together.wait() == 0:
+            server.reply, server.seconds = "Hello", 0.005
+        together.wait()
+        return Raw(b'data: {"error": {"code": 500, "message": "Context size has been exceeded."}}\n\n')
+
+    server.reply = overflow
+    assert [one.text for one in model.complete_all([HELLO] * 4)] == ["Hello"] * 4
+    server.most_at_once = 0
+    model.complete_all([HELLO] * 4)
+    assert server.most_at_once == 1
+
+
+def test_a_server_that_takes_no_system_message_blames_no_input(writer, server):
+    refusal = Status(400, "System role not supported")
+    server.reply = lambda body: refusal if body["messages"][0]["role"] == "system" else "Hello"
+    with pytest.raises(SetupError, match="System role"):
+        writer().complete(Prompt.of("Hello", system="Be brief."))
+
+
 def test_other_ways_to_answer_are_understood(writer, server):
     choice = {"message": {"content": "Whole é"}, "finish_reason": "stop"}
     event = json.dumps({"choices": [choice | {"delta": choice["message"]}]}, ensure_ascii=False)
