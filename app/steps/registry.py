@@ -189,7 +189,8 @@ def _imported(name: str, code: Code) -> Found:
 def _importing(name: str, load: Callable[[], T]) -> T:
     try:
         return load()
-    except Exception as error:
+    # A module that is also a script may parse arguments, and exit.
+    except (Exception, SystemExit) as error:
         remedy = "Install it, or work in its folder" if isinstance(error, ImportError) else "Check its code"
         raise UsageError(f"The step {name} cannot be imported: {one_line(error)}. {remedy}.") from error
 

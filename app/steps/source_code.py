@@ -4,7 +4,6 @@ import functools
 import hashlib
 import importlib.util
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -81,12 +80,16 @@ class _Project:
         return self._modules[name]
 
     def providers(self, wanted: str, package: str) -> list[str]:
-        """The module that an import names, or else the one that it takes a name from."""
-        with suppress(ImportError):
+        """The module that an import names, and the one that it may take a name from."""
+        try:
             name = importlib.util.resolve_name(wanted, package)
-            candidates = (name, name.rpartition(".")[0])
-            return [one for one in candidates if one and self.module(one)][:1]
-        return []
+        except ImportError:
+            return []
+        outer, _, last = name.rpartition(".")
+        named = [name] if name and self.module(name) else []
+        holder = self.module(outer) if outer else None
+        may_hold = holder and (not named or {last, "*"} & meaning_of(holder.source).defines)
+        return [*named, outer] if may_hold else named
 
     def _neighbour(self, name: str) -> Module | None:
         if name == "tidemill" or not (self._installed_with is None or name in self._installed_with):

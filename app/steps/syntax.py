@@ -4,6 +4,8 @@ import ast
 import functools
 import hashlib
 import inspect
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
@@ -13,6 +15,8 @@ class Meaning(NamedTuple):
     digest: bytes
     # Every name that it may import as a module, wherever the statement stands. Relative ones keep their dots.
     imports: frozenset[str]
+    # Every name that it may define, with `*` if it imports that. In a package, one can hide a module.
+    defines: frozenset[str] = frozenset()
 
 
 @functools.lru_cache(1024)
@@ -25,17 +29,34 @@ def meaning_of(source: bytes, step: str | None = None) -> Meaning:
         return Meaning(hashlib.sha256(source).digest(), frozenset())
     if step:
         _drop_other_steps(tree, step)
-    imports = set()
+    imports, defines = set(), set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            imports |= {alias.name for alias in node.names}
-        elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (f"{node.module}." if node.module else "")
-            imports |= {module + alias.name for alias in node.names}
-        elif isinstance(node, _DOCUMENTED) and (text := ast.get_docstring(node, clean=False)):
+        imports.update(_imported_by(node))
+        defines.update(_defined_by(node))
+        if isinstance(node, _DOCUMENTED) and (text := ast.get_docstring(node, clean=False)):
             # Docstrings count, since libraries make prompts and schemas of them.
             node.body[0] = ast.Expr(ast.Constant(inspect.cleandoc(text)))
-    return Meaning(hashlib.sha256(_spelled(tree).encode()).digest(), frozenset(imports))
+    return Meaning(hashlib.sha256(_spelled(tree).encode()).digest(), frozenset(imports), frozenset(defines))
+
+
+def _imported_by(node: ast.AST) -> Iterator[str]:
+    match node:
+        case ast.Import(names):
+            for alias in names:
+                # `import a.b` gives `a`, and so all that `a` defines.
+                yield from [alias.name] if alias.asname else accumulate(alias.name.split("."), "{}.{}".format)
+        case ast.ImportFrom(module, names, level):
+            yield from ("." * level + (f"{module}." if module else "") + alias.name for alias in names)
+        case ast.Call(function, [ast.Constant(str(name)), *_]) if "import_module" in _names(function):
+            yield name
+
+
+def _defined_by(node: ast.AST) -> Iterator[str]:
+    match node:
+        case ast.Name(name, ast.Store()) | ast.FunctionDef(name) | ast.ClassDef(name):
+            yield name
+        case ast.alias(name, other_name):
+            yield other_name or name
 
 
 def _drop_other_steps(tree: ast.Module, step: str) -> None:

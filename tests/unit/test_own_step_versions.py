@@ -89,6 +89,28 @@ def test_only_edits_that_can_change_a_result_change_the_version(project, file, o
     assert registry.is_edited(before) == is_stale
 
 
+@pytest.mark.parametrize(
+    ("use", "file"),
+    [
+        ("import PACKAGE.unused", "__init__.py"),
+        ("from PACKAGE import unused", "__init__.py"),
+        ("import importlib; importlib.import_module('PACKAGE.unused')", "unused.py"),
+    ],
+)
+def test_a_constant_counts_however_it_is_reached(project, use, file):
+    project.write("__init__.py", "unused = 1")
+    project.edit("steps.py", "from . import helpers", use.replace("PACKAGE", project.package))
+    before = project.recipe()
+    project.edit(file, "1", "2")
+    assert project.recipe() != before
+
+
+def test_a_module_that_exits_as_it_is_imported_is_refused(project):
+    project.write("helpers.py", "raise SystemExit(0)")
+    with pytest.raises(UsageError, match="cannot be imported: SystemExit"):
+        project.recipe()
+
+
 def test_the_hash_is_the_same_on_every_python():
     source = b'''
 class A(B, metaclass=C):
