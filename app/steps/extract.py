@@ -41,6 +41,7 @@ class ExtractParams(msgspec.Struct, frozen=True):
 
 
 class Extract(GenerativeStep[ExtractParams, str]):
+    version = "2"
     reads = "text"
     Params = ExtractParams
 
@@ -85,7 +86,7 @@ class Extract(GenerativeStep[ExtractParams, str]):
                     f"This text was read in {len(readings)} portions, whose values together do not fit the "
                     f"schema: {fault.message[:200]}. Use per=page, or a model with a larger context.",
                 )
-        disputed += receipts.misplaced(values, prepared) if self._is_invoice else ()
+        disputed += receipts.misplaced(values, prepared, self.params.dates) if self._is_invoice else ()
         review = list(dict.fromkeys([*unheld(values, self._schema, self._schema, printed), *disputed]))
         key = receipts.invoice_key(values, review) if self._is_invoice else None
         return Output(

@@ -132,6 +132,7 @@ class _Written(msgspec.Struct):
 class MinutesNotes(GenerativeStep[NoParams, list[Segment] | Notes]):
     """A first pass takes notes on each stretch. The second joins them, and picks the summary's points."""
 
+    version = "2"
     kinds = frozenset({"audio", "video"})
     task_name = "minutes"
     # A batch is stored whole, so this much at most is asked again after a crash.

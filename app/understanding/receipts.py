@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
-from tidemill.understanding.names import ORGANISATION, as_scanned, key_of, without_legal_form
+from tidemill.understanding.names import ORGANISATION, as_scanned, is_legal_form, key_of, without_legal_form
 from tidemill.understanding.printed import CENTS, DateOrder, Printed, folded
 
 NAMES = ("receipt", "invoice")
@@ -23,6 +23,12 @@ _PARTIAL = re.compile(
     r"\b(?:sub|sous|qty|quantity|excl?\b|exclu|before|ht\b|netto|saving|discount|tender|cash|change|point)"
     r"|total (?:items?|tax|vat|gst|tva|iva)\b|\b(?:tax|vat|gst|tva|iva) (?:total|payable)"
     r"|in total|steuerbetrag"
+)
+_CHANGE = re.compile(r"\W*(?:change|ruckgeld|rendu|cambio|resto|wisselgeld)\b")
+_NO_TAX = re.compile(r"\b(?:change|cash|round\w*|saving\w*|discount)\b")
+_ISSUED = re.compile(r"\b(?:dated?|datum|fecha|data|issued?)\b|\d:\d\d")
+_NOT_ISSUED = re.compile(
+    r"\b(?:due|expir\w*|valid|until|payable|deliver\w*|fallig\w*|echeance|vencimiento)\b"
 )
 _WORD = re.compile(r"[^\W\d_]{4}")
 # What heads a receipt, but names nobody.
@@ -84,19 +90,45 @@ def hints(text: str, order: DateOrder) -> str:
     )
 
 
-def misplaced(values: Mapping[str, Any], text: str) -> Iterator[str]:
+def misplaced(values: Mapping[str, Any], text: str, order: DateOrder = "auto") -> Iterator[str]:
     """The fields whose values may be printed, but not as what they are given for."""
-    vendor, total = values.get("vendor"), values.get("total")
+    vendor, day, total, tax = map(values.get, ("vendor", "date", "total", "tax"))
     if vendor and not _may_be_vendor(vendor, text):
         yield "vendor"
-    if total is not None and abs(Decimal(str(total))) not in _totals(text):
+    if day and not _may_be_issued(day, text, order):
+        yield "date"
+    if total is not None and not _may_be_total(abs(Decimal(str(total))), text):
         yield "total"
+    if tax and all(_NO_TAX.search(line) for line in _lines(text) if Printed(line).has_number(tax)):
+        yield "tax"
 
 
 def _may_be_vendor(name: str, text: str) -> bool:
-    key, lines = key_of(name, ORGANISATION), _lines(text)
-    ends = Printed("\n".join(lines[:_TOP_LINES] + lines[-_FOOT_LINES:]))
-    return _is_name(name) and bool(without_legal_form(key)[1] or ends.has_phrase(name))
+    own, form = without_legal_form(key_of(name, ORGANISATION))
+    if not _is_name(name) or is_legal_form(name):
+        return False
+    if form:
+        return True
+    if companies := [one for one in _vendors(text) if without_legal_form(key_of(one, ORGANISATION))[1]]:
+        return any(without_legal_form(key_of(one, ORGANISATION))[0] == own for one in companies)
+    lines = _lines(text)
+    return Printed("\n".join(lines[:_TOP_LINES] + lines[-_FOOT_LINES:])).has_phrase(name)
+
+
+def _may_be_issued(day: str, text: str, order: DateOrder) -> bool:
+    """Of several dates, it is one that has a label or a time of day and is no due date, if there is such."""
+    others = [_NOT_ISSUED.split(line)[0] for line in _lines(text)]
+    for lines in (filter(_ISSUED.search, others), others):
+        if days := Printed("\n".join(lines), order).dates():
+            return day in map(str, days)
+    return True
+
+
+def _may_be_total(total: Decimal, text: str) -> bool:
+    """Where change was given, the two add up to an amount that is printed too."""
+    changes = [one for line in _lines(text) if _CHANGE.match(line) for one in Printed(line).amounts() if one]
+    amounts = Printed(text).amounts()
+    return total in _totals(text) and (not changes or any(total + one in amounts for one in changes))
 
 
 def _is_name(words: str) -> bool:

@@ -138,6 +138,25 @@ def test_a_vendor_is_doubted_if_it_is_a_heading_or_one_of_the_goods():
 
 
 @pytest.mark.parametrize(
+    ("field", "text", "right", "wrong"),
+    [
+        ("vendor", "Ann Lee\nHarbour Ropes Ltd", "Harbour Ropes", "Ann Lee"),
+        ("vendor", "Harbour Ropes\nCo. Ltd", "Harbour Ropes Co. Ltd", "Co. Ltd"),
+        ("vendor", "Harbour Ropes\nBill to\nMill Ltd", "Harbour Ropes", "Tax Invoice"),
+        ("date", "Date 3 May 2026, due 2 June 2026", "2026-05-03", "2026-06-02"),
+        ("date", "3 May 2026\nDue date: 2 June 2026", "2026-05-03", "2026-06-02"),
+        ("date", "Rope 14-05-06\n19-09-26 15:39", "2026-09-19", "2006-05-14"),
+        ("date", "Date | Due date\n3 May 2026 | 2 June 2026", "2026-05-03", "0000-01-01"),
+        ("total", "Total 10.02\nTotal rounded 10.00\nCash 20.00\nChange 10.00", 10, 10.02),
+        ("total", "Oil change 30.00\nTotal 36.00\nChange 0.00", 36, 30),
+        ("tax", "VAT 0.60\nRounding 0.02\nChange 0.60", 0.6, 0.02),
+    ],
+)
+def test_a_value_that_is_printed_as_something_else_is_doubted(field, text, right, wrong):
+    assert [list(misplaced({field: value}, text)) for value in (right, wrong)] == [[], [field]]
+
+
+@pytest.mark.parametrize(
     ("top", "names"),
     [
         ("Harbour Ropes (UK) Ltd (0412345)\n3 Quay Road", '"Harbour Ropes (UK) Ltd"'),
