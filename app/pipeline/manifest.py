@@ -134,6 +134,9 @@ class Manifest:
         # A manifest is UTF-8 whatever the locale is.
         name = str(source).encode() if isinstance(line, str) else os.fsencode(source)
         path = name if is_url(name) else os.path.join(self._folder, os.path.expanduser(name))
+        # It would fail as missing, under a name that mending the line leaves behind.
+        if (b"\\" in name or b"://" in name) and not (is_url(name) or os.path.lexists(path)):
+            raise ValueError('its "source" is no path with forward slashes, nor an http(s) or s3 URL')
         return Found(
             resolve(os.fsdecode(path), must_exist=False), meta=meta_column({**(meta or {}), **others})
         )

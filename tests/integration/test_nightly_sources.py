@@ -146,8 +146,9 @@ def test_a_manifest_gives_typed_metadata_that_changes_without_computing(site):
 @pytest.mark.parametrize(
     "line",
     [b"{", b"[1]", b'{"path": "a"}', b'{"source": "a", "meta": 1}', b'{"source": "\xff"}',
-     b'{"source": "\\u0000"}', b"[" * 50_000, b" " * 70_000 + b"x"],
-    ids=range(8),
+     b'{"source": "\\u0000"}', b"[" * 50_000, b" " * 70_000 + b"x", rb'{"source": "in\\a.txt"}',
+     b'{"source": "file:///a.txt"}'],
+    ids=range(10),
 )  # fmt: skip
 def test_a_bad_line_fails_alone_until_it_is_mended(nightly, line):
     good = b'{"source": "a.txt"}\n%s\n{"source": "b.txt"}'
