@@ -30,6 +30,9 @@ def meta_column(meta: Mapping[str, Any] | None) -> str | None:
 
 def as_json_values(value: Any) -> Any:
     """With its text printable. What JSON has no type for becomes text."""
+    # NumPy's numbers and arrays, as the rows of a data frame hold them. Its times would become integers.
+    if getattr(getattr(value, "dtype", None), "kind", "M") not in "mM":
+        value = value.tolist()
     if isinstance(value, Mapping):
         return {printable(str(key)): as_json_values(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 
 from harness.nightly import opened
@@ -160,6 +161,14 @@ def test_a_bad_line_fails_alone_until_it_is_mended(nightly, line):
     manifest.write_bytes(good % b"")
     nightly.job(manifest=manifest)
     assert nightly.names(nightly.mill.results()) == ["a.txt", "b.txt"]
+
+
+def test_the_numbers_of_a_data_frame_stay_numbers(nightly):
+    file = nightly.site.write({"a.txt": "a"}) / "a.txt"
+    line = {"source": file, "id": np.int64(3), "signed": np.False_, "tags": np.array(["x"])}
+    assert [row.meta for row in nightly.job(manifest=[line]).results()] == [
+        {"id": 3, "signed": False, "tags": ["x"]}
+    ]
 
 
 def test_what_is_no_manifest_is_refused_before_any_job(nightly):
