@@ -118,8 +118,8 @@ def is_edited(recipe: Recipe) -> bool:
 def recall_folders(recipes: Iterable[Recipe]) -> None:
     """From now on, also look for these steps in the folders where they were found when submitted."""
     for name, version in dict.fromkeys((recipe.step, recipe.version) for recipe in recipes):
-        if ":" in name and (code := versions.kept(name, version)) and code.folder:
-            _folders[name] = code.folder
+        if ":" in name and (code := versions.kept(name, version)) and (folder := code.project_folder):
+            _folders[name] = folder
 
 
 @contextmanager

@@ -18,6 +18,10 @@ class Module(msgspec.Struct, frozen=True):
     # Set for a package: the folders of its modules.
     folders: tuple[str, ...] | None
 
+    @property
+    def place(self) -> Path:
+        return Path(self.folders[0] if self.folders else self.path or "")
+
 
 class Code(msgspec.Struct, frozen=True):
     # `module:Class`
@@ -31,6 +35,12 @@ class Code(msgspec.Struct, frozen=True):
     @property
     def main(self) -> Module:
         return self.modules[self.target.partition(":")[0]]
+
+    @property
+    def project_folder(self) -> str | None:
+        """Where its top-level package lay, unless it was installed there."""
+        place = self.modules[self.target.partition(":")[0].partition(".")[0]].place
+        return None if _installed_with(place) else str(place.parent)
 
 
 def read_code(target: str, folder: str | None = None) -> Code | None:
@@ -63,8 +73,7 @@ class _Project:
 
     def __init__(self, top: str, package: Module) -> None:
         self._modules: dict[str, Module | None] = {top: package}
-        place = Path(package.folders[0] if package.folders else package.path or "")
-        self._root, self._installed_with = str(place.parent), _installed_with(place)
+        self._root, self._installed_with = str(package.place.parent), _installed_with(package.place)
 
     def found(self) -> dict[str, Module]:
         return {name: module for name, module in sorted(self._modules.items()) if module}

@@ -145,6 +145,18 @@ def test_a_machine_that_never_had_the_jobs_code_waits(project, monkeypatch):
     assert registry.step_for(recipe).transform("abc") == 6
 
 
+def test_a_step_that_a_script_imported_is_found_again_from_another_folder(project, tmp_path, monkeypatch):
+    with monkeypatch.context() as script:
+        script.syspath_prepend(tmp_path)
+        script.chdir(project.folder)
+        before = project.recipe()
+    for name in [name for name in sys.modules if name.startswith(project.package)]:
+        del sys.modules[name]
+    monkeypatch.chdir(project.folder)
+    project.edit("helpers.py", "len(text)", "1")
+    assert registry.is_edited(before)
+
+
 def test_a_version_set_by_hand_stands_alone_and_built_ins_have_one(project):
     project.edit("steps.py", 'reads = "text"', 'reads, version = "text", "7"')
     assert [stop.recipe.version for stop in build_route([project.name])] == [
