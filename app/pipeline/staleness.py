@@ -1,5 +1,7 @@
 """Finds what a changed file, model or step has made stale, and which sources are gone."""
 
+import functools
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,14 +21,16 @@ from tidemill.pipeline.order import Order, mounted_now
 from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.stamps import UNLOCKED
 from tidemill.pipeline.walk import Walker, base_of, is_within, objects_named, walk
-from tidemill.steps.registry import recall_folders
+from tidemill.steps.registry import find, is_built_in, recall_folders
 from tidemill.steps.route import Route
-from tidemill.store.columns import meta_column, meta_of
+from tidemill.store.columns import meta_column, meta_of, printable
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
 from tidemill.store.tables import items, jobs, sources
 from tidemill.store.visibility import HAS_LIVE_ITEM
+
+log = logging.getLogger("tidemill")
 
 _PAGE = 2000
 
@@ -86,8 +90,12 @@ class Survey:
         self._store, self._tenant, self._scope, self._own_folders = store, tenant, scope, own_folders
         self.deleted: set[int] = set()
         self.unavailable: set[int] = set()
+        # The jobs with a step that has since been removed, renamed or broken, and what is said of it.
+        self._lost: dict[int, str] = {}
         self.groups = self._group_jobs(models, params)
+        self._pass_over_lost()
         self._steps_of_job = {job_id: group.steps for group in self.groups for job_id in group.is_current}
+        self._steps_of_job |= {job_id: set() for job_id in self._lost}
         # The steps that a later order already runs on each new file.
         self._claimed: dict[bytes, set[str]] = {}
         self._changed: set[int] = set()
@@ -126,8 +134,14 @@ class Survey:
         recall_folders(stop.recipe for route in routes.values() for stop in route)
         groups: dict[str, Group] = {}
         unused = {*models, *(key.rpartition(".")[0] for key in params)} - {ROUTER}
+        why_lost = functools.cache(_why_lost)
         for job in found:
             asked, steps = Order.of(job), {stop.recipe.step for stop in routes[job.id]}
+            if cause := next(filter(None, map(why_lost, sorted(steps))), None):
+                if steps & unused:
+                    raise UsageError(cause)
+                self._lost |= {job.id: cause} if job.stands else {}
+                continue
             order = Order(
                 asked.steps,
                 asked.models | {step: model for step, model in models.items() if step in steps},
@@ -150,6 +164,28 @@ class Survey:
                 f"Nothing here was ingested with {min(unused)}. To add a step, run ingest with --steps."
             )
         return list(groups.values())
+
+    def _pass_over_lost(self) -> None:
+        """Only if other jobs keep all of their sources up to date."""
+        if not self._lost:
+            return
+        other = items.alias()
+        is_kept_up = exists().where(
+            other.c.source_id == items.c.source_id, other.c.live, (other.c.job_id + 0).not_in(self._lost)
+        )
+        alone = select(sources.c.name, items.c.job_id).where(
+            sources.c.id == items.c.source_id, items.c.live, items.c.content_id.is_not(None), ~is_kept_up
+        )
+        with self._store.read() as tx:
+            found = tx.among(alone, items.c.job_id, self._lost)
+        for name, job_id in found:
+            if self._covers(name):
+                raise UsageError(
+                    f"{self._lost[job_id]} To do without it, ingest {printable(name)} and the other files "
+                    "that it read with the steps that you want."
+                )
+        for cause in sorted(set(self._lost.values())):
+            log.warning("%s What was ordered with it is passed over.", cause)
 
     def _examine(self, group: Group) -> None:
         present = self._walk_roots(group)
@@ -290,6 +326,15 @@ class Survey:
         roots = [root for root in group.roots if is_within(name, root)]
         named = [folder for folder in self._scope if folder != name and is_within(name, folder)]
         return max(roots or named, key=len, default=os.path.dirname(name))
+
+
+def _why_lost(step: str) -> str | None:
+    try:
+        if not is_built_in(step):
+            find(step)
+    except UsageError as error:
+        return str(error)
+    return None
 
 
 def _holds_something(folder: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Commands that take turns on one folder carry their own items, and the last one still has the say."""
 
 import random
+import sys
 from unittest import mock
 
 import pytest
@@ -10,6 +11,7 @@ from harness.feed import STEPS, Mirror
 from harness.nightly import opened
 from harness.site import zipped
 from harness.steps import ECHO
+from tidemill import UsageError
 from tidemill.pipeline.unchanged import Sifter
 
 FILES = {"a.txt": "tide", "b.txt": "mill", "c.zip": zipped({"d.txt": "pond"}), "empty.txt": "", ".x": "x"}
@@ -135,3 +137,21 @@ def test_the_later_line_for_a_source_counts_night_after_night(embedded, monkeypa
             assert [row.meta["run"] for row in job.results()] == [runs[-1]] * 2, runs
             assert metadata(nightly.mill) == {runs[-1]}, runs
         assert not nightly.mill.check()
+
+
+def test_a_step_that_was_tried_and_removed_does_not_stop_reindex_for_good(embedded, monkeypatch, caplog):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir(embedded.folder)
+    module = embedded.folder / "tried_once.py"
+    module.write_text("from harness.feed import Measure\nclass Mine(Measure): pass")
+    with opened(embedded) as nightly:
+        inbox = nightly.site.write({"a.txt": "tide", "b.txt": "mill"})
+        nightly.job(inbox, steps=["tried_once:Mine"])
+        module.write_text("")
+        with pytest.raises(UsageError, match=r"tried_once:Mine cannot be imported.*To do without it"):
+            nightly.reindex()
+        nightly.job(inbox, steps=["parse"])
+        (inbox / "a.txt").rename(inbox / "c.txt")
+        nightly.reindex()
+        assert nightly.names(nightly.mill.results()) == ["b.txt", "c.txt"]
+        assert "tried_once:Mine cannot be imported" in caplog.text
