@@ -50,7 +50,6 @@ _AS_NOTED = select(
     *sources.c["id", "tenant", "content_id", "gone"], changes.c.content_id.label("noted_content")
 ).outerjoin(changes, changes.c.source_id == sources.c.id)
 _OVERWRITE = (
-    f"INSERT INTO {changes.name} (source_id, tenant, revision, content_id) VALUES (?, ?, ?, ?) "
     "ON CONFLICT (source_id) DO UPDATE SET revision = excluded.revision, content_id = excluded.content_id"
 )
 _OF_ITEMS = _AS_NOTED.join(items, items.c.source_id == sources.c.id)
@@ -138,11 +137,17 @@ def _new_revision(tx: Transaction) -> int:
 def _write(tx: Transaction, entries: Sequence[tuple[Any, int | None]]) -> None:
     if entries:
         revision = _new_revision(tx)
-        rows = [
-            {"source_id": source.id, "tenant": source.tenant, "revision": revision, "content_id": content_id}
-            for source, content_id in entries
-        ]
-        tx.many(_OVERWRITE, rows)
+        # One statement may overwrite a row only once.
+        rows = {
+            source_id: {
+                "source_id": source_id,
+                "tenant": tenant,
+                "revision": revision,
+                "content_id": content_id,
+            }
+            for (source_id, tenant, *_), content_id in entries
+        }
+        tx.insert(changes, list(rows.values()), _OVERWRITE)
 
 
 def _affected_copies(tx: Transaction, moved: Sequence[Any]) -> set[int]:

@@ -80,19 +80,19 @@ class Transaction:
         """Run a select, update or delete on the rows whose `column` is among `values`, however many."""
         found: list[Any] = []
         for chunk in chunked(values, _LONGEST_LIST):
-            is_among = column.in_(chunk) if self.is_sqlite else bulk.any_of(column, chunk)
-            result = self.connection.execute(statement.where(is_among))
+            result = self.connection.execute(statement.where(bulk.is_among(column, chunk, self.is_sqlite)))
             if result.returns_rows:
                 found += result.all()
         return found
 
-    def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        """All rows have the same keys in the same order."""
+    def insert(self, table: Table, rows: Sequence[Mapping[str, Any]], on_conflict: str = "") -> None:
+        """All rows have the same keys in the same order. `on_conflict` is that clause, as SQL."""
         if len(rows) > 1 and not self.is_sqlite:
-            self.connection.exec_driver_sql(*bulk.insertion(table, rows))
+            sql, parameters = bulk.insertion(table, rows)
+            self.connection.exec_driver_sql(f"{sql} {on_conflict}", parameters)
         elif rows:
-            columns = ", ".join(f'"{name}"' for name in rows[0])
-            self.many(f"INSERT INTO {table.name} ({columns}) VALUES ({', '.join('?' * len(rows[0]))})", rows)
+            columns, marks = ", ".join(f'"{name}"' for name in rows[0]), ", ".join("?" * len(rows[0]))
+            self.many(f"INSERT INTO {table.name} ({columns}) VALUES ({marks}) {on_conflict}", rows)
 
     def update(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         """As `insert`, and the last key is the one that finds the row."""

@@ -80,8 +80,10 @@ def add(tx: Transaction, new: Sequence[dict[str, int | str]]) -> None:
     if tx.is_sqlite:
         tx.many(f"INSERT INTO {TABLE} (rowid, words) VALUES (?, ?)", new)
     else:
-        vector = f"to_tsvector('{CONFIGURATION}', left(?, {_LONGEST_PASSAGE}))"
-        tx.many(f"INSERT INTO {TABLE} VALUES (?, {vector})", new)
+        vector = f"to_tsvector('{CONFIGURATION}', left(words, {_LONGEST_PASSAGE}))"
+        given = "unnest(%b::bigint[], %b::text[]) AS given(id, words)"
+        columns = [entry["id"] for entry in new], [entry["words"] for entry in new]
+        tx.connection.exec_driver_sql(f"INSERT INTO {TABLE} SELECT id, {vector} FROM {given}", columns)
 
 
 def remove(tx: Transaction, result_id: int, output: Output) -> None:

@@ -34,4 +34,11 @@ def test_rows_written_together_read_back_as_they_were(site):
         tx.update(results, [{"status": "failed", "id": first}, {"status": "done", "id": first}])
         tx.update(results, [{"output": b"\0", "id": second}, {"output": None, "id": first}])
         changed = tx.among(stored, results.c.id, [first, second])
+        # The same statement again, which is not compiled again.
+        assert [row.id for row in tx.among(stored, results.c.id, [second, -1])] == [second]
+        assert [row.item_id for row in tx.among(stored, results.c.item_id, [3, None])] == [3]
+        assert len(tx.among(stored, results.c.error_message, AWKWARD)) == len(AWKWARD) - 1
+        again = [row | {"item_id": 9} for row in rows[:2]]
+        tx.insert(results, again, "ON CONFLICT (id) DO UPDATE SET item_id = excluded.item_id")
+        assert [row.item_id for row in tx.rows(stored)] == [9, 9, 2, 3, 4]
     assert [(row.status, row.output) for row in changed] == [("done", None), ("pending", b"\0")]
