@@ -23,7 +23,7 @@ from tidemill.pipeline.stamps import UNLOCKED
 from tidemill.pipeline.walk import Walker, base_of, is_within, objects_named, walk
 from tidemill.steps.registry import find, is_built_in, recall_folders
 from tidemill.steps.route import Route
-from tidemill.store.columns import meta_column, meta_of, printable
+from tidemill.store.columns import UNFINISHED, meta_column, meta_of, printable
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
@@ -188,7 +188,7 @@ class Survey:
             log.warning("%s What was ordered with it is passed over.", cause)
 
     def _examine(self, group: Group) -> None:
-        present = self._walk_roots(group)
+        present, half_read = self._walk_roots(group), self._half_read(group)
         for page in chunked(self._sources(group, list(group.is_current)), _PAGE):
             # That no listing showed an object says nothing if none could have.
             unlisted = (one.name for one in page if one.id not in present and one.name.startswith(b"s3://"))
@@ -200,14 +200,33 @@ class Survey:
                     now = objects.get(source.name) or self._look_at_url(group, source)
                 else:
                     now = self._look_at_path(group, source)
+                if now and now.stamp == (source.stamp or "").removesuffix(UNLOCKED):
+                    now = None
+                # A stamp is kept once a job has looked at the file, and that job may have gone no further.
+                is_behind = source.read not in (None, source.content_id) or source.at in half_read
+                if is_behind and not (now or source.id in self.deleted or source.id in self.unavailable):
+                    now = Found(source.name, source.size, source.stamp, as_last_read=True)
                 self._note(group, source, now)
 
+    def _half_read(self, group: Group) -> set[int]:
+        """The items of containers with a member, however deep, that their job cancelled or has yet to end."""
+        member = items.alias()
+        around = select(items.c.id).where(
+            sources.c.id == member.c.source_id,
+            items.c.source_id == sources.c.container_id,
+            items.c.job_id == member.c.job_id,
+        )
+        is_cut_short = member.c.status.in_((*UNFINISHED, "cancelled"))
+        found: set[int] = set()
+        with self._store.read() as tx:
+            outer = tx.among(around.where(is_cut_short), member.c.job_id, group.is_current)
+            while item_ids := {item_id for (item_id,) in outer}:
+                found |= item_ids
+                outer = tx.among(around, member.c.id, item_ids)
+        return found
+
     def _note(self, group: Group, source: Any, now: Found | None) -> None:
-        if (
-            now
-            and now.stamp != (source.stamp or "").removesuffix(UNLOCKED)
-            and not group.excludes(source.name)
-        ):
+        if now and not group.excludes(source.name):
             self._changed.add(source.id)
             group.changed.append(now._replace(meta=_meta(group, source)))
         elif not group.is_current[source.job_id] and source.id not in self.deleted and source.content_id:
@@ -263,6 +282,7 @@ class Survey:
             select(
                 *sources.c["id", "name", "stamp", "content_id"],
                 *items.c["job_id", "size", "meta"],
+                items.c.content_id.label("read"),
                 items.c.id.label("at"),
             )
             .join(sources, sources.c.id == items.c.source_id)

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 from harness.feed import STEPS, Mirror
 from harness.nightly import opened
 from harness.site import zipped
-from harness.steps import ECHO
+from harness.steps import ECHO, echo
 from tidemill import UsageError
+from tidemill.job import Job
 from tidemill.pipeline.unchanged import Sifter
 
 FILES = {"a.txt": "tide", "b.txt": "mill", "c.zip": zipped({"d.txt": "pond"}), "empty.txt": "", ".x": "x"}
@@ -155,3 +156,31 @@ def test_a_step_that_was_tried_and_removed_does_not_stop_reindex_for_good(embedd
         nightly.reindex()
         assert nightly.names(nightly.mill.results()) == ["b.txt", "c.txt"]
         assert "tried_once:Mine cannot be imported" in caplog.text
+
+
+def holding(text):
+    return {"a.txt": text, "b.zip": zipped({"c.zip": zipped({"d.txt": text})})}
+
+
+@pytest.mark.parametrize("stop", [Job.cancel, Job.pause])
+def test_a_reindex_that_was_stopped_leaves_its_edits_to_the_next(embedded, stop):
+    with opened(embedded) as nightly:
+        nightly.job(nightly.site.write(holding("tide")))
+        nightly.site.write(holding("mill"))
+        [job] = nightly.mill.reindex().start()
+        nightly.run(held=lambda batch: batch.stage != "identify")
+        stop(job)
+        assert nightly.reindex().changed == 2
+        assert [row.text for row in nightly.mill.results() if row.text] == [echo("mill")] * 2
+        assert not nightly.mill.reindex().changed and not nightly.mill.check()
+
+
+def test_reindex_takes_an_edit_that_only_an_earlier_job_has_read(embedded):
+    with opened(embedded) as nightly:
+        inbox = nightly.site.write({"a.txt": "tide"})
+        slow, _ = (nightly.mill.ingest(inbox, steps=[ECHO]) for _ in range(2))
+        nightly.run(held=lambda batch: batch.job_id == slow.id)
+        nightly.site.write({"a.txt": "mill"})
+        nightly.run()
+        nightly.reindex()
+        assert [row.text for row in nightly.mill.results()] == [echo("mill")]
