@@ -178,7 +178,8 @@ def dotted(table: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterat
 
 def is_harmless_default(key: str, value: Any) -> bool:
     if key == "steps" and isinstance(value, str | list):
-        return all(step in _LOCAL_STEPS for step in (value.split(",") if isinstance(value, str) else value))
+        names = map(str.strip, value.split(",")) if isinstance(value, str) else value
+        return all(step in _LOCAL_STEPS for step in names)
     if key == "params" and isinstance(value, dict):
         return all(name.partition(".")[0] in _LOCAL_STEPS for name, _ in dotted(value))
     return key in _HARMLESS_DEFAULTS

@@ -84,7 +84,7 @@ def test_a_file_that_only_lies_here_moves_no_data_and_runs_no_code(here, text):
 
 def test_a_folders_file_keeps_the_users_store(here):
     write(here / "user/tidemill", 'home = "store"\nlease_seconds = 1')
-    write(here, 'lease_seconds = 2\n[ingest.params]\ntranscribe.language = "de"')
+    write(here, 'lease_seconds = 2\n[ingest]\nsteps = "ocr, parse"\nparams.transcribe.language = "de"')
     settings = Settings.load()
     assert (settings.home, settings.lease_seconds) == (here / "user/tidemill/store", 2)
     assert Settings.load(config=NAME).home == here / "data/tidemill"
