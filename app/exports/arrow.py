@@ -1,6 +1,7 @@
 """Records as Arrow batches, and those as a stream or as Parquet."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 from typing import Any, BinaryIO
@@ -93,8 +94,13 @@ def write_parquet(records: Iterable[Record], file: BinaryIO, layout: Layout) -> 
 
 
 def _write(batches: pa.RecordBatchReader, writer: Any) -> None:
-    for batch in batches:
-        writer.write_batch(batch)
+    """A batch is encoded, which needs no interpreter, while the next one is read."""
+    with ThreadPoolExecutor(1) as thread:
+        written = thread.submit(lambda: None)
+        for batch in batches:
+            written.result()
+            written = thread.submit(writer.write_batch, batch)
+        written.result()
     writer.close()
 
 

@@ -2,6 +2,7 @@ import csv
 import gc
 import io
 import json
+import random
 import zipfile
 
 import openpyxl
@@ -79,6 +80,18 @@ def test_a_file_that_broke_off_does_not_open(form):
         exports.TABLES[form].write(rows(), file, Layout())
     gc.collect()
     assert not file.getvalue()[4:].endswith(b"PAR1") and not zipfile.is_zipfile(file)
+
+
+@pytest.mark.parametrize("form", ["parquet", "arrow"])
+def test_a_last_batch_that_cannot_be_written_fails_the_export(form):
+    class Full(io.BytesIO):
+        def write(self, data):
+            if len(data) > 50_000:
+                raise OSError("no space")
+            return super().write(data)
+
+    with pytest.raises(OSError, match="no space"):
+        exports.TABLES[form].write([row(text=random.Random(0).randbytes(99_999).hex())], Full(), Layout())
 
 
 def sheets_of(data):
