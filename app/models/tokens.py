@@ -10,6 +10,8 @@ from tokenizers import Tokenizer as Pipeline
 
 # As in SentencePiece: how much worse than the rarest piece an unknown character scores.
 _UNKNOWN_PENALTY = 10
+# A word of this length, such as a sentence of Chinese, seldom comes twice.
+_LONG_WORD = 40
 
 
 class _Pieces(msgspec.Struct):
@@ -84,12 +86,18 @@ def _cutter(pieces: _Pieces) -> Callable[[str], Sequence[int]]:
     ids, scores, unknown = pieces.ids, pieces.scores, pieces.unknown
     unknown_score = min(scores) - _UNKNOWN_PENALTY
 
+    @functools.cache
+    def longest_by_ending() -> dict[str, int]:
+        return {piece[-2:]: len(piece) for piece in sorted(ids, key=len)}
+
     def cut(word: str) -> Sequence[int]:
+        # The table takes longer to make than a query takes to cut.
+        reach, otherwise = ({}, pieces.longest) if len(word) < _LONG_WORD else (longest_by_ending(), 1)
         # For each length of prefix: its best score, and where that path's last piece starts, and its id.
         best = [(0.0, 0, unknown)]
         for end in range(1, len(word) + 1):
             choice = None
-            for start in range(max(end - pieces.longest, 0), end):
+            for start in range(max(end - reach.get(word[end - 2 : end], otherwise), 0), end):
                 id = ids.get(word[start:end])
                 if id is not None or start == end - 1:
                     score = best[start][0] + (unknown_score if id is None else scores[id])
@@ -106,4 +114,4 @@ def _cutter(pieces: _Pieces) -> Callable[[str], Sequence[int]]:
         return backwards[::-1]
 
     remembered = functools.lru_cache(maxsize=50_000)(cut)
-    return lambda word: remembered(word) if len(word) < 40 else cut(word)
+    return lambda word: remembered(word) if len(word) < _LONG_WORD else cut(word)

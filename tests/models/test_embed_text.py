@@ -109,7 +109,8 @@ def test_the_lean_tokenizer_agrees_with_the_library():
     lean = TextModel.of(model).tokenizer()
     chance = random.Random(0)
     bits = [*" ".join(NOTES), *"潮水来了。Приливمدّ🙂\U000e0101\U00013000ﬁ①\t\n", " tide", "ing"]
-    for text in [*NOTES, LONG, *("".join(chance.choices(bits, k=60)) for _ in range(200))]:
+    unspaced = ["".join(text.split()) for text in (*NOTES, "潮水来了，磨坊开始工作。" * 5)]
+    for text in [*NOTES, LONG, *unspaced, *("".join(chance.choices(bits, k=60)) for _ in range(200))]:
         assert lean.sequence(text) == library.encode(text).ids
 
 
