@@ -33,12 +33,15 @@ class Settled(NamedTuple):
 
 def store(run: StageRun) -> Commit:
     storage = run.store.storage
-    ends, own_pieces = {}, {}
-    for entry in scratch.read(storage, run.batch.id, "store"):
-        artifact = entry.output and entry.output.artifact
-        key = artifacts.write(storage, artifact) if artifact else None
-        ends[entry.result_id] = Settled(entry.result_id, entry.output, entry.problem, key)
-        own_pieces[entry.result_id] = entry.pieces
+    entries = scratch.read(storage, run.batch.id, "store")
+    keys = artifacts.write(
+        storage, {one.result_id: one.output.artifact for one in entries if one.output and one.output.artifact}
+    )
+    ends = {
+        one.result_id: Settled(one.result_id, one.output, one.problem, keys.get(one.result_id))
+        for one in entries
+    }
+    own_pieces = {one.result_id: one.pieces for one in entries}
     with run.store.read() as tx:
         gives_text = tx.scalar(select(recipes.c.gives_text).filter_by(id=run.batch.recipe_id))
         is_indexed = keeps_indexes(tx)

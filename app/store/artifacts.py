@@ -3,10 +3,13 @@
 import gzip
 import hashlib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from sqlalchemy import select
 
+from tidemill import activity
 from tidemill.steps.base import Artifact
 from tidemill.store.database import Transaction
 from tidemill.store.storage import Storage
@@ -16,10 +19,22 @@ from tidemill.store.tables import artifacts
 COMPRESSED_SUFFIX = ".gz"
 _DAY = 86400
 _COLD_DAYS = 30
+_WRITES_AT_ONCE = 8
 
 
-def write(storage: Storage, artifact: Artifact) -> str:
-    """Returns its key, for `register` once the result is committed."""
+def write(storage: Storage, by_result: Mapping[int, Artifact]) -> dict[int, str]:
+    """Returns their keys, for `register` once the results are committed. The waits for storage overlap."""
+    keys = {}
+    with ThreadPoolExecutor(_WRITES_AT_ONCE, "artifacts") as pool:
+        for result_id, key in zip(
+            by_result, pool.map(partial(_write, storage), by_result.values()), strict=True
+        ):
+            keys[result_id] = key
+            activity.tick()
+    return keys
+
+
+def _write(storage: Storage, artifact: Artifact) -> str:
     name = hashlib.sha256(artifact.data).hexdigest()
     key = f"artifacts/{name[:2]}/{name}.{re.sub(r'[^A-Za-z0-9]', '', artifact.suffix) or 'bin'}"
     storage.write(key, artifact.data)
