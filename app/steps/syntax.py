@@ -29,7 +29,7 @@ def meaning_of(source: bytes, step: str | None = None) -> Meaning:
         return Meaning(hashlib.sha256(source).digest(), frozenset())
     if step:
         _drop_other_steps(tree, step)
-    imports, defines = set(), set()
+    imports, defines = set[str](), set[str]()
     for node in ast.walk(tree):
         imports.update(_imported_by(node))
         defines.update(_defined_by(node))
