@@ -16,6 +16,9 @@ from tidemill.store.columns import printable
 
 log = logging.getLogger(__name__)
 
+# Not any mention of CUDA: torch names its kernel when a step has merely left a tensor on the CPU.
+_CUDA_FAULT = re.compile(r"CUDA (error|driver error|fail)|\[CUDA\]")
+
 OUT_OF_MEMORY = Problem(
     "out_of_memory",
     "Reading this file takes more memory than a worker may use. Split it, or run `tidemill retry` with more.",
@@ -33,7 +36,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def exit_if_gpu_is_lost(error: Exception, device: Device) -> None:
     """Every later call on its context would fail too. A crash gets a new one, and splits the batch."""
-    if device.is_gpu and "CUDA" in str(error) and not is_out_of_memory(error):
+    if device.is_gpu and _CUDA_FAULT.search(str(error)) and not is_out_of_memory(error):
         os._exit(1)
 
 

@@ -11,6 +11,7 @@ from tidemill.models import chat_torch, torch_replay
 from tidemill.models.devices import Device
 from tidemill.models.torch_device import torch_device
 from tidemill.models.whisper_steps import Steps
+from tidemill.pipeline import blame
 
 DEVICE = torch_device(Device("torch-cpu"))
 
@@ -57,6 +58,21 @@ def test_graphs_are_freed_once_a_capture_has_failed(monkeypatch):
 def test_a_gpu_that_torch_cannot_use_is_named_before_a_model_loads(load):
     with pytest.raises(SetupError, match=r"cannot use cuda:1: .*TIDEMILL_DEVICE=cpu"):
         load(Device("cuda:1"))
+
+
+@pytest.mark.parametrize(
+    ("message", "is_lost"),
+    [
+        ("CUDA error: an illegal memory access was encountered", True),
+        ("CUDA error: out of memory", False),
+        ("mat1 is on cpu (when checking argument in method wrapper_CUDA_addmm)", False),
+    ],
+)
+def test_only_a_fault_of_the_gpu_ends_its_worker(message, is_lost, monkeypatch):
+    exits = []
+    monkeypatch.setattr(blame.os, "_exit", exits.append)
+    blame.exit_if_gpu_is_lost(RuntimeError(message), Device("cuda:0"))
+    assert bool(exits) == is_lost
 
 
 def test_steps_give_the_logits_of_transformers_also_after_rows_are_dropped():
