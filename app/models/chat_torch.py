@@ -25,6 +25,18 @@ class TorchChat:
         self._model.generation_config = GenerationConfig(pad_token_id=tokens.padding)
 
     def write(self, batch: Sequence[Writing]) -> None:
+        """Keys and values grow with each token, so memory can run out late. Each half then goes on alone."""
+        try:
+            return self._write(batch)
+        except torch.OutOfMemoryError as error:
+            if len(batch) == 1:
+                return batch[0].end(error.with_traceback(None))
+        going = [one for one in batch if not one.is_over]
+        for half in filter(None, (going[::2], going[1::2])):
+            self.write(half)
+        return None
+
+    def _write(self, batch: Sequence[Writing]) -> None:
         def choose(_: Any, scores: Any) -> Any:
             for row, writing in enumerate(batch):
                 if not (writing.is_over or writing.takes_the_likeliest):
@@ -39,7 +51,7 @@ class TorchChat:
 
         inputs = {
             key: value.to(self._where, self._model.dtype if value.is_floating_point() else None)
-            for key, value in _together([one.prompt for one in batch], self._tokens.padding).items()
+            for key, value in _together(batch, self._tokens.padding).items()
         }
         with torch.inference_mode():
             self._model.generate(
@@ -57,7 +69,9 @@ def precision_for(device: Device) -> Any:
     return torch.bfloat16 if is_fast else torch.float32
 
 
-def _together(prompts: Sequence[Encoded], padding: int) -> dict[str, Any]:
+def _together(batch: Sequence[Writing], padding: int) -> dict[str, Any]:
+    """Each prompt, with what has been written of its answer."""
+    prompts = [Encoded(one.prompt.ids + one.ids, one.prompt.others) for one in batch]
     longest = max(len(one.ids) for one in prompts)
 
     def on_the_right(rows: Sequence[list[int]], filler: int) -> Any:
@@ -70,7 +84,8 @@ def _together(prompts: Sequence[Encoded], padding: int) -> dict[str, Any]:
     for key in {key for one in prompts for key in one.others}:
         if key.endswith("token_type_ids"):
             rows: list[list[int]] = [
-                one.others[key][0].tolist() if key in one.others else [] for one in prompts
+                one.prompt.others[key][0].tolist() + [0] * len(one.ids) if key in one.prompt.others else []
+                for one in batch
             ]
             inputs[key] = on_the_right(rows, 0)
         else:

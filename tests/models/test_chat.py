@@ -1,10 +1,14 @@
 """Real generative models: in this process, and behind llama.cpp's server."""
 
+import functools
 import json
 import os
 import shutil
+from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
+import torch
 from PIL import Image
 
 from harness.chat_server import ChatServer
@@ -16,10 +20,13 @@ from tidemill.generation.choosing import Task
 from tidemill.generation.messages import Prompt
 from tidemill.generation.pictures import fitted
 from tidemill.generation.router import Router
+from tidemill.models.chat import ChatModel
 from tidemill.models.chat_tokens import ChatTokens
+from tidemill.models.chat_writing import Writing
 from tidemill.models.devices import Device
 from tidemill.models.hub import fetch, pin
 from tidemill.settings import Settings
+from tidemill.workers.model_host import ModelHost
 
 pytestmark = pytest.mark.xdist_group("chat")
 
@@ -99,6 +106,43 @@ def test_the_gpus_code_batches_prompts_with_and_without_images():
     picture = fitted(Image.new("RGB", (200, 150), "red"), model.model)
     prompts = [Prompt.of(picture, "What colour is this?", max_tokens=8), Prompt.of("Hi. " * 33, max_tokens=1)]
     assert "red" in model.complete_all(prompts)[0].text.lower()
+
+
+def test_a_batch_that_runs_out_of_memory_late_goes_on_in_halves(monkeypatch):
+    chat = ChatModel(pin(SMALL), Device("torch-cpu"))
+    runtime, read = chat.load(), chat.load()._model.forward
+
+    def written():
+        prompts = [chat.tokens.encode([("user", [f"Count from {start}."])]) for start in ("1", "ten to 20")]
+        runtime.write(batch := [Writing(chat.tokens, prompt, 4, None, 0) for prompt in prompts])
+        return [one.ids for one in batch]
+
+    @functools.wraps(read)
+    def cramped(**inputs):
+        calls.append(len(inputs["input_ids"]))
+        if calls == [2, 2, 2]:
+            raise torch.OutOfMemoryError
+        return read(**inputs)
+
+    expected, calls = written(), []
+    monkeypatch.setattr(runtime._model, "forward", cramped)
+    assert written() == expected
+    assert calls == [2, 2, 2, 1, 1, 1, 1]
+
+
+def test_other_models_make_room_for_one_that_does_not_fit(tmp_path, monkeypatch):
+    def runtime(_):
+        if inline.models.loaded():
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return Mock(write=lambda batch: [one.add(min(one._tokens.ends)) for one in batch])
+
+    monkeypatch.setattr(ChatModel, "_runtime", runtime)
+    (tmp_path / "a.txt").write_text("mills")
+    # A device of its own, so that it shares no loaded model with other tests.
+    with closing(Inline(tmp_path / "home", ModelHost(Device(threads=3)))) as inline:
+        inline.models.get(Mock())
+        rows = inline.ingest(tmp_path / "a.txt", steps=[RETELL], models={RETELL: SMALL})
+    assert rows["a.txt"].status == "done"
 
 
 def test_llama_cpps_server(tmp_path, monkeypatch):
