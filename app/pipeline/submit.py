@@ -15,6 +15,7 @@ from sqlalchemy import select
 from tidemill.errors import InputError
 from tidemill.monitoring import tracing
 from tidemill.pipeline.carrying import release
+from tidemill.pipeline.control import cancel
 from tidemill.pipeline.fetching import file_chunks, is_url, keep, read_steadily
 from tidemill.pipeline.intake import Found, known_sources, source_key
 from tidemill.pipeline.jobs import finish_if_whole, set_state, stop_if_hopeless
@@ -92,23 +93,25 @@ def open_job(tx: Transaction, request: Request) -> int:
         "max_failures": request.max_failures,
     }
     key = request.key()
-    for job in tx.rows(select(jobs).where(jobs.c.state.in_(("running", "paused")), jobs.c.key == key)):
-        if (
-            job.state == "paused"
-            or has_ended(job.producer)
-            or (job.producer == process_name() and not job.total)
-        ):
-            still_detached = job.state == "running" and job.detached
-            tx.update(jobs, [attendance | {"detached": request.detach or still_detached, "id": job.id}])
-            set_state(tx, job.id, "running")
+    unfinished = select(jobs).where(jobs.c.state.in_(("running", "paused")), jobs.c.key == key)
+    left = next(filter(_is_left_behind, tx.rows(unfinished.order_by(jobs.c.id.desc()))), None)
+    if left:
+        is_detached = left.state == "running" and left.detached
+        later = select(jobs.c.id).where(jobs.c.id > left.id, jobs.c.tenant == left.tenant).limit(1)
+        if not (left.total and tx.first(later)):
+            tx.update(jobs, [attendance | {"detached": request.detach or is_detached, "id": left.id}])
+            set_state(tx, left.id, "running")
             # Its sources are listed again.
-            release(tx, job.id)
+            release(tx, left.id)
             _try_faults_again(tx)
-            return int(job.id)
+            return int(left.id)
+        # A later job may have read the same sources, and its rows would stand before those of this one.
+        if not is_detached:
+            cancel(tx, left.id)
     [job_id] = tx.new_ids(jobs, 1)
     identity = {"id": job_id, "tenant": request.tenant, "key": key, "description": request.description()}
     # An id is drawn, so that the mark is above zero even in an empty home.
-    stale_through = tx.new_ids(results, 1)[0] if request.force else 0
+    stale_through = (left.stale_through if left else tx.new_ids(results, 1)[0]) if request.force else 0
     start = {"state": "running", "stale_through": stale_through, "created_at": tx.now}
     start |= {"staged": request.staged, "meta": meta_column(request.meta), "order": request.order.as_column()}
     start["sample_after"] = SAMPLE if request.may_stop else None
@@ -116,6 +119,11 @@ def open_job(tx: Transaction, request: Request) -> int:
     save_route(tx, job_id, request.route)
     _try_faults_again(tx)
     return job_id
+
+
+def _is_left_behind(job: Any) -> bool:
+    is_own_first_try = job.producer == process_name() and not job.total
+    return bool(job.state == "paused" or has_ended(job.producer) or is_own_first_try)
 
 
 def close_submission(tx: Transaction, job_id: int) -> None:

@@ -114,6 +114,25 @@ def test_a_job_that_ends_after_a_later_one_does_not_have_the_last_word(embedded,
         assert not nightly.mill.check()
 
 
+@pytest.mark.parametrize("force", [False, True])
+def test_a_command_that_goes_on_after_a_later_job_has_the_last_word(embedded, force):
+    with opened(embedded) as nightly:
+        inbox = nightly.site.write({"a.txt": "tide", "b.txt": "mill"})
+        stopped = nightly.mill.ingest(inbox, steps=[ECHO, *STEPS], force=force)
+        nightly.run(held=lambda batch: batch.step == STEPS[-1])
+        stopped.pause()
+        nightly.site.write({"a.txt": "old doctor"})
+        nightly.mill.ingest(inbox, steps=["parse"], meta={"run": "between"})
+        nightly.run(held=lambda batch: batch.job_id == stopped.id)
+        nightly.site.write({"a.txt": "red car"})
+        assert nightly.job(inbox, steps=[ECHO, *STEPS], force=force).progress().done == 2
+        rows = list(nightly.mill.export())
+        assert "red car" in rows[0].text and not any(row.meta for row in rows)
+        assert nightly.site.ledger("inferred").count("mill") == 1
+        assert stopped.progress().state == "cancelled"
+        assert not nightly.mill.check()
+
+
 def test_a_job_that_ends_late_brings_back_no_chunk_of_an_old_content(embedded):
     with opened(embedded) as nightly:
         inbox = nightly.site.write({"a.txt": "tide"})
