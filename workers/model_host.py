@@ -55,17 +55,25 @@ class ModelHost:
     def _load(self, step: AnyStep) -> Any:
         try:
             return step.load(self.device)
-        except SetupError:
-            raise
+        except SetupError as error:
+            if not self._has_made_room(step, error.__cause__ or error):
+                raise
         except Exception as error:
-            if is_out_of_memory(error) and self.free_memory(keep=step):
-                return self._load(step)
-            cause = one_line(error)
-            remedy = (
-                "Choose another with --model, or another device with TIDEMILL_DEVICE"
-                if step.is_built_in
-                else "Give the workers what it lacks, or mend the step, cancel the job and run ingest again"
-            )
-            raise as_outage(error) or SetupError(
-                f"The model of {step.recipe.step} cannot be loaded on {self.device.name}: {cause}. {remedy}."
-            ) from error
+            if not self._has_made_room(step, error):
+                raise as_outage(error) or self._unloadable(step, error) from error
+        # Not in the handler, whose traceback holds the weights that did fit.
+        return self._load(step)
+
+    def _has_made_room(self, step: AnyStep, error: BaseException) -> bool:
+        return is_out_of_memory(error) and self.free_memory(keep=step)
+
+    def _unloadable(self, step: AnyStep, error: Exception) -> SetupError:
+        cause = one_line(error)
+        remedy = (
+            "Choose another with --model, or another device with TIDEMILL_DEVICE"
+            if step.is_built_in
+            else "Give the workers what it lacks, or mend the step, cancel the job and run ingest again"
+        )
+        return SetupError(
+            f"The model of {step.recipe.step} cannot be loaded on {self.device.name}: {cause}. {remedy}."
+        )

@@ -21,10 +21,10 @@ from tidemill.generation.router import Router
 from tidemill.generation.writer import Writer
 from tidemill.models.devices import Device
 from tidemill.outages import patiently
-from tidemill.pipeline.blame import blame_input, exit_if_gpu_is_lost, is_out_of_memory
+from tidemill.pipeline.blame import blame_input, exit_if_gpu_is_lost
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.scratch import Entry
-from tidemill.pipeline.stage import Models, StageRun
+from tidemill.pipeline.stage import StageRun
 from tidemill.steps.base import AnyStep, Output
 from tidemill.steps.generative import GenerativeStep
 from tidemill.store.calls import SharedLimiter
@@ -83,7 +83,7 @@ def generate(run: StageRun, step: GenerativeStep[Any, Any], inputs: Mapping[int,
         writers[job_id] = router.writer_of(step.model, step.task, name, Wishes.among(order.params))
     if writers and not step.calls_server:
         try:
-            _load(run.models, step)
+            run.models.get(step)
         except SetupError:
             if not all(writer.has_fallback for writer in writers.values()):
                 raise
@@ -95,18 +95,6 @@ def generate(run: StageRun, step: GenerativeStep[Any, Any], inputs: Mapping[int,
         return calls.answer_all(work) if work else []
     finally:
         _charge(run.store, spent)
-
-
-def _load(models: Models, step: AnyStep) -> None:
-    """A chat model reports any failure to load as a fault of the set-up, even if others fill its GPU."""
-    try:
-        models.get(step)
-        return
-    except SetupError as error:
-        if not (is_out_of_memory(error.__cause__ or error) and models.free_memory(keep=step)):
-            raise
-    # Not in the handler, whose traceback holds the weights that did fit.
-    models.get(step)
 
 
 class _Calls:
