@@ -57,6 +57,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         values = {name: os.environ.get(_PREFIX + name.upper()) for name in cls.__struct_fields__}
         values |= {name: value for name, value in given.items() if value is not None}
         values = {name: value for name, value in values.items() if value not in (None, "")}
+        if "://" in str(values.get("home")):
+            raise UsageError(
+                "A home is a folder, not a URL. For a server, use Remote(URL) or TIDEMILL_SERVER_URL. "
+                "For a shared store, set TIDEMILL_DATABASE_URL and TIDEMILL_STORAGE_URL."
+            )
         names = [name for name in cls.__struct_fields__ if name != "config"]
         home = Path(os.path.abspath(os.path.expanduser(values.get("home") or _default_home())))
         file = ConfigFile.find(values.pop("config", None), home, names)

@@ -38,6 +38,11 @@ def test_each_place_overrules_the_one_before(here):
     assert (Settings.load().lease_seconds, Settings.load(lease_seconds=6).lease_seconds) == (5, 6)
 
 
+def test_a_url_is_not_made_into_a_folder():
+    with pytest.raises(UsageError, match="use Remote"):
+        Settings.load(home="http://127.0.0.1:8000")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_paths_are_relative_to_the_file(here, encoding):
     lines = ['home = "h"', 'database_url = "sqlite:///d.db"', 'allowed_sources = ["in", "s3://b/p"]', ""]
