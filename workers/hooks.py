@@ -27,6 +27,8 @@ def pin(spec: WorkerSpec) -> None:
     # These would start a thread for each core in every process.
     for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"):
         os.environ[name] = "1"
+    # transformers would draw its loading of weights into the log.
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     if spec.gpu:
         others = tuple(core for core in hardware.allowed_cores() if core not in spec.cores)
         SpareCores(hardware.core_count() - 1, others).export()
