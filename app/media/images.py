@@ -34,6 +34,7 @@ _TURNS = {
 }
 _ENDINGS = {"gif": b"\0;", "jpeg": b"\xff\xd9", "jpeg2000": b"\xff\xd9", "png": b"IEND\xaeB`\x82"}
 _GROUNDS = (255, 0, 128)
+_HEAD_BYTES = 1024
 
 
 def count_pages(path: Path) -> int:
@@ -47,19 +48,15 @@ def read_image(path: Path, page: int = 1, shorter: int | None = None) -> Image.I
     with _opened(path, page) as file:
         stretch = 1.0
         if isinstance(file, TiffImagePlugin.TiffImageFile):
+            tiff.check_variety(file)
             stretch = tiff.pixel_height(file)
             _check_size(file.width * file.height * max(stretch, 1 / stretch), "tiff")
         elif page > 1:
             file.seek(animations.frames_of(file)[page - 1])
         enough = min(file.size) // (2 if file.width * file.height > MAX_PIXELS else 1)
         file.draft(None, (min(shorter or enough, enough),) * 2)
-        is_deep_colour = file.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in file.tile)
-        file.load()
+        image = _decoded(path, page, file)
         turn = upright_turn(file)
-        is_cut_off = is_deep_colour and not any(
-            count for at, count in enumerate(file.histogram()) if at % 256 >= 64
-        )
-        image = _deep_colour(path, page) if is_cut_off else _in_eight_bits(file)
     # Averaging blocks is quick but coarse, so the caller's better filter is left some of the work.
     if shorter and (factor := min(image.size) // (2 * shorter)) > 1:
         image = image.reduce(factor)
@@ -73,10 +70,29 @@ def read_image(path: Path, page: int = 1, shorter: int | None = None) -> Image.I
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
+def _decoded(path: Path, page: int, file: ImageFile.ImageFile) -> Image.Image:
+    if file.format == "JPEG2000" and file.mode in ("LA", "RGB", "RGBA") and _jpeg2000_bits(path) > 8:
+        # Pillow rounds the brightest values up past 255, which turns white into black.
+        return _deep_colour(path, page)
+    is_deep_colour = file.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in file.tile)
+    file.load()
+    is_cut_off = is_deep_colour and not any(
+        count for at, count in enumerate(file.histogram()) if at % 256 >= 64
+    )
+    return _deep_colour(path, page) if is_cut_off else _in_eight_bits(file)
+
+
+def _jpeg2000_bits(path: Path) -> int:
+    """They follow the height, the width and the number of channels in the header's box."""
+    with path.open("rb") as file:
+        header = file.read(_HEAD_BYTES).partition(b"ihdr")[2]
+    return int.from_bytes(header[10:11]) % 128 + 1
+
+
 @contextmanager
 def _opened(path: Path, page: int = 1) -> Iterator[ImageFile.ImageFile]:
     with path.open("rb") as file, ExitStack() as more:
-        format = format_of(file.read(64)) or "jpeg"
+        format = format_of(file.read(_HEAD_BYTES)) or "jpeg"
         try:
             source = more.enter_context(tiff.PageFile(path, page)) if format == "tiff" else file
             image = _open_heif(source) if format == "heif" else Image.open(source, formats=[format])
@@ -115,6 +131,9 @@ def _ends_early(path: Path, file: BinaryIO, format: str) -> bool:
         return number(2, "little") > size
     if format == "tiff":
         return tiff.ends_early(path)
+    if format == "ppm":
+        # Any bytes are sound pixels there, so only their number can be wrong.
+        return True
     # HEIF and AVIF are a row of boxes, each of which opens with its length.
     at = 0
     while at < size and (length := number(at, "big")) >= 8:

@@ -59,6 +59,14 @@ def pixel_height(page: TiffImageFile) -> float:
     return 1 / ratio if page.tag_v2.get(Tag.Orientation) in (5, 6, 7, 8) else ratio
 
 
+def check_variety(page: TiffImageFile) -> None:
+    """Pillow would take such planes for ones of 8 bits, and give noise without an error."""
+    tags = page.tag_v2
+    has_planes = tags.get(Tag.PlanarConfiguration) == 2 and len(page.getbands()) > 1
+    if has_planes and tags.get(Tag.Compression, 1) == 1 and max(tags.get(Tag.BitsPerSample, (1,))) > 8:
+        raise ValueError("Uncompressed planes of more than 8 bits")
+
+
 def _layout(path: Path) -> _Layout:
     stat = path.stat()
     return _walk(path, stat.st_size, (stat.st_ino, stat.st_ctime_ns))

@@ -233,3 +233,33 @@ def test_colour_in_the_low_end_of_sixteen_bits_is_not_black(tmp_path, suffix, bi
     cv2.imwrite(str(tmp_path / f"deep.{suffix}"), values)
     image = read_image(tmp_path / f"deep.{suffix}")
     assert (image.getpixel((0, 0)), image.getpixel((29, 0))) == ((0, 0, 0), (255, 0, 0))
+
+
+def test_white_stays_white_in_a_jpeg_2000_of_16_bits(tmp_path):
+    import cv2
+
+    values = np.full((64, 64, 3), 65535, np.uint16)
+    values[:32, :, :2] = 0
+    cv2.imwrite(str(tmp_path / "deep.jp2"), values, (cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000))
+    image = read_image(tmp_path / "deep.jp2")
+    assert (image.getpixel((5, 5)), image.getpixel((5, 60))) == ((255, 0, 0), (255, 255, 255))
+
+
+def test_a_scanners_portable_map_is_a_picture_and_no_text(tmp_path):
+    path = tmp_path / "scan.pnm"
+    path.write_bytes(b"P5\n# SANE data follows\n30 20\n255\n" + b"\xf0" * 600)
+    [image] = read_all(path)
+    assert distance(image, Image.new("L", (30, 20), 240)) == 0
+    path.write_bytes(path.read_bytes()[:300])
+    assert code_of(path) == "truncated"
+
+
+def test_uncompressed_planes_of_16_bits_are_refused_and_not_read_as_noise(tmp_path):
+    # Width, height, bits, colour, the planes' offsets, channels, rows, the planes' lengths, planar.
+    tags = {256: 2, 257: 2, 258: (16,) * 3, 262: 2, 273: (0, 8, 16), 277: 3, 278: 2, 279: (8,) * 3, 284: 2}
+    directory = TiffImagePlugin.ImageFileDirectory_v2()
+    directory.update(tags)
+    with (tmp_path / "planes.tif").open("wb") as file:
+        directory.save(file)
+        file.write(bytes(range(64)))
+    assert code_of(tmp_path / "planes.tif") == "corrupt"
