@@ -12,6 +12,7 @@ _LOUDNESS_FRAME = RATE // 20
 
 def tracks(channels: Samples) -> list[Samples]:
     """Both channels if each has sound of its own, as the two sides of a call do; else their mix."""
+    channels = _centred(channels)
     if len(channels) == 1:
         return [channels[0]]
     left, right = channels
@@ -19,6 +20,16 @@ def tracks(channels: Samples) -> list[Samples]:
         return [left, right]
     opposed = np.einsum("i,i", left, right) < 0
     return [(left - right if opposed else left + right) / 2]
+
+
+def _centred(channels: Samples) -> Samples:
+    """A recorder's constant offset would pass for loudness, and faint speech on it would not be raised."""
+    if not channels.size:
+        return channels
+    offsets = channels.mean(1, keepdims=True)
+    # Sound with none to speak of stays as it is, so that its silence is still zero.
+    offsets[np.abs(offsets) < channels.std(1, keepdims=True) / 4] = 0
+    return channels - offsets if offsets.any() else channels
 
 
 def _independent(channels: Samples) -> bool:

@@ -30,6 +30,7 @@ class TranscribeParams(msgspec.Struct, frozen=True):
 
 
 class Transcribe(Step[TranscribeParams, "Speech", "Whisper"]):
+    version = "2"
     kinds = frozenset({"audio", "video"})
     default_model = "openai/whisper-base"
     Params = TranscribeParams

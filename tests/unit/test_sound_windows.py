@@ -19,6 +19,11 @@ def in_a_room(samples, seed):
     return np.fft.irfft(np.fft.rfft(samples, 2**17) * np.fft.rfft(echoes, 2**17)).astype(np.float32) / 30
 
 
+def test_a_constant_offset_is_taken_from_faint_speech():
+    (track,) = tracks(stereo(HER / 100 + 0.05, 0.05 - HER / 100))
+    assert np.allclose(track, HER / 100, atol=1e-4)
+
+
 def test_channels_that_cancel_are_mixed_so_that_they_add():
     (track,) = tracks(stereo(HER, -HER))
     assert np.allclose(track, HER)
