@@ -1,11 +1,13 @@
 """The files in zip and tar archives and in mailboxes, as streams. Nothing is written to disk."""
 
 import mailbox
+import re
 import stat
 import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +20,8 @@ from tidemill.media.text import decode
 Entries = Iterator[tuple[str, Iterator[bytes]]]
 
 _UTF8_NAME_FLAG = 0x800
+# A sender, then a date or nothing.
+_ENVELOPE = re.compile(rb"From \S*\s*\Z|From .*\d:\d\d.*\d{4}|From .*\d{4} \d?\d:\d\d")
 
 
 def _zip_entries(path: Path) -> Entries:
@@ -88,9 +92,24 @@ def _stream_errors(what: str) -> Iterator[None]:
 
 def _mailbox_entries(path: Path) -> Entries:
     with closing(mailbox.mbox(path, create=False)) as box:
-        for number, key in enumerate(box.iterkeys(), 1):
-            with box.get_file(key) as message:
-                yield f"{number}.eml", iter(lambda: message.read(MIB), b"")
+        # The module cuts at every line that opens with "From", and not every program escapes those.
+        keys = box.keys()
+        numbers = accumulate(int(key == keys[0] or _opens_a_message(box, key)) for key in keys)
+        for number, pieces in groupby(zip(numbers, keys, strict=True), lambda piece: piece[0]):
+            yield f"{number}.eml", _message_chunks(box, [key for _, key in pieces])
+
+
+def _opens_a_message(box: mailbox.mbox, key: str) -> bool:
+    with box.get_file(key, from_=True) as piece:
+        return bool(_ENVELOPE.match(piece.readline(200)))
+
+
+def _message_chunks(box: mailbox.mbox, keys: list[str]) -> Iterator[bytes]:
+    for at, key in enumerate(keys):
+        if at:
+            yield b"\n"
+        with box.get_file(key, from_=bool(at)) as piece:
+            yield from iter(lambda: piece.read(MIB), b"")
 
 
 def _decompressed(path: Path) -> Iterator[bytes]:

@@ -147,4 +147,13 @@ def _reading(headers: Mapping[str, object] | MIMEPart, bodies: list[Reading], un
         *(page.markdown.strip() for body in bodies for page in body.pages),
     ]
     unread = unread or next((body.unread for body in bodies if body.unread), None)
-    return Reading([Page("\n\n".join(filter(None, blocks)))], unread=unread)
+    return Reading([Page(_as_shown("\n\n".join(filter(None, blocks))))], unread=unread)
+
+
+def _as_shown(written: str) -> str:
+    """Mail programs write and show Windows-1252 under the name of Latin-1, which has no € and no dashes."""
+    if written.isascii():
+        return written
+    from ftfy.fixes import fix_c1_controls
+
+    return fix_c1_controls(written)

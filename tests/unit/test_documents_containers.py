@@ -121,6 +121,24 @@ def test_a_mailbox_gives_its_messages(path):
     assert list(found) == ["1.eml", "2.eml"] and b"Ebb" in found["2.eml"] and b"Ebb" not in found["1.eml"]
 
 
+def test_a_line_that_opens_with_from_stays_in_its_message(path):
+    first, second = (
+        b"Subject: Tides\n\nHello.\n\nFrom Monday we open at 9:30.\nAnn\n",
+        b"Subject: Ebb\n\nBye.\n",
+    )
+    envelope = b"From ann@example.org Mon Jan  4 10:00:00 2027\n"
+    path.write_bytes(envelope + first + b"\n" + envelope + second)
+    assert unpacked(path) == {"1.eml": first, "2.eml": second}
+
+
+def test_mail_that_names_latin_1_keeps_its_euros_and_dashes(path):
+    path.write_bytes(
+        b"MIME-Version: 1.0\nSubject: =?iso-8859-1?Q?=805?=\nContent-Type: text/plain; charset=iso-8859-1\n"
+        b"\n10\x9615 caf\xe9s"
+    )
+    assert parsed(path.rename(path.with_suffix(".eml"))).text == "# €5\n\n10–15 cafés"
+
+
 def test_other_documents_hold_no_members(path):
     assert not holds_members(sniff(text_pdf(path, ["Ebb"]), "file"))
     assert not holds_members(sniff(office.word(path, "Ebb"), "file"))
