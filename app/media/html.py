@@ -47,6 +47,8 @@ def read(source: str) -> Reading:
     except ConversionError:
         raise damaged("web page") from None
     markdown = office_marks.resolved(result.content or "").strip()
+    # A soft hyphen is not shown, and would cut its word in two for search.
+    markdown = markdown.replace("\xad", "")
     markdown = merged_cells.mended(markdown, (_grid(table.grid) for table in result.tables))
     title = _title(source)
     if title and normalize("NFC", title) not in normalize("NFC", markdown):
@@ -90,4 +92,8 @@ def _grid(table: Any) -> Grid:
 def _title(source: str) -> str:
     """The library gives it only together with all other metadata, as front matter."""
     found = _TITLE.search(source, 0, _HEAD_CHARACTERS)
-    return " ".join(unescape(found[1]).split()) if found and "<svg" not in source[: found.start()] else ""
+    return (
+        " ".join(unescape(found[1]).replace("\xad", "").split())
+        if found and "<svg" not in source[: found.start()]
+        else ""
+    )

@@ -211,6 +211,11 @@ def test_each_section_of_a_long_table_has_its_head(saved):
     ]
 
 
+def test_a_soft_hyphen_does_not_part_a_word(saved):
+    page = saved("page.html", "<title>Ge&shy;zeiten</title><p>Ge&shy;zeiten&#173;mühle</p>")
+    assert parsed(page).text == "Gezeitenmühle"
+
+
 def test_html_becomes_markdown(saved):
     page = (
         '<html><meta charset="windows-1252"><title>Mill &amp; pond</title><style>p{}</style><body>'
