@@ -34,8 +34,9 @@ _LIMITS = {
     "max_asset_total_bytes": "128 MiB of pictures",
 }
 _RTF_ESCAPE = re.compile(rb"\\[\\{}]")
-# The reader would drop headers and footers, and keep tracked deletions as if they stood.
+# The reader would drop headers, footers and comments, and keep tracked deletions as if they stood.
 _RTF_MARGIN = re.compile(rb"(?<!\\)\{\\(?:head|foot)er[lrf]?(?![a-z]) ?")
+_RTF_COMMENT = re.compile(rb"(?<!\\)\{\\\*\\annotation(?![a-z]) ?")
 _RTF_DELETED = re.compile(rb"(?<!\\)\\deleted(?![a-z])")
 
 
@@ -86,6 +87,7 @@ def _source(path: Path, format: str) -> Source:
     is_cut = braces.count(b"{") > braces.count(b"}") and b"\\bin" not in data
     if b"\\bin" not in data:
         data = _RTF_DELETED.sub(rb"\\strike", _RTF_MARGIN.sub(b"{", office_marks.in_rtf(data)))
+        data = _RTF_COMMENT.sub(rb"{\\footnote ", data)
     return Source(
         data[data.index(b"{") :],
         has_pictures=b"\\pict" in data,

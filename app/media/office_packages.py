@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tidemill import activity
 from tidemill.errors import InputError
-from tidemill.media import office_marks
+from tidemill.media import office_characters, office_marks
 from tidemill.media.packages import member_chunks, opened_zip
 from tidemill.media.reading import MAX_OFFICE_BYTES, MIB, too_large
 
@@ -23,11 +23,15 @@ _PICTURE = re.compile(r"\.(?:bmp|gif|jpe?g|png|tiff?|webp)$", re.IGNORECASE)
 _MARKUP_PART = re.compile(r"\.(?:x?html?|xml)$", re.IGNORECASE)
 _MERGE = re.compile(rb"Span|Merge|mergeCell |span(?:ned)?=")
 _MARGIN_PART = re.compile(
-    r"(?:word/(?:header|footer)|(?:word|ppt|xl)/(?:comments/)?(?:modernC|c)omment)\w*\.xml"
+    r"(?:word/(?:header|footer)|xl/drawings/drawing|(?:word|ppt|xl)/(?:comments/)?(?:modernC|c)omment)\w*\.xml"
 )
+_WORD_TEXT_PART = re.compile(r"word/(?:document|header|footer|footnotes|endnotes|comments)\d*\.xml")
 _PARAGRAPH_END = re.compile(r"</(?:\w+:)?(?:p|text)>")
-_RUN = re.compile(r"<(?:\w+:)?(?:t|text)(?: [^<>]*)?>([^<]+)|<w:(?:tab|br)/>")
+_RUN = re.compile(r"<(?:\w+:)?(?:t|text)(?: [^<>]*)?>([^<]+)|<(?:w:tab/>|(?:w:ptab|w:cr|[aw]:br)\b)")
 _ANNOTATION = re.compile(rb"<office:annotation[ >].*?(?:</office:annotation>|\Z)", re.DOTALL)
+_SHEET_SHAPE = re.compile(
+    rb"<draw:(text-box|custom-shape|rect|ellipse)\b[^<>]*(?<!/)>.*?(?:</draw:\1>|\Z)", re.DOTALL
+)
 _ODF_MARGIN = re.compile(rb"<style:(?:head|foot)er(?:-first|-left)?>.*?(?:</style:|\Z)", re.DOTALL)
 _ODF_PARAGRAPH = re.compile(rb"<text:p(?: [^<>]*)?(?<!/)>(.*?)(?:</text:p>|\Z)", re.DOTALL)
 _ODF_SPACE = re.compile(rb"<text:(?:s|tab|line-break)\b[^<>]*>")
@@ -50,7 +54,7 @@ _MOST_PARTS_NAMED = 5
 class Source(NamedTuple):
     data: bytes
     has_pictures: bool
-    # The text of headers, footers and comments.
+    # The text of headers, footers and comments, and of a sheet's text boxes.
     margins: Sequence[str] = ()
     unread: str | None = None
     has_merges: bool = False
@@ -74,8 +78,8 @@ def load(path: Path, format: str) -> Source:
                 if error.problem.code != "corrupt":
                     raise
                 broken.append(entry.filename)
-    margins = [*_margins(parts), *_open_document_margins(parts, format)]
     edits = _EDITS[format](parts) if format in _EDITS else {}
+    margins = [*_margins(parts | edits), *_open_document_margins(parts, format)]
     for name, xml in (parts | edits).items():
         if name.endswith(".xml") and (marked := office_marks.in_xml(xml)) != xml:
             edits[name] = marked
@@ -106,16 +110,25 @@ def _margins(parts: Parts) -> list[str]:
 
 
 def _open_document_margins(parts: Parts, format: str) -> list[str]:
-    if format != "odt":
+    content = parts.get("content.xml", b"")
+    if format == "odt":
+        found = [*_ANNOTATION.findall(content), *_ODF_MARGIN.findall(parts.get("styles.xml", b""))]
+    elif format == "ods":
+        found = [*_ANNOTATION.findall(content), *(shape[0] for shape in _SHEET_SHAPE.finditer(content))]
+    else:
         return []
-    found = [
-        *_ANNOTATION.findall(parts.get("content.xml", b"")),
-        *_ODF_MARGIN.findall(parts.get("styles.xml", b"")),
-    ]
     return [
         unescape(re.sub(rb"<[^<>]*>", b"", _ODF_SPACE.sub(b" ", paragraph)).decode(errors="replace"))
         for paragraph in _ODF_PARAGRAPH.findall(b"".join(found))
     ]
+
+
+def _characters_in_docx(parts: Parts) -> Parts:
+    return {
+        name: spelled
+        for name, xml in parts.items()
+        if _WORD_TEXT_PART.fullmatch(name) and (spelled := office_characters.spelled_out(xml)) != xml
+    }
 
 
 def _without_annotations(parts: Parts) -> Parts:
@@ -162,6 +175,7 @@ def _scripts_in_epub(parts: Parts) -> Parts:
 
 
 _EDITS: dict[str, Callable[[Parts], Parts]] = {
+    "docx": _characters_in_docx,
     "epub": _scripts_in_epub,
     "odp": _breaks_in_odp,
     "odt": _without_annotations,

@@ -3,6 +3,8 @@ import zipfile
 import docx
 import openpyxl
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from openpyxl.comments import Comment
 
 from fixtures import office
@@ -121,3 +123,58 @@ def test_an_external_entity_is_not_resolved(path):
     rewritten(path, lambda name, data: declaration + data if name == "content.xml" else data)
     text = parsed(path).text
     assert "Tide" in text and "combination" not in text
+
+
+def form_field(settings):
+    return (
+        f'<w:fldChar w:fldCharType="begin"><w:ffData>{settings}</w:ffData></w:fldChar></w:r>'
+        '<w:r><w:instrText>FORMFIELD</w:instrText></w:r><w:r><w:fldChar w:fldCharType="end"/>'
+    )
+
+
+RUNS_OF_MARKUP = {
+    "10-15": "<w:t>10</w:t><w:noBreakHyphen/><w:t>15</w:t>",
+    "≤5 μg": '<w:sym w:font="Symbol" w:char="F0A3"/><w:t xml:space="preserve">5 </w:t>'
+    '<w:sym w:char="F06D" w:font="Symbol"/><w:t>g</w:t>',
+    "μ±∑": '<w:rPr><w:rFonts w:ascii="Symbol"/></w:rPr><w:t>m\uf0b1\uf0e5</w:t>',
+    "東京へ": "<w:ruby><w:rt><w:r><w:t>とうきょう</w:t></w:r></w:rt>"
+    "<w:rubyBase><w:r><w:t>東京</w:t></w:r></w:rubyBase></w:ruby><w:t>へ</w:t>",
+    "☒": form_field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>'),
+    "☐": form_field('<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>'),
+    "Yes": form_field(
+        '<w:ddList><w:result w:val="1"/><w:listEntry w:val="No"/><w:listEntry w:val="Yes"/></w:ddList>'
+    ),
+    "7 8": '<w:t>7</w:t><w:ptab w:alignment="right"/><w:t>8</w:t>',
+}
+
+
+@pytest.mark.parametrize("in_header", [False, True])
+def test_characters_that_word_holds_as_markup_are_read(path, in_header):
+    document = docx.Document()
+    for run in RUNS_OF_MARKUP.values():
+        paragraph = (document.sections[0].header if in_header else document).add_paragraph()
+        paragraph._p.extend(parse_xml(f"<w:p {nsdecls('w')}><w:r>{run}</w:r></w:p>"))
+    document.save(str(path))
+    assert parsed(path).text.split("\n\n") == list(RUNS_OF_MARKUP)
+
+
+def test_the_text_boxes_of_an_xlsx_are_read(path):
+    with zipfile.ZipFile(office.workbook(path, "Flood"), "a") as book:
+        book.writestr("xl/drawings/drawing1.xml", "<xdr:sp><a:p><a:r><a:t>Neap</a:t></a:r></a:p></xdr:sp>")
+    assert parsed(path).text.endswith("\n\nNeap")
+
+
+def test_the_comments_and_text_boxes_of_an_ods_are_read(path):
+    additions = (
+        b"<office:annotation><text:p>Neap</text:p></office:annotation>"
+        b'<draw:frame xmlns:draw="urn:oasis:names:tc:opendocument:xmlns:drawing:1.0">'
+        b"<draw:text-box><text:p>Spring</text:p></draw:text-box></draw:frame></table:table-cell>"
+    )
+    office.MAKERS["ods"](path, "Flood")
+    text = parsed(rewritten(path, lambda _, data: data.replace(b"</table:table-cell>", additions, 1))).text
+    assert text.endswith("\n\nNeap\n\nSpring") and text.count("Neap") == text.count("Spring") == 1
+
+
+def test_the_comments_of_an_rtf_follow_its_body(path):
+    path.write_bytes(rb"{\rtf1 Flood{\*\atnauthor Bo}\chatn{\*\annotation{\*\atndate 0}Neap} tide\par}")
+    assert parsed(path).text == "Flood[^1] tide\n\n[^1]: Neap"
