@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from sqlalchemy import select
+from sqlalchemy import exists, select
 
 from tidemill import codec
 from tidemill.errors import InputError, Problem, SkippedInput
@@ -40,7 +40,7 @@ from tidemill.store.columns import problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.storage import content_key
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, sources
+from tidemill.store.tables import contents, items, jobs, recency, sources
 from tidemill.store.visibility import mark_gone
 
 
@@ -169,6 +169,7 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
     found = tx.among(select(contents), contents.c.sha256, {one.look.hashed.sha256 for one in identified})
     known = {(row.sha256, row.format): row._asdict() for row in found}
     free_ids = iter(tx.new_ids(contents, len(identified)))
+    overtaken = _overtaken(tx, [one.item.id for one in identified if one.item.upload])
     new, revised, source_rows, item_rows = [], [], [], []
     for item, look, stamp, stored in identified:
         row = _content_row(look)
@@ -181,7 +182,8 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
         elif row != before:
             revised.append(row)
         known[key] = row
-        source_rows.append({"content_id": row["id"], "stamp": stamp, "id": item.source_id})
+        if item.id not in overtaken:
+            source_rows.append({"content_id": row["id"], "stamp": stamp, "id": item.source_id})
         item_rows.append({"content_id": row["id"], "status": "waiting", "batch_id": None, "id": item.id})
     tx.insert(contents, new)
     tx.update(contents, revised)
@@ -190,6 +192,18 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
     tx.update(items, item_rows)
     admit_members(tx, [one.item.id for one in identified if one.look.members is not None])
     advance(tx, [one.item.id for one in identified])
+
+
+def _overtaken(tx: Transaction, item_ids: Sequence[int]) -> set[int]:
+    """A copy shows what its source held when it was listed, and a later job has since seen these anew."""
+    later = items.alias()
+    is_overtaken = exists().where(
+        later.c.source_id == items.c.source_id,
+        recency(later) > recency(),
+        later.c.content_id.is_not(None),
+        later.c.status != "cancelled",
+    )
+    return {item_id for (item_id,) in tx.among(select(items.c.id).where(is_overtaken), items.c.id, item_ids)}
 
 
 def _leave_old_contents(tx: Transaction, identified: Sequence[_Identified], new: Mapping[int, int]) -> None:

@@ -202,17 +202,27 @@ def admit_members(tx: Transaction, item_ids: Collection[int]) -> None:
         depth = container.depth + 1
         members = codec.decode(container.members, list[Member])
         found = [_as_found(container.name, member, depth)._replace(meta=container.meta) for member in members]
-        before = tx.rows(
-            select(sources.c.id, sources.c.name).filter_by(container_id=container.source_id, gone=None)
-        )
-        names = {one.name for one in found}
-        mark_gone(tx, [source.id for source in before if source.name not in names], "deleted")
         for chunk in chunked(found, 1000):
             admit(tx, container.job_id, chunk, _Container(container.source_id, depth, container.recency))
+        _drop_former_members(tx, container.source_id)
+
+
+def _drop_former_members(tx: Transaction, source_id: int) -> None:
+    """By what the container holds now, since a job that was overtaken still unpacks what it held before."""
+    held = select(sources.c.name, contents.c.members).join(contents, contents.c.id == sources.c.content_id)
+    now = tx.first(held.where(sources.c.id == source_id, sources.c.gone.is_(None)))
+    members = codec.decode(now.members, list[Member]) if now and now.members else []
+    names = {_name_within(now.name, member) for member in members}
+    known = tx.rows(select(sources.c.id, sources.c.name).filter_by(container_id=source_id, gone=None))
+    mark_gone(tx, [source.id for source in known if source.name not in names], "deleted")
+
+
+def _name_within(container: bytes, member: Member) -> bytes:
+    return b"%s!/%s" % (container, member.name)
 
 
 def _as_found(container: bytes, member: Member, depth: int) -> Found:
-    name = b"%s!/%s" % (container, member.name)
+    name = _name_within(container, member)
     stamp = content_stamp(member.sha256.hex()) if member.sha256 else None
     if depth > DEEPEST_NESTING:
         return Found(name, member.size, outcome=Outcome("failed", _TOO_DEEP))
