@@ -19,8 +19,9 @@ class Reindex:
 
     def __init__(self, producer: Producer, tenant: str, survey: Survey) -> None:
         self._producer, self._tenant, self._survey = producer, tenant, survey
-        self.new = len({one.name for group in survey.groups for one in group.new})
-        self.changed = len({one.name for group in survey.groups for one in group.changed})
+        new = {one.name for group in survey.groups for one in group.new}
+        self.new = len(new)
+        self.changed = len({one.name for group in survey.groups for one in group.changed.values()} - new)
         # Unchanged, but read with a recipe that is no longer the one asked for.
         self.outdated = sum(group.outdated for group in survey.groups)
         self.deleted = len(survey.deleted)
@@ -46,7 +47,7 @@ class Reindex:
         tolerated = Defaults(self._producer.store.settings).max_failures(max_failures)
         for group in self._survey.groups:
             if group.new or group.changed or group.outdated:
-                order = group.next_order()
+                order = self._survey.next_order(group)
                 request = Request(
                     self._tenant,
                     order.roots,

@@ -28,6 +28,8 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
     reach: Reach | None = None
     # For each of the roots, which new files are wanted there. Empty if all are, everywhere.
     selections: list[Selection] = []
+    # For a reindex, the last ingest that it repeats.
+    repeats: int | None = None
 
     def selection_by_root(self) -> dict[bytes, Selection]:
         return dict(zip(self.roots, self.selections or [Selection()] * len(self.roots), strict=False))
@@ -37,8 +39,8 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.structs.replace(self, roots=list(roots), selections=selections)
 
     def work(self) -> str:
-        """Equal for orders that differ only in where they look."""
-        return msgspec.structs.replace(self.within({}), mounts=[]).as_column()
+        """Equal for orders that differ only in where they look, and who gave them."""
+        return msgspec.structs.replace(self.within({}), mounts=[], repeats=None).as_column()
 
     def route(self, settings: Settings) -> Route:
         return build_route(self.steps, self.models, self.params, settings)

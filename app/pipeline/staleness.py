@@ -44,34 +44,29 @@ class Group:
     # For each job, whether its recipes are still the ones that the order gives, and its metadata.
     is_current: dict[int, bool] = field(default_factory=dict)
     meta: dict[int, str | None] = field(default_factory=dict)
-    # The job that last named each root.
-    roots: dict[bytes, int] = field(default_factory=dict)
-    selections: dict[bytes, Selection] = field(default_factory=dict)
+    last_ingest: int = 0
+    roots: dict[bytes, Selection] = field(default_factory=dict)
     mounts: set[bytes] = field(default_factory=set)
     # What the survey found.
     new: list[Found] = field(default_factory=list)
-    changed: list[Found] = field(default_factory=list)
+    changed: dict[int, Found] = field(default_factory=dict)
     outdated: int = 0
 
     @property
     def steps(self) -> set[str]:
-        return {stop.recipe.step for stop in self.route}
-
-    def next_order(self) -> Order:
-        order = self.order.within({root: self.selections[root] for root in sorted(self.roots)})
-        return replace(order, mounts=sorted(self.mounts | set(mounted_now())))
+        return _steps_of(self.route)
 
     def places(self, name: bytes) -> list[tuple[Selection, bytes]]:
         """For each root that holds `name`, its selection and the path from there."""
         roots = [root for root in self.roots if is_within(name, root) or fnmatchcase(name, root)]
-        return [(self.selections[root], name[len(base_of(root)) :]) for root in roots]
+        return [(self.roots[root], name[len(base_of(root)) :]) for root in roots]
 
     def lists(self, name: bytes) -> bool:
         """Whether a walk of the roots would have come upon it."""
         return any(path and selection.selects(path) for selection, path in self.places(name))
 
     def excludes(self, name: bytes) -> bool:
-        places = self.places(name) if any(self.selections.values()) else []
+        places = self.places(name) if any(self.roots.values()) else []
         return bool(places) and all(path and selection.excludes(path) for selection, path in places)
 
 
@@ -92,55 +87,74 @@ class Survey:
         self.unavailable: set[int] = set()
         # The jobs with a step that has since been removed, renamed or broken, and what is said of it.
         self._lost: dict[int, str] = {}
+        # By steps and root, the last ingest that named it. New files there get its metadata.
+        self._namers: dict[tuple[tuple[str, ...], bytes], Any] = {}
         self.groups = self._group_jobs(models, params)
         self._pass_over_lost()
         self._steps_of_job = {job_id: group.steps for group in self.groups for job_id in group.is_current}
         self._steps_of_job |= {job_id: set() for job_id in self._lost}
         # The steps that a later order already runs on each new file.
         self._claimed: dict[bytes, set[str]] = {}
-        self._changed: set[int] = set()
+        # Sources that an order has yet to run on. Later ones run again, so that the last still gives the row.
+        self._overtaken: set[int] = set()
         self._presence: dict[bytes, bool] = {}
         self._mounted = set(mounted_now())
-        for group in reversed(self.groups):
-            self._examine(group)
+        walked = [self._walk_roots(group) for group in reversed(self.groups)]
+        for group in self.groups:
+            present, lacking = walked.pop()
+            self._examine(group, present)
+            self._overtaken |= lacking
 
     def stale(self, group: Group) -> Iterator[Found]:
         """Everything of the group that must go through its route again."""
-        yield from group.changed
+        yield from group.changed.values()
         yield from group.new
         for source in self._sources(
             group, [job for job, is_current in group.is_current.items() if not is_current]
         ):
-            if source.id not in self._changed and source.id not in self.deleted and source.content_id:
+            if source.id not in group.changed and source.id not in self.deleted and source.content_id:
                 yield Found(
                     source.name, source.size, source.stamp, meta=_meta(group, source), as_last_read=True
                 )
 
+    def next_order(self, group: Group) -> Order:
+        """It names no root apart from the scope, since a new model would then be for new files there too."""
+        roots = {
+            root: group.roots[root]
+            for root in sorted(group.roots)
+            if self._covers(root) or any(name.startswith(base_of(root)) for name in self._scope)
+        }
+        mounts = sorted(group.mounts | self._mounted)
+        return replace(group.order.within(roots), mounts=mounts, repeats=group.last_ingest)
+
     def _group_jobs(self, models: Mapping[str, str], params: Mapping[str, Any]) -> list[Group]:
-        # An order for an empty folder still stands, until a later one takes its place.
-        stands = HAS_LIVE_ITEM | (jobs.c.total == 0)
-        # A job that only carried items may still have named other folders or patterns.
-        carriers = select(func.max(jobs.c.id)).where(
-            jobs.c.tenant == self._tenant, jobs.c.edition.is_not(None)
+        own = jobs.c.tenant == self._tenant
+        # One with no items of its own may still have named other folders, patterns or metadata.
+        latest = select(func.max(jobs.c.id)).where(
+            own,
+            HAS_LIVE_ITEM | (jobs.c.state == "finished") | (jobs.c.total == 0) | jobs.c.edition.is_not(None),
         )
         with self._store.read() as tx:
             found = tx.rows(
-                select(jobs, stands.label("stands"))
-                .filter_by(tenant=self._tenant)
-                .where(stands | jobs.c.id.in_(carriers.group_by(jobs.c.order).correlate(None)))
+                select(jobs, HAS_LIVE_ITEM.label("is_live"))
+                .where(own, HAS_LIVE_ITEM | jobs.c.id.in_(latest.group_by(jobs.c.order).correlate(None)))
                 .order_by(jobs.c.id)
             )
             routes = {job.id: load_route(tx, job.id).stops for job in found}
+        orders = {job.id: Order.of(job) for job in found}
+        standing = {job.id for job in found if job.is_live} | _last_for_some_root(orders, routes)
         recall_folders(stop.recipe for route in routes.values() for stop in route)
         groups: dict[str, Group] = {}
         unused = {*models, *(key.rpartition(".")[0] for key in params)} - {ROUTER}
         why_lost = functools.cache(_why_lost)
         for job in found:
-            asked, steps = Order.of(job), {stop.recipe.step for stop in routes[job.id]}
+            asked, steps = orders[job.id], _steps_of(routes[job.id])
+            if not asked.repeats:
+                self._namers |= {(tuple(asked.steps or ()), root): job for root in asked.roots}
             if cause := next(filter(None, map(why_lost, sorted(steps))), None):
-                if steps & unused:
+                if job.is_live and steps & unused:
                     raise UsageError(cause)
-                self._lost |= {job.id: cause} if job.stands else {}
+                self._lost |= {job.id: cause} if job.is_live else {}
                 continue
             order = Order(
                 asked.steps,
@@ -149,21 +163,21 @@ class Survey:
                 | {key: value for key, value in params.items() if key.rpartition(".")[0] in {*steps, ROUTER}},
                 reach=asked.reach,
             )
-            if not job.stands and order.as_column() not in groups:
+            if job.id not in standing and order.as_column() not in groups:
                 continue
             unused -= steps
-            # Put last, so that groups stand in the order of their latest jobs.
+            # Put last, so that an order with a new model stands after the one that it replaces.
             group = groups.pop(order.as_column(), None) or Group(order, order.route(self._store.settings))
             groups[order.as_column()] = group
             group.is_current[job.id], group.meta[job.id] = list(routes[job.id]) == list(group.route), job.meta
-            group.roots |= dict.fromkeys(asked.roots, job.id)
-            group.selections |= asked.selection_by_root()
+            group.last_ingest = max(group.last_ingest, asked.repeats or job.id)
+            group.roots |= asked.selection_by_root()
             group.mounts.update(asked.mounts)
         if unused:
             raise UsageError(
                 f"Nothing here was ingested with {min(unused)}. To add a step, run ingest with --steps."
             )
-        return list(groups.values())
+        return sorted(groups.values(), key=lambda group: group.last_ingest)
 
     def _pass_over_lost(self) -> None:
         """Only if other jobs keep all of their sources up to date."""
@@ -187,8 +201,8 @@ class Survey:
         for cause in sorted(set(self._lost.values())):
             log.warning("%s What was ordered with it is passed over.", cause)
 
-    def _examine(self, group: Group) -> None:
-        present, half_read = self._walk_roots(group), self._half_read(group)
+    def _examine(self, group: Group, present: Mapping[int, Found | None]) -> None:
+        half_read = self._half_read(group)
         for page in chunked(self._sources(group, list(group.is_current)), _PAGE):
             # That no listing showed an object says nothing if none could have.
             unlisted = (one.name for one in page if one.id not in present and one.name.startswith(b"s3://"))
@@ -204,6 +218,7 @@ class Survey:
                     now = None
                 # A stamp is kept once a job has looked at the file, and that job may have gone no further.
                 is_behind = source.read not in (None, source.content_id) or source.at in half_read
+                is_behind |= source.id in self._overtaken
                 if is_behind and not (now or source.id in self.deleted or source.id in self.unavailable):
                     now = Found(source.name, source.size, source.stamp, as_last_read=True)
                 self._note(group, source, now)
@@ -227,18 +242,22 @@ class Survey:
 
     def _note(self, group: Group, source: Any, now: Found | None) -> None:
         if now and not group.excludes(source.name):
-            self._changed.add(source.id)
-            group.changed.append(now._replace(meta=_meta(group, source)))
+            group.changed[source.id] = now._replace(meta=_meta(group, source))
         elif not group.is_current[source.job_id] and source.id not in self.deleted and source.content_id:
             group.outdated += 1
 
-    def _walk_roots(self, group: Group) -> dict[int, Found | None]:
-        """Notes the new files. Returns each known source that is there, with how it is now if changed."""
+    def _walk_roots(self, group: Group) -> tuple[dict[int, Found | None], set[int]]:
+        """Notes the new files. Returns each known source that is there, with how it is now if changed, and
+        those that are new only to this group.
+        """
         present: dict[int, Found | None] = {}
-        for root, job_id in group.roots.items():
+        new_here: set[int] = set()
+        namers = {root: self._namers.get((tuple(group.order.steps or ()), root)) for root in group.roots}
+        # The first root to come upon a file claims it.
+        for root, namer in sorted(namers.items(), key=lambda pair: -pair[1].id if pair[1] else 0):
             # Where the scope is within a root, only that much is walked.
             starts = [root] if self._covers(root) else [name for name in self._scope if is_within(name, root)]
-            walker = Walker(self._own_folders, group.selections[root])
+            walker = Walker(self._own_folders, group.roots[root])
             found = (one for start in starts for one in walker.walk(start, None if start == root else root))
             for chunk in chunked((one for one in found if not one.outcome), _PAGE):
                 by_key = {source_key(self._tenant, one.name): one for one in chunk}
@@ -255,8 +274,10 @@ class Survey:
                         key, set()
                     ):
                         self._claimed[key] = group.steps | self._claimed.get(key, set())
-                        group.new.append(one._replace(meta=group.meta[job_id]))
-        return present
+                        group.new.append(one._replace(meta=namer and namer.meta))
+                        if source:
+                            new_here.add(source.id)
+        return present, new_here
 
     def _lacking_steps(self, tx: Transaction, group: Group, source_ids: Collection[int]) -> set[int]:
         """Sources that only jobs with fewer steps have read since they were added or last changed."""
@@ -346,6 +367,25 @@ class Survey:
         roots = [root for root in group.roots if is_within(name, root)]
         named = [folder for folder in self._scope if folder != name and is_within(name, folder)]
         return max(roots or named, key=len, default=os.path.dirname(name))
+
+
+def _steps_of(route: Route) -> set[str]:
+    return {stop.recipe.step for stop in route}
+
+
+def _last_for_some_root(orders: Mapping[int, Order], routes: Mapping[int, Route]) -> set[int]:
+    """An order outlives its files, until a later one names its folders with all of its steps."""
+    standing = set()
+    later: dict[frozenset[str], set[bytes]] = defaultdict(set)
+    for job_id in sorted(orders, key=lambda one: (orders[one].repeats or one, one), reverse=True):
+        steps = frozenset(_steps_of(routes[job_id]))
+        taken = [roots for others, roots in later.items() if steps <= others]
+        for root in orders[job_id].roots:
+            if not any(root in roots or any(is_within(root, one) for one in roots) for roots in taken):
+                standing.add(job_id)
+                break
+        later[steps].update(orders[job_id].roots)
+    return standing
 
 
 def _why_lost(step: str) -> str | None:
