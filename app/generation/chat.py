@@ -123,7 +123,10 @@ class ServerChat:
         yield Answer(thoughts.answer, "stop" if is_whole else "length", usage)
 
     def _events(self, response: "BaseHTTPResponse") -> Iterator[_Event]:
-        is_stream = "json" not in response.headers.get("Content-Type", "")
+        content_type = response.headers.get("Content-Type", "")
+        if "html" in content_type:
+            raise self._server.broken("sent a web page, so its url may not be that of its API")
+        is_stream = "json" not in content_type
         for found in self._streamed(response) if is_stream else [self._server.document(response)]:
             try:
                 yield msgspec.convert(found, _Event)

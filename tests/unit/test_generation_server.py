@@ -339,3 +339,9 @@ def _stream_of(pieces, reason):
     deltas = [{"content": piece} if isinstance(piece, str) else piece for piece in pieces]
     events = [{"choices": [{"delta": delta, "finish_reason": reason}]} for delta in deltas]
     return Raw("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
+
+
+def test_a_web_page_in_place_of_an_answer_is_named(writer, server):
+    server.reply = lambda _: Raw(b"<html>Sign in</html>", "text/html")
+    with pytest.raises(ModelDown, match="sent a web page"):
+        writer().complete(HELLO)
