@@ -26,6 +26,8 @@ _MARGIN_PART = re.compile(
     r"(?:word/(?:header|footer)|xl/drawings/drawing|(?:word|ppt|xl)/(?:comments/)?(?:modernC|c)omment)\w*\.xml"
 )
 _WORD_TEXT_PART = re.compile(r"word/(?:document|header|footer|footnotes|endnotes|comments)\d*\.xml")
+# For older programs: the same again, or a notice such as "This shape represents a slicer".
+_FALLBACK = re.compile(rb"<mc:Fallback\b[^<>]*(?<!/)>.*?(?:</mc:Fallback>|\Z)", re.DOTALL)
 _PARAGRAPH_END = re.compile(r"</(?:\w+:)?(?:p|text)>")
 _RUN = re.compile(r"<(?:\w+:)?(?:t|text)(?: [^<>]*)?>([^<]+)|<(?:w:tab/>|(?:w:ptab|w:cr|[aw]:br)\b)")
 _ANNOTATION = re.compile(rb"<office:annotation[ >].*?(?:</office:annotation>|\Z)", re.DOTALL)
@@ -105,7 +107,7 @@ def _margins(parts: Parts) -> list[str]:
     return [
         unescape("".join(run or " " for run in _RUN.findall(xml)))
         for name in sorted(filter(_MARGIN_PART.fullmatch, parts))
-        for xml in _PARAGRAPH_END.split(parts[name].decode(errors="replace"))
+        for xml in _PARAGRAPH_END.split(_FALLBACK.sub(b"", parts[name]).decode(errors="replace"))
     ]
 
 

@@ -160,7 +160,9 @@ def test_characters_that_word_holds_as_markup_are_read(path, in_header):
 
 def test_the_text_boxes_of_an_xlsx_are_read(path):
     with zipfile.ZipFile(office.workbook(path, "Flood"), "a") as book:
-        book.writestr("xl/drawings/drawing1.xml", "<xdr:sp><a:p><a:r><a:t>Neap</a:t></a:r></a:p></xdr:sp>")
+        box = "<xdr:sp><a:p><a:r><a:t>{}</a:t></a:r></a:p></xdr:sp>".format
+        notice = box("This shape represents a slicer.")
+        book.writestr("xl/drawings/drawing1.xml", f"{box('Neap')}<mc:Fallback>{notice}</mc:Fallback>")
     assert parsed(path).text.endswith("\n\nNeap")
 
 
