@@ -1,10 +1,10 @@
-"""The blocks of liteparse's layout: their places in its Markdown, and its tables redone from rules."""
+"""The blocks of liteparse's layout: their places in its Markdown, and its tables read again."""
 
 from itertools import pairwise
 
 from liteparse.types import AnnotationRect, LayoutBlock, ParsedPage, TextItem
 
-from tidemill.media.pdf_grids import Edges, holds, ruled_table
+from tidemill.media.pdf_grids import Edges, holds, lined_table, ruled_table
 from tidemill.media.pdf_open_tables import implied_rules
 from tidemill.media.pdf_pictures import Drawing
 from tidemill.media.reading import Block
@@ -48,11 +48,16 @@ def rules_of(drawing: Drawing) -> list[Edges]:
     return [(left - x, y - top, right - x, y - bottom) for left, bottom, right, top in drawing.rules()]
 
 
-def redo_ruled_tables(layout: ParsedPage, rules: list[Edges]) -> None:
-    for block in list(layout.blocks or ()) if 0 < len(rules) <= _MOST_RULES else ():
-        box = block.bbox if block.kind == "table" and block in (layout.blocks or ()) else None
-        if box and (table := _table(_edges(box), rules, layout.text_items)):
+def redo_tables(layout: ParsedPage, rules: list[Edges]) -> None:
+    items = layout.text_items
+    for block in list(layout.blocks or ()) if len(rules) <= _MOST_RULES else ():
+        if not (block.kind == "table" and block.bbox and block in (layout.blocks or ())):
+            continue
+        box = _edges(block.bbox)
+        if rules and (table := _table(box, rules, items)):
             _put_table(layout, *table)
+        elif lined := lined_table(box, len(block.rows or ()) + bool(block.header), items):
+            _put_table(layout, lined, box)
 
 
 def _table(around: Edges, rules: list[Edges], items: list[TextItem]) -> tuple[str, Edges] | None:

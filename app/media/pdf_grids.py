@@ -66,6 +66,32 @@ def ruled_table(around: Edges, rules: Sequence[Edges], items: Sequence[TextItem]
     return table_markdown(*_without_blanks(rows, list(held))), box
 
 
+def lined_table(box: Edges, rows_found: int, items: Sequence[TextItem]) -> str | None:
+    """A table without rules by its lines, if it has more rows of figures than liteparse found.
+
+    liteparse runs closely set rows together where cells are empty, as in a bank statement.
+    """
+    lines = text_rows([item for item in items if item.text.strip() and holds(box, item)])
+    if len(lines) <= max(rows_found, 1) or any(item.rotation for line in lines for item in line):
+        return None
+    # Headers can come as one item that reaches over several columns.
+    columns = spans(((item.x, item.x + item.width) for line in lines[1:] for item in line), 0)
+    starts = sorted({0, *_row_starts(lines, columns[0][1])})
+    # In a chart, most lines are no such rows.
+    if len(starts) <= max(rows_found, len(lines) / 2):
+        return None
+    walls = [(before[1] + after[0]) / 2 for before, after in pairwise(columns)]
+    rows = []
+    for start, end in pairwise([*starts, len(lines)]):
+        cells: list[list[str]] = [[] for _ in columns]
+        for item in (item for line in lines[start:end] for item in line):
+            for word in re.finditer(r"\S+", item.text):
+                middle = item.x + item.width * sum(word.span()) / 2 / len(item.text)
+                cells[bisect(walls, middle)].append(word[0])
+        rows.append([_escaped(" ".join(cell)) for cell in cells])
+    return table_markdown(rows, [])
+
+
 def holds(box: Edges, item: TextItem) -> bool:
     return box[0] < item.x + item.width / 2 < box[2] and box[1] < item.y + item.height / 2 < box[3]
 
@@ -74,17 +100,22 @@ def _unruled_floors(xs: list[float], band: tuple[float, float], items: Sequence[
     """A line with a first cell and a figure starts a row. Without figures, one that stands apart does."""
     box = xs[0], band[0], xs[-1], band[1]
     lines = text_rows([item for item in items if item.text.strip() and holds(box, item)])
-    starts = [
-        at
-        for at, line in enumerate(lines)
-        if line[0].x < xs[1] and any(one.x > xs[1] and is_figure(_CURRENCY.sub("", one.text)) for one in line)
-    ]
+    starts = _row_starts(lines, xs[1])
     later = (
         starts[1:]
         if starts
         else [at for at in range(1, len(lines)) if _stands_apart(xs, lines[at - 1], lines[at])]
     )
     return [between(lines[at - 1], lines[at]) for at in later]
+
+
+def _row_starts(lines: list[list[TextItem]], wall: float) -> list[int]:
+    """The lines that have a first cell before `wall`, and a figure after it."""
+    return [
+        at
+        for at, line in enumerate(lines)
+        if line[0].x < wall and any(one.x > wall and is_figure(_CURRENCY.sub("", one.text)) for one in line)
+    ]
 
 
 def _stands_apart(xs: list[float], above: list[TextItem], line: list[TextItem]) -> bool:
@@ -177,6 +208,10 @@ def _text(items: list[TextItem]) -> str | None:
     text, *rest = lines
     for line in rest:
         text = run_on(text, line)
+    return _escaped(text)
+
+
+def _escaped(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", text)
 
 

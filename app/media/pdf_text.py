@@ -17,7 +17,7 @@ from tidemill import activity
 from tidemill.errors import InputError
 from tidemill.media import pdf
 from tidemill.media.content import Part
-from tidemill.media.pdf_blocks import blocks_of, redo_ruled_tables, rules_of
+from tidemill.media.pdf_blocks import blocks_of, redo_tables, rules_of
 from tidemill.media.pdf_grids import Edges
 from tidemill.media.pdf_layer import Layer, checked, is_garbage, layer_of
 from tidemill.media.pdf_mending import mended
@@ -139,7 +139,7 @@ def _page(number: int, survey: _Survey, layout: ParsedPage | None) -> Page | Non
     """None if it has no usable text."""
     layer = survey.layer
     if layout:
-        redo_ruled_tables(layout, survey.rules)
+        redo_tables(layout, survey.rules)
     markdown = survey.markdown or checked(
         layout.markdown if layout and layout.text.strip() else "", layer.plain
     )

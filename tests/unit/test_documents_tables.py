@@ -1,6 +1,7 @@
 """Tables with merged cells."""
 
 import struct
+from itertools import pairwise
 
 import docx
 import openpyxl
@@ -161,6 +162,33 @@ def test_a_table_ruled_only_between_its_columns_keeps_its_rows(tmp_path, body):
 
     text = parsed(drawn_pdf(tmp_path / "file", page)).text
     assert "\n".join(f"| {' | '.join(row)} |".replace("\n", " ") for row in body) in text
+
+
+def test_the_close_rows_of_a_statement_without_rules_stay_apart(tmp_path):
+    rows = [
+        ["Date", "Payee", "Out", "In", "Balance"],
+        ["2026-03-01", "Harbour Ropes Ltd", "12.5", "", "987.5"],
+        ["2026-03-02", "Salary", "", "2000", "2987.5"],
+        ["2026-03-03", "Rent", "800", "", "2187.5"],
+        ["2026-03-04", "Corner Shop", "4.25", "", "2183.25"],
+        ["2026-03-05", "Refund", "", "15", "2198.25"],
+        ["2026-03-06", "Gas", "60", "", "2138.25"],
+    ]
+
+    def page(canvas):
+        """As a spreadsheet prints it: words to the left of their cells, and figures to the right."""
+        canvas.setFont("Helvetica", 10)
+        for at, row in enumerate(rows):
+            for cell, (left, right) in zip(row, pairwise([57, 115, 207, 235, 265, 311]), strict=True):
+                if cell[:1].isdigit():
+                    canvas.drawRightString(right - 1, 700 - 12.8 * at, cell)
+                else:
+                    canvas.drawString(left + 1, 700 - 12.8 * at, cell)
+
+    head, _, *body = parsed(drawn_pdf(tmp_path / "file", page)).text.splitlines()
+    assert [line.replace("|", "").split() for line in (head, *body)] == [
+        " ".join(row).split() for row in rows
+    ]
 
 
 def test_an_amount_that_is_merged_beside_a_label_stands_once(tmp_path):
