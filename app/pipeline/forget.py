@@ -9,6 +9,7 @@ from tidemill.errors import UsageError
 from tidemill.pipeline.jobs import add_counts, count_in_carriers, finish_if_whole, hand_over_results
 from tidemill.store import copies, mentions, pieces, service, words
 from tidemill.store.artifacts import COMPRESSED_SUFFIX
+from tidemill.store.asked import NO_ITEM
 from tidemill.store.changes import note_items
 from tidemill.store.columns import UNFINISHED, output_of, printable
 from tidemill.store.corrections import prune_corrections
@@ -20,6 +21,13 @@ from tidemill.store.visibility import mark_gone
 from tidemill.store.word_upkeep import erase_removed
 
 _SOURCES_AT_ONCE = 500
+_IS_UNHELD = ~exists().where(items.c.content_id == contents.c.id)
+_IS_UNHELD &= ~exists().where(sources.c.content_id == contents.c.id)
+# An item that started again or was cancelled has let go of some of what was stored for it.
+_STRAY_CONTENTS = select(contents.c.id).where(_IS_UNHELD)
+_STRAY_RESULTS = select(results.c.id).where(
+    results.c.item_id != NO_ITEM, ~exists().where(items.c.id == results.c.item_id)
+)
 
 
 def lies_under(column: ColumnElement[bytes], name: bytes) -> ColumnElement[bool]:
@@ -52,9 +60,14 @@ def forget(store: Store, source_ids: Sequence[int]) -> None:
             keys = _forget(tx, chunk)
         for key in keys:
             store.storage.delete(key)
+    with store.read() as tx:
+        result_ids, content_ids = tx.scalars(_STRAY_RESULTS), tx.scalars(_STRAY_CONTENTS)
     with store.write() as tx:
+        keys = drop_unneeded_results(tx, result_ids) + _drop_unheld_contents(tx, content_ids, set())
         copies.prune(tx)
         pieces.prune(tx)
+    for key in keys:
+        store.storage.delete(key)
     erase_removed(store)
 
 
@@ -127,21 +140,17 @@ def drop_unneeded_results(tx: Transaction, result_ids: Collection[int]) -> list[
 
 
 def _drop_unheld_contents(tx: Transaction, content_ids: Collection[int], uploads: set[bytes]) -> list[str]:
-    held = {
-        content_id
-        for (content_id,) in tx.among(select(items.c.content_id).distinct(), items.c.content_id, content_ids)
-    }
-    dropped = tx.among(
-        contents.delete().returning(contents.c.sha256, contents.c.stored),
-        contents.c.id,
-        set(content_ids) - held,
-    )
+    dropping = contents.delete().where(_IS_UNHELD).returning(contents.c.sha256, contents.c.stored)
+    dropped = tx.among(dropping, contents.c.id, content_ids)
     hashes = uploads | {content.sha256 for content in dropped if content.stored}
     if hashes:
         hashes -= {sha256 for (sha256,) in tx.among(select(contents.c.sha256), contents.c.sha256, hashes)}
         sent = service.uploads.c.sha256
         hashes -= {sha256 for (sha256,) in tx.among(select(sent), sent, hashes)}
-        unfinished = items.c.job_id.in_(select(jobs.c.id).where(jobs.c.finished_at.is_(None)))
-        awaited = select(items.c.upload).where(unfinished, items.c.status.in_(UNFINISHED))
+        # A member that was cancelled is taken from storage when its container is next ingested.
+        cut_short = select(jobs.c.id).where(jobs.c.finished_at.is_(None) | (jobs.c.cancelled > 0))
+        awaited = select(items.c.upload).where(
+            items.c.job_id.in_(cut_short), items.c.status.in_((*UNFINISHED, "cancelled"))
+        )
         hashes -= {sha256 for (sha256,) in tx.among(awaited, items.c.upload, hashes)}
     return [content_key(sha256) for sha256 in hashes]
