@@ -27,7 +27,7 @@ from tidemill.store.columns import UNFINISHED, meta_column, meta_of, printable
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
-from tidemill.store.tables import items, jobs, sources
+from tidemill.store.tables import items, jobs, recency, sources
 from tidemill.store.visibility import HAS_LIVE_ITEM
 
 log = logging.getLogger("tidemill")
@@ -106,7 +106,35 @@ class Survey:
             self._overtaken |= lacking
 
     def stale(self, group: Group) -> Iterator[Found]:
-        """Everything of the group that must go through its route again."""
+        """Everything of the group that must go through its route again.
+
+        It will stand before an ingest that is still at work on a source, so it takes on that one's metadata.
+        """
+        with self._store.read() as tx:
+            unfinished = select(*jobs.c["id", "meta"]).filter_by(
+                tenant=self._tenant, staged=False, finished_at=None
+            )
+            rivals = {
+                job.id: job.meta
+                for job in tx.rows(unfinished)
+                if group.steps <= _steps_of(load_route(tx, job.id).stops)
+            }
+        later = items.alias()
+        listed = select(sources.c.name, *items.c["job_id", "meta"]).where(
+            items.c.source_id == sources.c.id,
+            (items.c.job_id + 0).in_(rivals),
+            ~exists().where(later.c.source_id == items.c.source_id, later.c.live, recency(later) > recency()),
+        )
+        for page in chunked(self._stale(group), _PAGE):
+            keys = [source_key(self._tenant, one.name) for one in page] if rivals else []
+            with self._store.read() as tx:
+                metas = {
+                    name: meta_column(meta_of(rivals[job_id], meta))
+                    for name, job_id, meta in tx.among(listed.order_by(items.c.id), sources.c.key, keys)
+                }
+            yield from (one._replace(meta=metas.get(one.name, one.meta)) for one in page)
+
+    def _stale(self, group: Group) -> Iterator[Found]:
         yield from group.changed.values()
         yield from group.new
         for source in self._sources(
@@ -214,11 +242,13 @@ class Survey:
                     now = objects.get(source.name) or self._look_at_url(group, source)
                 else:
                     now = self._look_at_path(group, source)
+                # Its last job could not reach it, as on a disk that was not mounted.
+                is_back = source.is_unread and source.content_id and bool(now or source.id in present)
                 if now and now.stamp == (source.stamp or "").removesuffix(UNLOCKED):
                     now = None
                 # A stamp is kept once a job has looked at the file, and that job may have gone no further.
                 is_behind = source.read not in (None, source.content_id) or source.at in half_read
-                is_behind |= source.id in self._overtaken
+                is_behind = is_behind or is_back or source.id in self._overtaken
                 if is_behind and not (now or source.id in self.deleted or source.id in self.unavailable):
                     now = Found(source.name, source.size, source.stamp, as_last_read=True)
                 self._note(group, source, now)
@@ -304,6 +334,7 @@ class Survey:
                 *sources.c["id", "name", "stamp", "content_id"],
                 *items.c["job_id", "size", "meta"],
                 items.c.content_id.label("read"),
+                ((items.c.status == "failed") & items.c.content_id.is_(None)).label("is_unread"),
                 items.c.id.label("at"),
             )
             .join(sources, sources.c.id == items.c.source_id)

@@ -71,6 +71,26 @@ def test_a_new_parameter_for_one_folder_is_not_for_another_ones_new_files(nightl
     assert nightly.names(row for row in nightly.mill.export() if row.outputs) == ["here/a.txt", "here/b.txt"]
 
 
+def test_a_reindex_during_an_ingest_keeps_the_metadata_that_it_gives(nightly):
+    inbox = nightly.site.write({"a.txt": "tide"})
+    nightly.job(inbox, steps=["parse"], meta={"id": "old"})
+    nightly.site.write({"a.txt": "mill", "b.txt": "pond"})
+    lines = [{"source": str(inbox / name), "id": name} for name in ("a.txt", "b.txt")]
+    nightly.mill.ingest(manifest=lines, steps=["parse"])
+    nightly.reindex()
+    assert shown(nightly, "meta") == {"a.txt": {"id": "a.txt"}, "b.txt": {"id": "b.txt"}}
+
+
+def test_a_file_that_an_ingest_could_not_reach_gets_its_row_back(nightly):
+    inbox = nightly.site.write({"a.txt": "tide"})
+    nightly.job(inbox, steps=["parse"])
+    away = inbox.rename(inbox.with_name("away"))
+    assert nightly.job(listed=[inbox / "a.txt"], steps=["parse"]).counts().failed == 1
+    away.rename(inbox)
+    nightly.reindex()
+    assert shown(nightly, "text") == {"a.txt": "tide"}
+
+
 def test_a_job_that_goes_on_late_does_not_bring_back_what_an_archive_held(nightly):
     inner = zipped({"c.txt": "older"})
     inbox = nightly.site.write({"a.zip": zipped({"b.txt": "older", "inner.zip": inner})})
