@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import exists, func, select
 
-from tidemill.errors import UsageError
+from tidemill.errors import SetupError, UsageError
 from tidemill.generation.choosing import ROUTER
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.intake import Found, known_sources, source_key
@@ -173,7 +173,8 @@ class Survey:
         standing = {job.id for job in found if job.is_live} | _last_for_some_root(orders, routes)
         recall_folders(stop.recipe for route in routes.values() for stop in route)
         groups: dict[str, Group] = {}
-        unused = {*models, *(key.rpartition(".")[0] for key in params)} - {ROUTER}
+        overridden = {*models, *(key.rpartition(".")[0] for key in params)} - {ROUTER}
+        unused = set(overridden)
         why_lost = functools.cache(_why_lost)
         for job in found:
             asked, steps = orders[job.id], _steps_of(routes[job.id])
@@ -193,9 +194,15 @@ class Survey:
             )
             if job.id not in standing and order.as_column() not in groups:
                 continue
+            try:
+                # Put last, so that an order with a new model stands after the one that it replaces.
+                group = groups.pop(order.as_column(), None) or Group(order, order.route(self._store.settings))
+            except (UsageError, SetupError) as error:
+                if job.is_live or steps & overridden:
+                    raise
+                log.warning("%s What job %s ordered is passed over.", error, job.id)
+                continue
             unused -= steps
-            # Put last, so that an order with a new model stands after the one that it replaces.
-            group = groups.pop(order.as_column(), None) or Group(order, order.route(self._store.settings))
             groups[order.as_column()] = group
             group.is_current[job.id], group.meta[job.id] = list(routes[job.id]) == list(group.route), job.meta
             group.last_ingest = max(group.last_ingest, asked.repeats or job.id)

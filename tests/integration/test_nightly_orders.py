@@ -1,11 +1,12 @@
 """A reindex asks again for what each ingest asked, whatever has become of the files that it found."""
 
+import msgspec
 import pytest
 
 from harness.feed import STEPS
 from harness.nightly import opened
 from harness.site import zipped
-from harness.steps import ECHO
+from harness.steps import ECHO, Echo
 
 
 @pytest.fixture
@@ -89,6 +90,16 @@ def test_a_file_that_an_ingest_could_not_reach_gets_its_row_back(nightly):
     away.rename(inbox)
     nightly.reindex()
     assert shown(nightly, "text") == {"a.txt": "tide"}
+
+
+def test_an_order_with_no_files_left_does_not_stop_reindex_once_it_cannot_run(nightly, monkeypatch, caplog):
+    inbox = nightly.site.write({"a.txt": "tide"})
+    nightly.job(inbox, params={f"{ECHO}.fits": 5})
+    nightly.job(inbox / "a.txt")
+    monkeypatch.setattr(Echo, "Params", msgspec.defstruct("Renamed", [], frozen=True))
+    nightly.site.write({"a.txt": "mill"})
+    assert nightly.mill.reindex().changed == 1
+    assert "fits" in caplog.text
 
 
 def test_a_job_that_goes_on_late_does_not_bring_back_what_an_archive_held(nightly):
