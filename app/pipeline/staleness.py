@@ -33,6 +33,11 @@ from tidemill.store.visibility import HAS_LIVE_ITEM
 log = logging.getLogger("tidemill")
 
 _PAGE = 2000
+_METAS = (
+    select(items.c.source_id, jobs.c.meta, items.c.meta)
+    .where(jobs.c.id == items.c.job_id, items.c.live)
+    .order_by(recency())
+)
 
 
 @dataclass
@@ -137,13 +142,18 @@ class Survey:
     def _stale(self, group: Group) -> Iterator[Found]:
         yield from group.changed.values()
         yield from group.new
-        for source in self._sources(
-            group, [job for job, is_current in group.is_current.items() if not is_current]
-        ):
-            if source.id not in group.changed and source.id not in self.deleted and source.content_id:
-                yield Found(
-                    source.name, source.size, source.stamp, meta=_meta(group, source), as_last_read=True
-                )
+        old_jobs = [job for job, is_current in group.is_current.items() if not is_current]
+        for page in chunked(self._sources(group, old_jobs), _PAGE):
+            # A later command's metadata must outlast its row, which this one's takes the place of.
+            with self._store.read() as tx:
+                found = tx.among(_METAS, items.c.source_id, [one.id for one in page])
+            latest = {source_id: meta_of(*metas) for source_id, *metas in found}
+            for source in page:
+                if source.id not in group.changed and source.id not in self.deleted and source.content_id:
+                    meta = meta_of(group.meta[source.job_id], source.meta) | latest.get(source.id, {})
+                    yield Found(
+                        source.name, source.size, source.stamp, meta=meta_column(meta), as_last_read=True
+                    )
 
     def next_order(self, group: Group) -> Order:
         """It names no root apart from the scope, since a new model would then be for new files there too."""

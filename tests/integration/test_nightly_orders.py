@@ -102,6 +102,15 @@ def test_an_order_with_no_files_left_does_not_stop_reindex_once_it_cannot_run(ni
     assert "fits" in caplog.text
 
 
+def test_a_new_parameter_keeps_the_metadata_that_a_later_command_gave(nightly):
+    inbox = nightly.site.write({"a.txt": "tide"})
+    nightly.job(inbox, steps=["parse", ECHO], meta={"id": "old", "team": "mill"})
+    nightly.job(inbox, steps=["parse"], meta={"id": "new"})
+    nightly.mill.reindex(params={f"{ECHO}.artifact": True}).start()
+    nightly.run()
+    assert shown(nightly, "meta") == {"a.txt": {"id": "new", "team": "mill"}}
+
+
 def test_a_job_that_goes_on_late_does_not_bring_back_what_an_archive_held(nightly):
     inner = zipped({"c.txt": "older"})
     inbox = nightly.site.write({"a.zip": zipped({"b.txt": "older", "inner.zip": inner})})
