@@ -9,6 +9,7 @@ import numpy as np
 
 from tidemill.media import sound_source
 from tidemill.media.content import Shape
+from tidemill.media.sound_channels import downmixed
 from tidemill.media.sound_formats import FFMPEG
 from tidemill.media.sound_source import RATE, REPLACE, SLACK_SECONDS, Block, Damage, End, Event, Samples
 
@@ -76,7 +77,7 @@ def _decode(path: Path, format: str, start: float) -> Generator[Event]:
 
 def _place(block: Block, channels: Samples, start: float) -> int:
     """Copy in what falls within `channels`. Returns where that ends."""
-    samples = block.samples if block.samples.shape[1] <= 2 else block.samples.mean(1, keepdims=True)
+    samples = block.samples if block.samples.shape[1] <= 2 else downmixed(block.samples)
     at = round((block.seconds - start) * RATE)
     first, last = max(at, 0), min(at + len(samples), channels.shape[1])
     if first >= last:

@@ -22,6 +22,14 @@ def tracks(channels: Samples) -> list[Samples]:
     return [(left - right if opposed else left + right) / 2]
 
 
+def downmixed(block: Samples) -> Samples:
+    """Many channels, a column each, as one: their mean, or the loudest where they would cancel."""
+    total, powers = block.sum(1, keepdims=True), np.square(block).sum(0)
+    if np.square(total).sum() < powers.max() / 4:
+        return block[:, [powers.argmax()]]
+    return total / np.float32(block.shape[1])
+
+
 def _centred(channels: Samples) -> Samples:
     """A recorder's constant offset would pass for loudness, and faint speech on it would not be raised."""
     if not channels.size:

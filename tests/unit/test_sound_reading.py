@@ -167,6 +167,12 @@ def test_six_channels_and_values_that_are_no_numbers_are_read(tmp_path):
     assert np.isfinite(read(tmp_path / "a.wav").channels).all()
 
 
+def test_four_channels_that_cancel_are_not_heard_as_silence(tmp_path):
+    samples = noise(1)[:, None] * np.array([1, -1, 0, 0])
+    soundfile.write(tmp_path / "a.wav", samples, RATE, "FLOAT")
+    assert np.allclose(read(tmp_path / "a.wav").channels, samples[:, 0], atol=1e-6)
+
+
 def sparse_wav(path, hours, rate):
     """Silence that takes no room on disk."""
     size = round(hours * 3600 * rate)
