@@ -71,6 +71,7 @@ class Amending(Reading):
         from tidemill.index.upkeep import purge_indexes
         from tidemill.pipeline.asked import forget_asked, hashes_held, names_asked, names_of
         from tidemill.pipeline.forget import forget, sources_under
+        from tidemill.pipeline.standing_orders import stop_following
         from tidemill.pipeline.uploads import clear_unused
         from tidemill.store.hot import HotCache
 
@@ -83,6 +84,7 @@ class Amending(Reading):
             count = len(found) + len(asked_names - names_of(tx, found))
         # Before, in case this is interrupted, and after, for a question that began in between.
         with self._store.write() as tx:
+            stop_following(tx, self.tenant, names)
             forget_asked(tx, self.tenant, asked_names, hashes)
         forget(self._store, found)
         with self._store.write() as tx:

@@ -27,7 +27,7 @@ def downmixed(block: Samples) -> Samples:
     total, powers = block.sum(1, keepdims=True), np.square(block).sum(0)
     if np.square(total).sum() < powers.max() / 4:
         return block[:, [powers.argmax()]]
-    return total / np.float32(block.shape[1])
+    return np.asarray(total / block.shape[1], np.float32)
 
 
 def _centred(channels: Samples) -> Samples:

@@ -1,36 +1,25 @@
 """Finds what a changed file, model or step has made stale, and which sources are gone."""
 
-import functools
-import logging
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import exists, func, select
+from sqlalchemy import exists, select
 
-from tidemill.errors import SetupError, UsageError
-from tidemill.generation.choosing import ROUTER
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.intake import Found, known_sources, source_key
 from tidemill.pipeline.order import Order, mounted_now
-from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.stamps import UNLOCKED
+from tidemill.pipeline.standing_orders import Group, StandingOrders, steps_of
 from tidemill.pipeline.walk import Walker, base_of, is_within, objects_named, walk
-from tidemill.steps.registry import find, is_built_in, recall_folders
-from tidemill.steps.route import Route
-from tidemill.store.columns import UNFINISHED, meta_column, meta_of, printable
+from tidemill.store.columns import UNFINISHED, meta_column, meta_of
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
 from tidemill.store.tables import items, jobs, recency, sources
-from tidemill.store.visibility import HAS_LIVE_ITEM
-
-log = logging.getLogger("tidemill")
 
 _PAGE = 2000
 _METAS = (
@@ -38,41 +27,6 @@ _METAS = (
     .where(jobs.c.id == items.c.job_id, items.c.live)
     .order_by(recency())
 )
-
-
-@dataclass
-class Group:
-    """The live items of all the jobs that were ordered alike."""
-
-    order: Order
-    route: Route
-    # For each job, whether its recipes are still the ones that the order gives, and its metadata.
-    is_current: dict[int, bool] = field(default_factory=dict)
-    meta: dict[int, str | None] = field(default_factory=dict)
-    last_ingest: int = 0
-    roots: dict[bytes, Selection] = field(default_factory=dict)
-    mounts: set[bytes] = field(default_factory=set)
-    # What the survey found.
-    new: list[Found] = field(default_factory=list)
-    changed: dict[int, Found] = field(default_factory=dict)
-    outdated: int = 0
-
-    @property
-    def steps(self) -> set[str]:
-        return _steps_of(self.route)
-
-    def places(self, name: bytes) -> list[tuple[Selection, bytes]]:
-        """For each root that holds `name`, its selection and the path from there."""
-        roots = [root for root in self.roots if is_within(name, root) or fnmatchcase(name, root)]
-        return [(self.roots[root], name[len(base_of(root)) :]) for root in roots]
-
-    def lists(self, name: bytes) -> bool:
-        """Whether a walk of the roots would have come upon it."""
-        return any(path and selection.selects(path) for selection, path in self.places(name))
-
-    def excludes(self, name: bytes) -> bool:
-        places = self.places(name) if any(self.roots.values()) else []
-        return bool(places) and all(path and selection.excludes(path) for selection, path in places)
 
 
 class Survey:
@@ -90,14 +44,11 @@ class Survey:
         self._store, self._tenant, self._scope, self._own_folders = store, tenant, scope, own_folders
         self.deleted: set[int] = set()
         self.unavailable: set[int] = set()
-        # The jobs with a step that has since been removed, renamed or broken, and what is said of it.
-        self._lost: dict[int, str] = {}
-        # By steps and root, the last ingest that named it. New files there get its metadata.
-        self._namers: dict[tuple[tuple[str, ...], bytes], Any] = {}
-        self.groups = self._group_jobs(models, params)
-        self._pass_over_lost()
+        self._orders = StandingOrders(store, tenant, models, params)
+        self._orders.pass_over_lost(self._covers)
+        self.groups = self._orders.groups
         self._steps_of_job = {job_id: group.steps for group in self.groups for job_id in group.is_current}
-        self._steps_of_job |= {job_id: set() for job_id in self._lost}
+        self._steps_of_job |= {job_id: set() for job_id in self._orders.lost}
         # The steps that a later order already runs on each new file.
         self._claimed: dict[bytes, set[str]] = {}
         # Sources that an order has yet to run on. Later ones run again, so that the last still gives the row.
@@ -122,7 +73,7 @@ class Survey:
             rivals = {
                 job.id: job.meta
                 for job in tx.rows(unfinished)
-                if group.steps <= _steps_of(load_route(tx, job.id).stops)
+                if group.steps <= steps_of(load_route(tx, job.id).stops)
             }
         later = items.alias()
         listed = select(sources.c.name, *items.c["job_id", "meta"]).where(
@@ -164,87 +115,6 @@ class Survey:
         }
         mounts = sorted(group.mounts | self._mounted)
         return replace(group.order.within(roots), mounts=mounts, repeats=group.last_ingest)
-
-    def _group_jobs(self, models: Mapping[str, str], params: Mapping[str, Any]) -> list[Group]:
-        own = jobs.c.tenant == self._tenant
-        # One with no items of its own may still have named other folders, patterns or metadata.
-        latest = select(func.max(jobs.c.id)).where(
-            own,
-            HAS_LIVE_ITEM | (jobs.c.state == "finished") | (jobs.c.total == 0) | jobs.c.edition.is_not(None),
-        )
-        with self._store.read() as tx:
-            found = tx.rows(
-                select(jobs, HAS_LIVE_ITEM.label("is_live"))
-                .where(own, HAS_LIVE_ITEM | jobs.c.id.in_(latest.group_by(jobs.c.order).correlate(None)))
-                .order_by(jobs.c.id)
-            )
-            routes = {job.id: load_route(tx, job.id).stops for job in found}
-        orders = {job.id: Order.of(job) for job in found}
-        standing = {job.id for job in found if job.is_live} | _last_for_some_root(orders, routes)
-        recall_folders(stop.recipe for route in routes.values() for stop in route)
-        groups: dict[str, Group] = {}
-        overridden = {*models, *(key.rpartition(".")[0] for key in params)} - {ROUTER}
-        unused = set(overridden)
-        why_lost = functools.cache(_why_lost)
-        for job in found:
-            asked, steps = orders[job.id], _steps_of(routes[job.id])
-            if not asked.repeats:
-                self._namers |= {(tuple(asked.steps or ()), root): job for root in asked.roots}
-            if cause := next(filter(None, map(why_lost, sorted(steps))), None):
-                if job.is_live and steps & unused:
-                    raise UsageError(cause)
-                self._lost |= {job.id: cause} if job.is_live else {}
-                continue
-            order = Order(
-                asked.steps,
-                asked.models | {step: model for step, model in models.items() if step in steps},
-                asked.params
-                | {key: value for key, value in params.items() if key.rpartition(".")[0] in {*steps, ROUTER}},
-                reach=asked.reach,
-            )
-            if job.id not in standing and order.as_column() not in groups:
-                continue
-            try:
-                # Put last, so that an order with a new model stands after the one that it replaces.
-                group = groups.pop(order.as_column(), None) or Group(order, order.route(self._store.settings))
-            except (UsageError, SetupError) as error:
-                if job.is_live or steps & overridden:
-                    raise
-                log.warning("%s What job %s ordered is passed over.", error, job.id)
-                continue
-            unused -= steps
-            groups[order.as_column()] = group
-            group.is_current[job.id], group.meta[job.id] = list(routes[job.id]) == list(group.route), job.meta
-            group.last_ingest = max(group.last_ingest, asked.repeats or job.id)
-            group.roots |= asked.selection_by_root()
-            group.mounts.update(asked.mounts)
-        if unused:
-            raise UsageError(
-                f"Nothing here was ingested with {min(unused)}. To add a step, run ingest with --steps."
-            )
-        return sorted(groups.values(), key=lambda group: group.last_ingest)
-
-    def _pass_over_lost(self) -> None:
-        """Only if other jobs keep all of their sources up to date."""
-        if not self._lost:
-            return
-        other = items.alias()
-        is_kept_up = exists().where(
-            other.c.source_id == items.c.source_id, other.c.live, (other.c.job_id + 0).not_in(self._lost)
-        )
-        alone = select(sources.c.name, items.c.job_id).where(
-            sources.c.id == items.c.source_id, items.c.live, items.c.content_id.is_not(None), ~is_kept_up
-        )
-        with self._store.read() as tx:
-            found = tx.among(alone, items.c.job_id, self._lost)
-        for name, job_id in found:
-            if self._covers(name):
-                raise UsageError(
-                    f"{self._lost[job_id]} To do without it, ingest {printable(name)} and the other files "
-                    "that it read with the steps that you want."
-                )
-        for cause in sorted(set(self._lost.values())):
-            log.warning("%s What was ordered with it is passed over.", cause)
 
     def _examine(self, group: Group, present: Mapping[int, Found | None]) -> None:
         half_read = self._half_read(group)
@@ -299,7 +169,7 @@ class Survey:
         """
         present: dict[int, Found | None] = {}
         new_here: set[int] = set()
-        namers = {root: self._namers.get((tuple(group.order.steps or ()), root)) for root in group.roots}
+        namers = {root: self._orders.namer(group, root) for root in group.roots}
         # The first root to come upon a file claims it.
         for root, namer in sorted(namers.items(), key=lambda pair: -pair[1].id if pair[1] else 0):
             # Where the scope is within a root, only that much is walked.
@@ -415,34 +285,6 @@ class Survey:
         roots = [root for root in group.roots if is_within(name, root)]
         named = [folder for folder in self._scope if folder != name and is_within(name, folder)]
         return max(roots or named, key=len, default=os.path.dirname(name))
-
-
-def _steps_of(route: Route) -> set[str]:
-    return {stop.recipe.step for stop in route}
-
-
-def _last_for_some_root(orders: Mapping[int, Order], routes: Mapping[int, Route]) -> set[int]:
-    """An order outlives its files, until a later one names its folders with all of its steps."""
-    standing = set()
-    later: dict[frozenset[str], set[bytes]] = defaultdict(set)
-    for job_id in sorted(orders, key=lambda one: (orders[one].repeats or one, one), reverse=True):
-        steps = frozenset(_steps_of(routes[job_id]))
-        taken = [roots for others, roots in later.items() if steps <= others]
-        for root in orders[job_id].roots:
-            if not any(root in roots or any(is_within(root, one) for one in roots) for roots in taken):
-                standing.add(job_id)
-                break
-        later[steps].update(orders[job_id].roots)
-    return standing
-
-
-def _why_lost(step: str) -> str | None:
-    try:
-        if not is_built_in(step):
-            find(step)
-    except UsageError as error:
-        return str(error)
-    return None
 
 
 def _holds_something(folder: bytes) -> bool:

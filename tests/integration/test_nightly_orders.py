@@ -41,6 +41,19 @@ def test_a_folder_is_still_followed_once_its_files_are_all_deleted(nightly):
     assert shown(nightly, "text") == {"b.txt": "mill"}
 
 
+def test_a_forgotten_folder_is_followed_no_more_until_it_is_ingested_again(nightly):
+    inbox = nightly.site.write({"private/a.txt": "tide", "work/a.txt": "mill"})
+    nightly.job(inbox / "private", inbox / "work", steps=["parse"])
+    nightly.mill.forget(inbox / "private")
+    nightly.site.write({"private/b.txt": "secret", "work/b.txt": "pond"})
+    nightly.reindex()
+    assert sorted(shown(nightly, "text")) == ["work/a.txt", "work/b.txt"]
+    nightly.job(inbox / "private", steps=["parse"])
+    nightly.site.write({"private/c.txt": "gate"})
+    nightly.reindex()
+    assert len(shown(nightly, "text")) == 5
+
+
 def test_steps_that_an_edit_missed_are_run_and_the_last_command_keeps_the_row(nightly):
     inbox = nightly.site.write({"a.txt": "tide"})
     nightly.job(inbox, steps=STEPS, meta={"by": "first"})
