@@ -17,6 +17,8 @@ SUFFIXES = frozenset(
     }
 )
 MOST_HOURS = 100
+# That of the `video` extra.
+_AV_RELEASE = "18."
 # Starts the format of a file that FFmpeg reads. Its samples differ a little from libsndfile's.
 FFMPEG = "ffmpeg/"
 INSTALL_FFMPEG = "Install Tidemill's `video` extra: pip install 'tidemill[video]'."
@@ -61,7 +63,10 @@ def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
 
 @functools.cache
 def has_ffmpeg() -> bool:
-    return find_spec("av") is not None
+    """Another program may have brought a release of `av` whose calls differ."""
+    from importlib.metadata import version
+
+    return find_spec("av") is not None and version("av").startswith(_AV_RELEASE)
 
 
 def id3_size(head: bytes) -> int:

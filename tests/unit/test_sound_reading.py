@@ -153,6 +153,12 @@ def test_an_mp3_with_no_length_header_is_read_whole(ffmpeg, tmp_path, monkeypatc
     assert (channels.shape[1], unread) == (pytest.approx(len(SPEECH), abs=RATE / 4), None)
 
 
+@pytest.mark.parametrize(("release", "is_used"), [("17.1.0", False), ("18.1.1", True), ("19.2.0", False)])
+def test_only_a_release_of_av_that_is_known_to_work_is_used(release, is_used, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: release)
+    assert sound_formats.has_ffmpeg.__wrapped__() == is_used
+
+
 def test_without_ffmpeg_other_formats_name_the_extra(recordings, no_ffmpeg):
     problem = refusal(recordings[".m4a"])
     assert problem.code == "needs_extra"
