@@ -1,6 +1,8 @@
 """The pixels of any part of any file that has them: a picture, a page, an embedded picture or a frame."""
 
+import io
 from pathlib import Path
+from typing import Any
 
 from PIL.Image import Image
 
@@ -23,3 +25,14 @@ def pixels(path: Path, shape: Shape, part: Part, *, shorter: int | None = None) 
     from tidemill.media.document_pixels import render
 
     return render(path, shape, part, shorter)
+
+
+def small_jpeg(image: Image, side: int, **options: Any) -> bytes:
+    """At most `side` pixels long, and without metadata. `options` are those of Pillow's encoder."""
+    scale = min(side / max(image.size), 1)
+    # Pillow's own `thumbnail` can leave a thin picture no pixel.
+    size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+    small = image.resize(size, reducing_gap=2)
+    small.info = {}
+    small.save(saved := io.BytesIO(), "JPEG", **options)
+    return saved.getvalue()

@@ -1,6 +1,5 @@
 """Makes a small picture of an image, a video or a document's first page, or draws the start of its text."""
 
-import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -39,13 +38,11 @@ class Thumbnail(Step[ThumbnailParams, Output, None]):
         return [_opening(placed.output) for placed in earlier["parse"][:1]]
 
     def prepare(self, input: Input, file: File | None) -> Output:
+        from tidemill.media.pixels import small_jpeg
+
         size = self.params.size
-        image = _picture(input, file, size)
-        image.thumbnail((size, size))
-        image.info.clear()
-        saved = io.BytesIO()
-        image.save(saved, "JPEG", quality=80, optimize=True)
-        return Output(artifact=Artifact(saved.getvalue(), ".jpg"))
+        jpeg = small_jpeg(_picture(input, file, size), size, quality=80, optimize=True)
+        return Output(artifact=Artifact(jpeg, ".jpg"))
 
 
 def _opening(parsed: Output) -> Input:

@@ -1,6 +1,5 @@
 """Decodes files for the page in another process: a reader may crash or hang, and PDFium has one thread."""
 
-import io
 import sys
 import threading
 from collections.abc import Callable
@@ -86,12 +85,9 @@ def serve(descriptor: int) -> None:
 
 def jpeg(file: File, page: int, side: int) -> bytes:
     """Upright as the steps saw it, so that their boxes fit, and at most `side` pixels long."""
-    image = _pixels(file, page, side)
-    image.thumbnail((side, side))
-    image.info.clear()
-    saved = io.BytesIO()
-    image.save(saved, "JPEG", quality=88, subsampling=0)
-    return saved.getvalue()
+    from tidemill.media.pixels import small_jpeg
+
+    return small_jpeg(_pixels(file, page, side), side, quality=88, subsampling=0)
 
 
 def differing_areas(one: File, other: File, page: int) -> "tuple[list[Area], list[Area]] | None":
