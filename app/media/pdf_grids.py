@@ -71,7 +71,7 @@ def lined_table(box: Edges, rows_found: int, items: Sequence[TextItem]) -> str |
 
     liteparse runs closely set rows together where cells are empty, as in a bank statement.
     """
-    lines = text_rows([item for item in items if item.text.strip() and holds(box, item)])
+    lines = lines_in(box, items)
     if len(lines) <= max(rows_found, 1) or any(item.rotation for line in lines for item in line):
         return None
     # Headers can come as one item that reaches over several columns.
@@ -99,7 +99,7 @@ def holds(box: Edges, item: TextItem) -> bool:
 def _unruled_floors(xs: list[float], band: tuple[float, float], items: Sequence[TextItem]) -> list[float]:
     """A line with a first cell and a figure starts a row. Without figures, one that stands apart does."""
     box = xs[0], band[0], xs[-1], band[1]
-    lines = text_rows([item for item in items if item.text.strip() and holds(box, item)])
+    lines = lines_in(box, items)
     starts = _row_starts(lines, xs[1])
     later = (
         starts[1:]
@@ -182,7 +182,11 @@ def _places(cell: Merge) -> Iterator[tuple[int, int]]:
     return product(range(cell.row, cell.row + cell.height), range(cell.column, cell.column + cell.width))
 
 
-def text_rows(items: list[TextItem]) -> list[list[TextItem]]:
+def lines_in(box: Edges, items: Sequence[TextItem]) -> list[list[TextItem]]:
+    return _text_rows([item for item in items if item.text.strip() and holds(box, item)])
+
+
+def _text_rows(items: list[TextItem]) -> list[list[TextItem]]:
     """From the top down, each from the left."""
     rows: list[list[TextItem]] = []
     for item in sorted(items, key=lambda one: one.y + one.height / 2):
@@ -195,7 +199,7 @@ def text_rows(items: list[TextItem]) -> list[list[TextItem]]:
 def _text(items: list[TextItem]) -> str | None:
     """None if these are several cells with no rule between them."""
     lines = []
-    for row in text_rows(items):
+    for row in _text_rows(items):
         line = row[0].text
         for before, item in pairwise(row):
             gap = (item.x - before.x - before.width) / (max(item.height, before.height) or 1)

@@ -8,7 +8,7 @@ from liteparse.types import TextItem
 
 from tidemill.media.layout_lines import spans
 from tidemill.media.merged_cells import is_figure
-from tidemill.media.pdf_grids import NEAR, Edges, between, holds, text_rows
+from tidemill.media.pdf_grids import NEAR, Edges, between, lines_in
 
 # liteparse can leave this much of a head, in points, above what it takes for the table.
 _ABOVE, _BELOW = 40, 15
@@ -26,10 +26,7 @@ def implied_rules(around: Edges, rules: Sequence[Edges], items: Sequence[TextIte
     if len(full) < 3:
         return []
     (left, top, right, _), neck, bottom = full[0], full[1][1], full[-1][1]
-    head, body = (
-        text_rows([item for item in items if item.text.strip() and holds(box, item)])
-        for box in ((left, top, right, neck), (left, neck, right, bottom))
-    )
+    head, body = (lines_in(box, items) for box in ((left, top, right, neck), (left, neck, right, bottom)))
     if len(head) < 2 or len(body) < 2 or not any(is_figure(item.text.strip()) for item in body[0]):
         return []
     columns = spans(((item.x, item.x + item.width) for row in body for item in row), NEAR)
