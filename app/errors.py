@@ -58,6 +58,9 @@ class InputError(TidemillError):
         super().__init__(message)
         self.problem = Problem(code, message)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return InputError, (self.problem.code, self.problem.message)
+
 
 class SkippedInput(InputError):
     """The input is nothing that Tidemill reads, which is no failure."""

@@ -122,7 +122,7 @@ def _report(what: str, values: Sequence[float], target: float) -> None:
 def _workers_seconds(pid: int) -> float:
     """Of the processor, by all that the server has started but its helpers."""
     family = psutil.Process(pid).children(recursive=True)
-    return sum(sum(one.cpu_times()[:2]) for one in family if "tidemill.asking.helper" not in one.cmdline())
+    return sum(sum(one.cpu_times()[:2]) for one in family if "child_process" not in str(one.cmdline()))
 
 
 def _first_tokens(

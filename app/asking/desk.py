@@ -4,8 +4,8 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
-from tidemill.asking.helpers import Helpers
 from tidemill.asking.precedence import Precedence
 from tidemill.generation.writer import Writer
 from tidemill.models.devices import Device
@@ -13,6 +13,8 @@ from tidemill.pipeline.defaults import Defaults, Work, absolute_models
 from tidemill.pipeline.generating import resident_router
 from tidemill.steps.route import Route, build_route
 from tidemill.store.store import Store
+from tidemill.system.child_process import ChildProcess
+from tidemill.system.process_pool import ProcessPool
 from tidemill.workers.hardware import core_count
 
 _MOST_READERS = 8
@@ -21,6 +23,8 @@ _SPARE_READERS = 4
 LOCAL_CALLS = 2
 _EMBEDDING = "embed-text", "embed-image"
 _ROUTE_SECONDS = 30
+# As in a worker, where each of these would start a thread for every core.
+_ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"), "1")
 
 
 class Desk:
@@ -30,9 +34,11 @@ class Desk:
         self.store, cores = store, core_count()
         self.at_once = min(cores, _MOST_READERS)
         self.router = resident_router(store, Device(threads=cores))
-        self.readers = Helpers(store.settings, self.at_once, self.at_once + _SPARE_READERS, 1)
+        start = partial(ChildProcess, store.settings.environment() | _ONE_THREAD)
+        pool = partial(ProcessPool, stall_seconds=store.settings.stall_seconds, start=start)
+        self.readers = pool(self.at_once, spare=_SPARE_READERS)
         # One process holds the steps' models, as an inference worker does.
-        self.inferrer = Helpers(store.settings, 1, 1, cores)
+        self.inferrer = pool(1)
         self.precedence = Precedence(store)
         self._local_calls = threading.Semaphore(LOCAL_CALLS)
         self._routes: dict[tuple[object, ...], tuple[float, Route]] = {}

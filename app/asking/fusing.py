@@ -9,14 +9,13 @@ from typing import NamedTuple, TypeVar
 
 from tidemill.asking.desk import LOCAL_CALLS, Desk
 from tidemill.asking.evidence import Evidence, numbered
-from tidemill.asking.helpers import timed_out
 from tidemill.asking.identifying import Subject
 from tidemill.asking.marks import MarkFilter
 from tidemill.asking.preparing import Preparer
 from tidemill.asking.prompts import Note, Wording
 from tidemill.asking.ranking import Ranker
 from tidemill.asking.records import Delta, Fusion, Question, Status
-from tidemill.asking.telling import Telling
+from tidemill.asking.telling import Telling, timed_out
 from tidemill.asking.threads import Stopped, begun, side_by_side
 from tidemill.errors import InputError, Problem, SetupError
 from tidemill.generation.messages import Answer, Prompt

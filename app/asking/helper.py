@@ -1,24 +1,21 @@
-"""A process that reads files for questions, so that one that crashes or hangs a reader costs only itself."""
+"""What a question runs in child processes, so that a file that crashes a reader costs only itself."""
 
 import functools
 import os
-import sys
 import tempfile
-import threading
-from collections.abc import Callable
-from multiprocessing.connection import Connection
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_type_hints
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tidemill import activity, codec, lifeline
-from tidemill.errors import InputError, Outage, Problem, SetupError
+from tidemill import codec
+from tidemill.errors import InputError, Problem
 from tidemill.generation.messages import Picture
 from tidemill.media.content import Part, Shape
 from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef
-from tidemill.startup import claim_process, collect_seldom
 from tidemill.steps.records import File, Input, Output, Recipe
 
 if TYPE_CHECKING:
@@ -26,14 +23,18 @@ if TYPE_CHECKING:
     from tidemill.workers.model_host import ModelHost
 
 
-class Said(msgspec.Struct, omit_defaults=True):
-    """With none of the first three set, it is a sign of life."""
+@contextmanager
+def _blaming() -> Iterator[None]:
+    """Makes any error an `InputError` or a `SetupError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        from tidemill.pipeline.blame import blame_input
 
-    value: bytes | None = None
-    problem: Problem | None = None
-    fault: str | None = None
-    passes: bool = False
-    loading: str | None = None
+        problem = blame_input(error)
+        raise InputError(problem.code, problem.message) from None
 
 
 class Unpacked(msgspec.Struct):
@@ -42,12 +43,14 @@ class Unpacked(msgspec.Struct):
     problem: Problem | None = None
 
 
+@_blaming()
 def sniff(path: bytes, name: bytes) -> Shape:
     from tidemill.media import sniff
 
     return sniff.sniff(_path(path), os.fsdecode(name))
 
 
+@_blaming()
 def unpack(path: bytes, shape: Shape, folder: bytes, most: int) -> list[Unpacked]:
     from tidemill.media.containers import members
 
@@ -66,22 +69,28 @@ def unpack(path: bytes, shape: Shape, folder: bytes, most: int) -> list[Unpacked
     return found
 
 
+@_blaming()
 def picture(path: bytes, shape: Shape, part: Part, model: ModelRef) -> Picture:
     from tidemill.generation.pictures import picture_of
 
     return picture_of(_path(path), shape, part, model)
 
 
+@_blaming()
 def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: Shape) -> Output | bytes:
     prepared = _step(recipe).prepare(input, File(_path(path), shape) if path else None)
-    return prepared if isinstance(prepared, Output) else codec.encode(prepared)
+    packed = codec.encode(prepared)
+    return codec.decode(packed, Output) if isinstance(prepared, Output) else packed
 
 
+@_blaming()
 def infer(recipe: Recipe, batch: list[bytes]) -> list[Output]:
     step = _step(recipe)
-    return step.run(_host().get(step), [codec.decode(one, step.prepared_type()) for one in batch])
+    outputs = step.run(_host().get(step), [codec.decode(one, step.prepared_type()) for one in batch])
+    return codec.decode(codec.encode(outputs), list[Output])
 
 
+@_blaming()
 def relevances(recipe: Recipe, query: str, vectors: bytes) -> list[float] | None:
     """Of each vector to the query, from 0 to 1."""
     import numpy as np
@@ -93,23 +102,11 @@ def relevances(recipe: Recipe, query: str, vectors: bytes) -> list[float] | None
     return [float(one) for one in step.relevance(cosines)]
 
 
+@_blaming()
 def speak(text: str, voice: str) -> bytes:
     from tidemill.models import speaking
 
     return speaking.speak(text, voice)
-
-
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    one.__name__: one for one in (sniff, unpack, picture, prepare, infer, relevances, speak)
-}
-
-
-@functools.cache
-def signature(name: str) -> tuple[Any, Any]:
-    """The types of an operation's arguments, as a tuple, and of its value."""
-    hints = get_type_hints(_OPERATIONS[name])
-    value = hints.pop("return")
-    return tuple.__class_getitem__(tuple(hints.values())), value
 
 
 def _path(path: bytes) -> Path:
@@ -124,46 +121,7 @@ def _step(recipe: Recipe) -> "AnyStep":
 
 @functools.cache
 def _host() -> "ModelHost":
+    from tidemill.workers.hardware import core_count
     from tidemill.workers.model_host import ModelHost
 
-    return ModelHost(Device(threads=int(sys.argv[2])))
-
-
-def _carry_out(name: str, packed: bytes) -> Said:
-    arguments = codec.decode(packed, signature(name)[0])
-    try:
-        return Said(codec.encode(_OPERATIONS[name](*arguments)))
-    except InputError as error:
-        return Said(problem=error.problem)
-    except Exception as error:
-        from tidemill.pipeline.blame import blame_input
-
-        try:
-            return Said(problem=blame_input(error))
-        except SetupError as fault:
-            return Said(fault=str(fault), passes=isinstance(fault, Outage))
-
-
-def _serve(connection: Connection) -> None:
-    sending = threading.Lock()
-
-    def say(said: Said) -> None:
-        with sending:
-            connection.send_bytes(codec.encode(said))
-
-    while True:
-        name, packed = codec.decode(connection.recv_bytes(), tuple[str, bytes])
-        with activity.reported_to(lambda loading: say(Said(loading=loading))):
-            activity.tick()
-            said = _carry_out(name, packed)
-        say(said)
-
-
-if __name__ == "__main__":
-    claim_process()
-    collect_seldom()
-    lifeline.exit_when_closed(sys.stdin.fileno())
-    try:
-        _serve(Connection(int(sys.argv[1])))
-    except (EOFError, ConnectionError):
-        os._exit(0)
+    return ModelHost(Device(threads=core_count()))

@@ -11,11 +11,10 @@ from pathlib import Path
 
 from tidemill.asking import helper
 from tidemill.asking.desk import Desk
-from tidemill.asking.helpers import Allowance
 from tidemill.asking.inputs import Given
 from tidemill.asking.memory import Memory
 from tidemill.asking.records import MOST_INPUTS, check_inputs
-from tidemill.asking.telling import Telling
+from tidemill.asking.telling import Allowance, Telling
 from tidemill.asking.threads import side_by_side
 from tidemill.errors import InputError, SetupError
 from tidemill.media import containers
@@ -133,7 +132,7 @@ class Identifier:
             raise InputError("missing", "This file's copy is not in storage. Send it again.") from None
 
     def _downloaded(self, url: bytes, allowance: Allowance) -> Path:
-        allowance.check()
+        self._telling.check()
         path, looked_at = Path(self._folder(), "download"), time.monotonic()
         with path.open("wb") as file:
             for chunk in download(os.fsdecode(url), self._given.reach):

@@ -3,17 +3,40 @@
 import logging
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from tidemill.asking.helpers import Allowance
 from tidemill.asking.records import Event, LeftOut, Status
 from tidemill.asking.threads import Stopped
 from tidemill.errors import InputError, Problem, SetupError, TidemillError
 from tidemill.monitoring.redaction import redact
 from tidemill.store.columns import printable
+from tidemill.system.process_pool import Watcher
 
 log = logging.getLogger("tidemill")
 
 _WITHHELD = "The server cannot do this now. Its log says why."
+
+
+@dataclass
+class Allowance(Watcher):
+    """How long child processes may work on one input."""
+
+    seconds: float | None
+    telling: "Telling"
+    spent: float = 0
+
+    def spend(self, seconds: float) -> None:
+        self.telling.check()
+        self.spent += seconds
+        if self.seconds and self.spent > self.seconds:
+            raise timed_out(self.seconds)
+
+    def loading(self, what: str) -> None:
+        self.telling.tell(Status("preparing", what))
+
+
+def timed_out(seconds: float) -> InputError:
+    return InputError("timed_out", f"This took longer than {seconds:g} s. Allow more, or ingest it first.")
 
 
 class Telling:
@@ -38,7 +61,7 @@ class Telling:
         self.listener(event)
 
     def allowance(self, seconds: float | None) -> Allowance:
-        return Allowance(seconds, self.check, lambda what: self.tell(Status("preparing", what)))
+        return Allowance(seconds, self)
 
     def worded(self, error: TidemillError) -> str:
         if self.is_discreet and isinstance(error, SetupError):

@@ -25,10 +25,11 @@ from harness.chat_server import (
 from harness.inline import Inline
 from harness.servers import until
 from tidemill import InputError, SetupError, UsageError
-from tidemill.asking.helpers import Helpers
 from tidemill.asking.inquiry import NOTHING_FOUND
 from tidemill.asking.threads import begun
 from tidemill.pipeline.check import check
+from tidemill.system.child_process import ChildProcess
+from tidemill.system.process_pool import ProcessPool
 
 DUES = "Harbour dues are forty pounds."
 
@@ -56,13 +57,13 @@ def inline(embedded, server, monkeypatch):
 @pytest.fixture
 def calls(monkeypatch):
     """The operations that helpers carry out."""
-    seen, call = [], Helpers.call
+    seen, call = [], ProcessPool.call
 
     def noted(self, allowance, operation, *arguments):
         seen.append(operation.__name__)
         return call(self, allowance, operation, *arguments)
 
-    monkeypatch.setattr(Helpers, "call", noted)
+    monkeypatch.setattr(ProcessPool, "call", noted)
     return seen
 
 
@@ -241,28 +242,34 @@ def test_members_are_inputs_and_their_text_cannot_leave_its_tag(embedded, inline
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGSEGV, "crashed"), (signal.SIGSTOP, "timed_out")])
 def test_a_reader_that_crashes_or_hangs_costs_one_input(embedded, inline, monkeypatch, number, code):
-    from tidemill.asking.helpers import _Helper
-
     folder = embedded.write({"good.txt": DUES, "evil.txt": "Evil."})
-    call = _Helper.call
+    call, send = ProcessPool.call, ChildProcess.send
+    never, allowances = embedded.desk / "never", {}
 
-    def struck(self, name, arguments, allowance):
-        """The signal comes as the helper begins on a file that never opens."""
-        if name != "prepare" or b"evil" not in arguments[2]:
-            return call(self, name, arguments, allowance)
-        os.mkfifo(never := embedded.desk / "never")
+    def noted(self, allowance, *arguments):
+        allowances[threading.get_ident()] = allowance
+        return call(self, allowance, *arguments)
+
+    def struck(self, kind, body):
+        """The signal comes as the process begins on a file that never opens."""
+        function, arguments = body
+        if function.__name__ != "prepare" or b"evil" not in arguments[2]:
+            return send(self, kind, body)
+        os.mkfifo(never)
+        allowance = allowances[threading.get_ident()]
 
         def strike():
             with never.open("w"):
-                psutil.Process(self._process.pid).send_signal(number)
+                psutil.Process(self.pid).send_signal(number)
             if number == signal.SIGSTOP:
                 # As if it had then hung for the whole time limit.
                 allowance.spent += 600
 
         threading.Thread(target=strike, daemon=True).start()
-        return call(self, name, (*arguments[:2], os.fsencode(never), arguments[3]), allowance)
+        return send(self, kind, (function, (*arguments[:2], os.fsencode(never), arguments[3])))
 
-    monkeypatch.setattr(_Helper, "call", struck)
+    monkeypatch.setattr(ProcessPool, "call", noted)
+    monkeypatch.setattr(ChildProcess, "send", struck)
     reply = inline.mill.ask("Dues?", folder, timeout=600)
     assert [(one.source, one.code) for one in reply.left_out] == [(str(folder / "evil.txt"), code)]
     assert [one.source for one in reply.citations] == [str(folder / "good.txt")]

@@ -1,7 +1,7 @@
 """OCR's way on a GPU, with the processor in its place."""
 
 import os
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import psutil
@@ -11,17 +11,18 @@ from PIL import Image, ImageDraw
 
 from fixtures.ocr import sheet, write
 from harness.capture import capture_strictly
-from harness.crew import doubler
+from harness.doubling import double
 from tidemill.media.scans import scan_of
 from tidemill.models.compiled import Network
 from tidemill.models.devices import Device
 from tidemill.models.ocr import Reader
-from tidemill.models.ocr_crew import Crew
 from tidemill.models.ocr_files import BUNDLED, find_networks, pin_networks
 from tidemill.models.ocr_graphs import detector_graph, recogniser_graphs
 from tidemill.models.ocr_recogniser import Recogniser
 from tidemill.models.ocr_torch import TorchNetworks
 from tidemill.models.ocr_torch_graph import TorchGraph
+from tidemill.system.child_process import ChildProcess
+from tidemill.system.process_pool import ProcessPool
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="CUDA needs Linux")
 
@@ -77,16 +78,16 @@ def test_helpers_read_each_page_as_the_worker_alone_does(monkeypatch, caplog):
     assert "without CUDA graphs" not in caplog.text
 
 
-def test_a_crew_outlives_a_bad_input_and_leaves_no_process(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
+def test_a_pool_outlives_a_bad_input_and_leaves_no_process():
     before = set(psutil.Process().children())
-    crew = Crew(2, doubler, {"double": lambda arrays: [2 * array for array in arrays]})
+    pool = ProcessPool(2, start=partial(ChildProcess, shared_bytes=64 << 20))
+    doubled = partial(pool.map, double, services={"double": lambda arrays: [2 * array for array in arrays]})
     # The last is too large for the shared memory.
     arrays = [np.arange(size) for size in (1, 5, 1000, 9_000_000)]
     with pytest.raises(ValueError, match="nothing to double"):
-        crew.map([*arrays[:3], None])
+        doubled([*arrays[:3], None])
     with pytest.raises(RuntimeError, match="ended with status 3"):
-        crew.map([*arrays[:3], 3])
-    assert all((found == 2 * array).all() for found, array in zip(crew.map(arrays), arrays, strict=True))
-    del crew
+        doubled([*arrays[:3], 3])
+    assert all((found == 2 * array).all() for found, array in zip(doubled(arrays), arrays, strict=True))
+    del pool, doubled
     assert set(psutil.Process().children()) <= before
