@@ -58,14 +58,9 @@ class _Encoder(torch.nn.Module):  # type: ignore[misc]
 
 def _save_encoder(model: Any, path: Path) -> None:
     bands, some = model.config.num_mel_bins, torch.arange(10)
-    example = torch.zeros(1, bands, 20), some, some.clone(), torch.zeros(1, 1, 1, 10)
-    with torch.no_grad():
-        network = openvino().convert_model(
-            _Encoder(model.model.encoder).eval(),
-            example_input=example,
-            input=[[1, bands, -1], [-1], [-1], [1, 1, 1, -1]],
-        )
-    openvino().save_model(network, path)
+    example = torch.zeros(1, bands, 24), some, some.clone(), torch.zeros(1, 1, 1, 10)
+    shapes = [[1, bands, -1], [-1], [-1], [1, 1, 1, -1]]
+    openvino().save_model(_exported(_Encoder(model.model.encoder), example, shapes), path)
 
 
 class _Head(torch.nn.Module):  # type: ignore[misc]
@@ -88,12 +83,16 @@ def _save_decoder(model: Any, vocabulary: Vocabulary, folder: Path) -> None:
     np.save(folder / "tokens.npy", decoder.embed_tokens.weight.detach().half().numpy())
     np.save(folder / "positions.npy", decoder.embed_positions.weight.detach().numpy())
     tokens = [torch.zeros(shape, dtype=torch.int64) for shape in ((2, 3), 2, 2, 2)]
-    with torch.no_grad():
-        head = openvino().convert_model(
-            _Head(model, vocabulary).eval(),
-            example_input=(torch.zeros(2, width), *tokens),
-            input=[[-1, width], [-1, -1], [-1], [-1], [-1]],
-        )
+    shapes = [[-1, width], [-1, -1], [-1], [-1], [-1]]
+    head = _exported(_Head(model, vocabulary), (torch.zeros(2, width), *tokens), shapes)
     for name, graph in (("decoder.xml", decoder_graph(decoder)), ("head.xml", head)):
         shrink_weights(graph)
         openvino().save_model(graph, folder / name)
+
+
+def _exported(module: Any, example: tuple[Any, ...], shapes: list[list[int]]) -> Any:
+    """As an OpenVINO model whose inputs have these shapes, in which -1 is any size."""
+    free = [{axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(one) if size < 0} for one in shapes]
+    with torch.no_grad():
+        program = torch.export.export(module.eval(), example, dynamic_shapes=free)
+    return openvino().convert_model(program, input=shapes)
