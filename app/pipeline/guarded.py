@@ -2,15 +2,19 @@
 
 import ipaddress
 import socket
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urljoin
 
 import urllib3
-from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import NameResolutionError, NewConnectionError
-from urllib3.util.connection import create_connection
+from urllib3 import BaseHTTPResponse, Retry
+from urllib3.exceptions import ConnectTimeoutError, LocationValueError
+from urllib3.util import Url, parse_url
 
 from tidemill.errors import InputError
 from tidemill.pipeline.reach import Reach
+
+_PORTS = {"http": 80, "https": 443}
 
 
 def allowed_addresses(reach: Reach, host: str, port: int) -> list[str]:
@@ -30,30 +34,53 @@ def allowed_addresses(reach: Reach, host: str, port: int) -> list[str]:
 
 
 def guarded_pool(reach: Reach) -> urllib3.PoolManager:
-    """Each connection is made to the very address that was checked, so a redirect or a second answer from
-    DNS gains nothing. It uses no proxy, behind which the address could not be known."""
+    return _GuardedPool(reach)
 
-    def connect(connection: Any) -> socket.socket:
-        try:
-            addresses = allowed_addresses(reach, connection.host, connection.port)
-        except socket.gaierror as error:
-            raise NameResolutionError(connection.host, connection, error) from error
-        for address in addresses:
+
+class _GuardedPool(urllib3.PoolManager):
+    """urllib3 is given no name to look up and no redirect to follow, only addresses that were checked.
+
+    So neither a redirect nor a second answer from DNS gains anything. It uses no proxy, behind which the
+    address could not be known. It is for a GET, or for a request that follows no redirect.
+    """
+
+    def __init__(self, reach: Reach) -> None:
+        super().__init__()
+        self._reach = reach
+
+    def urlopen(self, method: str, url: str, redirect: bool = True, **options: Any) -> BaseHTTPResponse:  # type: ignore[override]
+        retries = Retry.from_int(options.pop("retries", None))
+        while True:
             try:
-                return create_connection(
-                    (address, connection.port), connection.timeout, socket_options=connection.socket_options
-                )
-            except OSError as error:
-                cause = error
-        raise NewConnectionError(connection, f"Failed to connect: {cause}")
+                response = self._send(method, parse_url(url), retries=retries.new(connect=False), **options)
+            except ConnectTimeoutError as error:
+                retries = retries.increment(method, url, error=error)
+                retries.sleep()
+                continue
+            if not (location := redirect and response.get_redirect_location()):
+                return response
+            response.close()
+            retries = retries.increment(method, url, response)
+            url = urljoin(url, location)
 
-    def guarded(pool: type, connection: type) -> type:
-        checking = type(connection.__name__, (connection,), {"_new_conn": connect})
-        return type(pool.__name__, (pool,), {"ConnectionCls": checking})
+    def _send(self, method: str, url: Url, **options: Any) -> BaseHTTPResponse:
+        """Raises `ConnectTimeoutError`, urllib3's base for all failures to connect, if no address answers."""
+        if not url.host or url.scheme not in _PORTS:
+            raise LocationValueError("this is no http or https URL")
+        port = url.port or _PORTS[url.scheme]
+        try:
+            *others, last = allowed_addresses(self._reach, url.host, port)
+        except socket.gaierror as error:
+            raise ConnectTimeoutError(f"{url.host} cannot be resolved ({error})") from error
+        options["headers"] = {**(options.get("headers") or {}), "Host": url.netloc}
+        # The certificate is still that of the name.
+        tls = {"server_hostname": url.host.strip("[]")}
 
-    manager = urllib3.PoolManager()
-    manager.pool_classes_by_scheme = {
-        "http": guarded(urllib3.HTTPConnectionPool, HTTPConnection),
-        "https": guarded(urllib3.HTTPSConnectionPool, HTTPSConnection),
-    }
-    return manager
+        def send_to(address: str) -> BaseHTTPResponse:
+            pool = self.connection_from_host(address, port, url.scheme, tls)
+            return pool.urlopen(method, url.request_uri, redirect=False, assert_same_host=False, **options)
+
+        for address in others:
+            with suppress(ConnectTimeoutError):
+                return send_to(address)
+        return send_to(last)
