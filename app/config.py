@@ -4,7 +4,6 @@ A file that only happens to lie in the current folder may have come with a downl
 trusts it, it may say nothing that could move data or run code.
 """
 
-import codecs
 import difflib
 import hashlib
 import os
@@ -17,6 +16,7 @@ from typing import Any, Self, TypeVar
 
 import msgspec
 import platformdirs
+import webencodings
 
 from tidemill.errors import UsageError
 
@@ -60,9 +60,7 @@ class ConfigFile:
         if path is None or path == Path(os.devnull):
             return cls()
         try:
-            data = path.read_bytes()
-            is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            return cls(path, tomllib.loads(data.decode("utf-16" if is_wide else "utf-8-sig")))
+            return cls(path, tomllib.loads(webencodings.decode(path.read_bytes(), "utf-8", "strict")[0]))
         except OSError as error:
             raise UsageError(f"{path} cannot be read: {error.strerror}. Name a settings file.") from None
         except UnicodeDecodeError:

@@ -36,7 +36,6 @@ _BYTE_LIMITS = {
 
 PACKED = (b"PK\x03\x04", b"PK\x05\x06", b"\xd0\xcf\x11\xe0", b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\x00")
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
-_WIDE_TEXT_MARKS = (b"\xff\xfe", b"\xfe\xff", b"\x00\x00\xfe\xff")
 # Control bytes that text does not use. Tabs, line and page ends, bells and escapes are not among them.
 _CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
 _SIGNATURE = re.compile(
@@ -113,12 +112,12 @@ def _format(path: Path, head: bytes, suffix: str) -> str | None:
 
 
 def _is_text(head: bytes, suffix: str) -> bool:
-    controls = len(head) - len(head.translate(None, _CONTROLS))
-    if suffix not in _TEXT_SUFFIXES and not head.startswith(_WIDE_TEXT_MARKS):
-        return not controls
-    # A name or a mark that says "text" excuses a stray control byte. Of random bytes, a tenth are such.
-    if controls <= 2 + len(head) // 50:
+    is_named = suffix in _TEXT_SUFFIXES
+    # A name that says "text" excuses a stray control byte. Of random bytes, a tenth are such.
+    if len(head) - len(head.translate(None, _CONTROLS)) <= (2 + len(head) // 50 if is_named else 0):
         return True
-    from tidemill.media.text import encoding_of
+    from tidemill.media.text import detect
 
-    return encoding_of(head) is not None
+    # Arrays of small numbers look like UTF-16 too, so without such a name chardet must be certain.
+    encoding, confidence = detect(head)
+    return encoding is not None and (is_named or confidence == 1)

@@ -2,12 +2,15 @@
 
 import email
 import email.policy
+import encodings
 import mimetypes
 from collections.abc import Iterator, Mapping
 from email.errors import CloseBoundaryNotFoundDefect, StartBoundaryNotFoundDefect
 from email.message import MIMEPart
 from pathlib import Path
 from typing import NamedTuple, cast
+
+import webencodings
 
 from tidemill.errors import InputError
 from tidemill.media import html, text
@@ -21,7 +24,8 @@ _SIGNATURE_TYPES = (
     "application/pgp-signature",
 )
 _ENCRYPTED_TYPES = ("application/pkcs7-mime", "application/x-pkcs7-mime", "multipart/encrypted")
-_STRAY_BYTES = "This e-mail's body has bytes that are not UTF-8, each now \ufffd. Save it again to mend them."
+# Mail programs write and show Windows-1252 under the name of Latin-1, which has no € and no dashes.
+_AS_SHOWN = {byte: bytes([byte]).decode("cp1252", "replace") for byte in range(0x80, 0xA0)}
 # The MAPI property PidTagRtfCompressed.
 _RTF_BODY = 0x1009
 
@@ -87,15 +91,16 @@ def _is_body(part: MIMEPart) -> bool:
 
 
 def _body(part: MIMEPart) -> Reading:
-    try:
-        body, unread = _payload(part).decode(part.get_content_charset("ascii")), None
-    except (LookupError, ValueError):
-        # The sender named no charset, or a wrong one.
-        body, unread = text.read(_payload(part))
-        if unread and part.get_content_charset() == "utf-8":
-            body, unread = _payload(part).decode(errors="replace"), _STRAY_BYTES
+    body, unread = text.read(_payload(part), _charset(part))
     reading = html.read(body) if part.get_content_subtype() == "html" else Reading([Page(body)])
     return reading._replace(unread=reading.unread or unread)
+
+
+def _charset(part: MIMEPart) -> str | None:
+    """What mail programs mean by the name that it gives. ASCII is what they give when they do not know."""
+    label = part.get_content_charset("ascii")
+    name = known.codec_info.name if (known := webencodings.lookup(label)) else label
+    return name if "ascii" not in label and encodings.search_function(name) else None
 
 
 def _payload(part: MIMEPart) -> bytes:
@@ -147,13 +152,4 @@ def _reading(headers: Mapping[str, object] | MIMEPart, bodies: list[Reading], un
         *(page.markdown.strip() for body in bodies for page in body.pages),
     ]
     unread = unread or next((body.unread for body in bodies if body.unread), None)
-    return Reading([Page(_as_shown("\n\n".join(filter(None, blocks))))], unread=unread)
-
-
-def _as_shown(written: str) -> str:
-    """Mail programs write and show Windows-1252 under the name of Latin-1, which has no € and no dashes."""
-    if written.isascii():
-        return written
-    from ftfy.fixes import fix_c1_controls
-
-    return fix_c1_controls(written)
+    return Reading([Page("\n\n".join(filter(None, blocks)).translate(_AS_SHOWN))], unread=unread)

@@ -1,6 +1,5 @@
 """Reads a manifest: a JSON object on each line, which names a source with its id and metadata."""
 
-import codecs
 import io
 import os
 import sys
@@ -10,6 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 import msgspec
+import webencodings
 from sqlalchemy import func, select
 
 from tidemill.errors import Problem, UsageError
@@ -91,10 +91,10 @@ class Manifest:
                     f"{printable(self.name)} cannot be read: {error.strerror}. Name a manifest."
                 ) from None
             buffered = raw if hasattr(raw, "peek") else io.BufferedReader(raw)
-            is_wide = buffered.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = io.TextIOWrapper(
-                buffered, *(("utf-16", "replace") if is_wide else ("utf-8", "surrogateescape"))
-            )
+            _, encoding = webencodings.decode(buffered.peek(4), "utf-8")
+            # Bad bytes fail their own line. Only those of UTF-8 can be carried there.
+            errors = "surrogateescape" if encoding.name == "utf-8" else "replace"
+            text = io.TextIOWrapper(buffered, encoding.name, errors)
             stack.callback(text.detach)
             while line := text.readline(_LONGEST_LINE + 1):
                 rest = line

@@ -103,13 +103,34 @@ def test_a_forwarded_mail_is_a_member(path):
     assert "High tide is at six." in parsed(path).text
 
 
-@pytest.mark.parametrize("charset", ["windows-1252", "utf-8", "no-such"])
-def test_a_mail_body_is_read_whatever_charset_it_names(path, charset):
-    body = "La marée est haute à six heures, déjà."
-    path.write_bytes(
-        f"MIME-Version: 1.0\nContent-Type: text/plain; charset={charset}\n\n{body}".encode("cp1252")
-    )
-    assert parsed(path.rename(path.with_suffix(".eml"))).text == body
+def mail_of(path, charset, body):
+    path.write_bytes(f"MIME-Version: 1.0\nContent-Type: text/plain; charset={charset}\n\n".encode() + body)
+    return parsed(path.rename(path.with_suffix(".eml")))
+
+
+@pytest.mark.parametrize(
+    ("charset", "encoding", "body"),
+    [
+        *(
+            (name, "cp1252", "La marée est haute à six heures, déjà.")
+            for name in ("windows-1252", "us-ascii", "no-such")
+        ),
+        ("us-ascii", "utf-8", "La marée"),
+        ("gb2312", "gbk", "潮汐磨坊的喆"),
+        ("ks_c_5601-1987", "cp949", "똠방 밀물"),
+        ("iso-2022-kr", "iso2022_kr", "밀물과 썰물"),
+        ("utf-7", "utf-7", "La marée"),
+    ],
+)
+def test_a_mail_body_is_read_as_its_charset_is_meant(path, charset, encoding, body):
+    trial = mail_of(path, charset, body.encode(encoding))
+    assert (trial.outcome.status, trial.text) == ("done", body)
+
+
+def test_a_mail_body_that_is_not_in_its_charset_says_where(path):
+    trial = mail_of(path, "utf-8", "Bonjour.\nLa marée est haute.".encode("cp1252"))
+    assert trial.text == "Bonjour.\nLa mar\ufffde est haute."
+    assert "Byte 0xE9 in line 2" in trial.outcome.problem.message
 
 
 def test_a_mailbox_gives_its_messages(path):

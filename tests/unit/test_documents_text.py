@@ -49,22 +49,28 @@ def test_text_as_people_save_it(saved, text, encoding):
     assert parsed(saved("note.txt", f"{text}\r\n".encode(encoding))).text == text
 
 
-@pytest.mark.parametrize("text", [FRENCH, "It’s plain but for one mark."])
-@pytest.mark.parametrize("name", ["a.txt", "a.html"])
-def test_a_stray_byte_in_western_utf8_garbles_nothing(saved, name, text):
-    trial = parsed(saved(name, text.encode() + b" caf\xe9 au lait"))
-    assert (problem_code(trial), trial.text) == (None, f"{text} café au lait")
+@pytest.mark.parametrize("end", ["a café", "½ cup", "Acme®", "£12.50", "20 °C", "“fine”", "high\xa0tide"])
+def test_english_with_one_accent_or_symbol_is_windows_1252(saved, end):
+    text = "The miller shuts the gate when the pond is full, and opens it as the tide goes out. " * 3 + end
+    assert parsed(saved("note.txt", text.encode("cp1252"))).text == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_wide_text_is_known_without_a_name(saved, encoding):
+    assert parsed(saved("note", FRENCH.encode(encoding))).text == FRENCH
 
 
 @pytest.mark.parametrize(
     "data",
     [
+        FRENCH.encode() + b" caf\xe9 au lait",
+        "It’s plain but for one mark.".encode() + b" caf\xe9 au lait",
         "Мельник закрыл шлюз во время прилива.".encode() + b" caf\xe9 au lait",
         CHINESE.encode() + b" caf\xe9 au lait",
         "".join(f"X{number}F,£0.{number}\n" for number in range(50)).encode("cp1252"),
         "".join(f"Widget {number};0.{number} €\n" for number in range(50)).encode() + b" caf\xe9 au lait",
     ],
-    ids=range(4),
+    ids=range(6),
 )
 @pytest.mark.parametrize("name", ["a.txt", "a.csv"])
 def test_an_encoding_that_is_only_a_guess_is_not_passed_off_as_known(saved, name, data):
@@ -115,6 +121,7 @@ def test_names_that_are_read_alike_share_a_format(saved):
         ("data.bin", random.Random(1).randbytes(3000), "skipped", "unsupported"),
         ("noise.txt", random.Random(1).randbytes(3000), "skipped", "unsupported"),
         ("program", b"\x7fELF\x02\x01\x01" + bytes(200), "skipped", "unsupported"),
+        ("numbers.bin", b"".join(bytes([one, 0]) for one in range(32, 127)), "skipped", "unsupported"),
         ("._paper.pdf", b"\x00\x05\x16\x07" + bytes(200), "skipped", "unsupported"),
         ("paper.pdf", b"Access denied", "failed", "corrupt"),
         ("photo.jpg", b"Access denied", "failed", "corrupt"),
