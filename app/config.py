@@ -19,6 +19,7 @@ import platformdirs
 import webencodings
 
 from tidemill.errors import UsageError
+from tidemill.files import write_atomically
 
 NAME = "tidemill.toml"
 TABLES = ("ingest", "models")
@@ -138,8 +139,7 @@ class ConfigFile:
 
     def trust(self) -> None:
         """Holds until one of its risky values changes."""
-        self._mark().parent.mkdir(parents=True, exist_ok=True)
-        self._mark().write_bytes(os.fsencode(f"{self.path}\n"))
+        write_atomically(self._mark(), os.fsencode(f"{self.path}\n"))
 
     def _mark(self) -> Path:
         said = msgspec.json.encode([os.fsencode(self.path or ""), self.risky()], order="sorted")

@@ -6,6 +6,8 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
+from tidemill.files import make_folder, set_mode
+
 
 def bells_beside(broker: str) -> Path:
     return Path(f"{broker}-bells")
@@ -13,11 +15,12 @@ def bells_beside(broker: str) -> Path:
 
 class Doorbell:
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(mode=0o700, exist_ok=True)
+        make_folder(folder, parents=False)
         self._path = folder / secrets.token_hex(8)
         # Named only once it is open, since a ringer deletes a pipe that nobody reads.
         unopened = self._path.with_suffix(".new")
         os.mkfifo(unopened, 0o600)
+        set_mode(unopened, folder)
         # For writing too, or it would read as ended whenever the last ringer had gone.
         self.descriptor = os.open(unopened, os.O_RDWR | os.O_NONBLOCK)
         unopened.rename(self._path)

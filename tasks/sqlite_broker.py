@@ -15,6 +15,7 @@ from typing import Any
 from kombu.transport import virtual
 from kombu.utils.json import dumps, loads
 
+from tidemill.files import make_folder, open_file, opening_sqlite
 from tidemill.tasks.doorbell import Doorbell, bells_beside, ring
 
 _SCHEMA = """
@@ -61,17 +62,18 @@ class _BrokerFile:
             if self._connection and self._path.stat().st_ino == self._inode:
                 return self._connection
         self._disconnect()
-        self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        with Path(f"{self._path}-lock").open("ab") as opening:
+        make_folder(self._path.parent, parents=False)
+        with open_file(Path(f"{self._path}-lock"), "ab") as opening:
             fcntl.flock(opening, fcntl.LOCK_EX)
             if not self._path.exists():
                 for companion in ("-wal", "-shm"):
                     Path(f"{self._path}{companion}").unlink(missing_ok=True)
-            self._connection = sqlite3.connect(
-                self._path, timeout=10, isolation_level=None, check_same_thread=False
-            )
-            self._inode = self._path.stat().st_ino
-            self._connection.executescript(_SCHEMA)
+            with opening_sqlite(self._path):
+                self._connection = sqlite3.connect(
+                    self._path, timeout=10, isolation_level=None, check_same_thread=False
+                )
+                self._inode = self._path.stat().st_ino
+                self._connection.executescript(_SCHEMA)
         return self._connection
 
     def _disconnect(self) -> None:

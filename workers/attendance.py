@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from tidemill import forks
 from tidemill.errors import SetupError
+from tidemill.files import make_folder, open_file
 from tidemill.settings import Settings
 from tidemill.workers.standby import start_supervisor
 
@@ -31,8 +32,8 @@ def lock_path(settings: Settings, role: str) -> Path:
 def try_lock(settings: Settings, role: str, mode: int = fcntl.LOCK_EX | fcntl.LOCK_NB) -> BinaryIO | None:
     """The lock is held until the file is closed."""
     path = lock_path(settings, role)
-    path.parent.mkdir(exist_ok=True)
-    file = path.open("ab")
+    make_folder(path.parent, parents=False)
+    file = open_file(path, "ab")
     try:
         fcntl.flock(file, mode)
     except BlockingIOError:
@@ -93,7 +94,7 @@ class Attendance:
             return
         if self.log.exists() and self.log.stat().st_size > _LONGEST_LOG:
             self.log.replace(self.log.with_suffix(".old.log"))
-        with lock, self.log.open("ab") as log:
+        with lock, open_file(self.log, "ab") as log:
             self._started = start_supervisor(self._settings, lock, log)
 
     def leave(self, *, wait: bool) -> None:

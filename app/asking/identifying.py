@@ -17,6 +17,7 @@ from tidemill.asking.records import MOST_INPUTS, check_inputs
 from tidemill.asking.telling import Allowance, Telling
 from tidemill.asking.threads import side_by_side
 from tidemill.errors import InputError, SetupError
+from tidemill.files import open_file
 from tidemill.media import containers
 from tidemill.media.content import Shape
 from tidemill.pipeline.fetching import UPLOAD, download, hash_file, is_url, read_steadily
@@ -134,7 +135,7 @@ class Identifier:
     def _downloaded(self, url: bytes, allowance: Allowance) -> Path:
         self._telling.check()
         path, looked_at = Path(self._folder(), "download"), time.monotonic()
-        with path.open("wb") as file:
+        with open_file(path, "wb") as file:
             for chunk in download(os.fsdecode(url), self._given.reach):
                 file.write(chunk)
                 allowance.spend(time.monotonic() - looked_at)

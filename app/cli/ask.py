@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tidemill.cli.common import client, json_option, say, say_json, shown
+from tidemill.files import open_file
 
 if TYPE_CHECKING:
     from tidemill.asking.records import Event, Reply
@@ -59,7 +60,8 @@ def ask(
     with closing(client().ask_stream(question, *sources, output=output, **options)) as stream:
         for event in stream:
             if isinstance(event, Reply) and event.media and target:
-                target.write_bytes(event.media.data)
+                with open_file(target, "wb") as file:
+                    file.write(event.media.data)
                 event = replace(event, media=None)
             if events or (as_json and isinstance(event, Reply | Failure)):
                 say_json(event)

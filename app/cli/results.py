@@ -77,7 +77,7 @@ def export(
         records.write(output or sys.stdout.buffer, form)
     sys.stdout.flush()
     if cursor_file:
-        write_atomically(cursor_file.resolve(), f"{records.cursor}\n".encode())
+        write_atomically(cursor_file.resolve(), f"{records.cursor}\n".encode(), keep_mode=True)
     if since is not None:
         say(f"Next cursor: {records.cursor}", err=True)
 

@@ -67,7 +67,7 @@ class Export(ABC):
             raise UsageError(f"{path} is a folder, and {format} is one file. Name a file.")
         # A pipe or a device is written to, not replaced.
         is_special = path.exists() and not path.is_file()
-        with path.open("wb") if is_special else atomic_writer(path.resolve()) as file:
+        with path.open("wb") if is_special else atomic_writer(path.resolve(), keep_mode=True) as file:
             self._write(file, format)
 
     @abstractmethod

@@ -24,7 +24,9 @@ def write_folder(rows: Callable[[], Iterable[Row]], view: str, folder: Path) -> 
     for row in rows():
         if text := render(row):
             *parents, name = _safe_parts(row.source)[len(shared or ()) :] or ["unnamed"]
-            write_atomically(folder.joinpath(*parents, f"{name}.{extension}"), text.encode(), durable=False)
+            write_atomically(
+                folder.joinpath(*parents, f"{name}.{extension}"), text.encode(), durable=False, keep_mode=True
+            )
             written += 1
     return written
 

@@ -7,6 +7,7 @@ import threading
 from typing import Literal
 
 from tidemill.errors import SetupError
+from tidemill.files import open_file
 from tidemill.store.store import Store
 
 Chore = Literal["refresh", "compact", "mend"]
@@ -15,7 +16,7 @@ _LOG_FILE = "indexing.log"
 
 def start(store: Store, chore: Chore) -> "subprocess.Popen[bytes]":
     """It outlives this process, and ends by itself."""
-    with (store.settings.home / _LOG_FILE).open("wb") as log:
+    with open_file(store.settings.home / _LOG_FILE, "wb") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "tidemill.index", chore],
             env=os.environ | store.settings.environment(),

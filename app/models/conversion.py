@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from tidemill import activity, lifeline
 from tidemill.errors import SetupError
-from tidemill.files import flush_to_disk
+from tidemill.files import file_mode, flush_to_disk, make_folder, mend
 from tidemill.models.cache import cache_folder
 from tidemill.models.hub import ModelRef, fetch
 
@@ -34,14 +34,16 @@ def converted(model: ModelRef, converter: str, version: int = 1) -> Path:
 
 def filled_once(target: Path, what: str, fill: Callable[[Path], None]) -> Path:
     """`target` appears only when it is whole. Other processes that want it wait meanwhile."""
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     # One lock for all models, since two conversions at once would double the peak of memory.
-    with activity.loading(f"Converting {what}, once"), FileLock(target.parent / "converting.lock"):
+    lock = FileLock(target.parent / "converting.lock", mode=file_mode(target.parent))
+    with activity.loading(f"Converting {what}, once"), lock:
         if not target.is_dir():
             unfinished = target.parent / "unfinished"
             shutil.rmtree(unfinished, ignore_errors=True)
-            unfinished.mkdir()
+            make_folder(unfinished)
             fill(unfinished)
+            mend(unfinished, ".*")
             for path in unfinished.rglob("*"):
                 flush_to_disk(path)
             unfinished.rename(target)

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from tidemill.errors import SetupError, UsageError
-from tidemill.files import UNFINISHED_SUFFIX, flush_to_disk
+from tidemill.files import UNFINISHED_SUFFIX, flush_to_disk, make_folder
 from tidemill.pipeline.leases import dissolve
 from tidemill.settings import DATABASE_FILE, Settings
 from tidemill.store import tables
@@ -30,6 +30,7 @@ def back_up(store: Store, folder: Path) -> None:
     unfinished = folder.with_name(f".{folder.name}{UNFINISHED_SUFFIX}")
     shutil.rmtree(unfinished, ignore_errors=True)
     try:
+        make_folder(unfinished, like=folder if folder.exists() else None)
         copy = Store(Settings(home=unfinished))
         _copy(store, copy)
         copy.close()

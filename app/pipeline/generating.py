@@ -15,6 +15,7 @@ from sqlalchemy import select
 
 from tidemill import activity, codec
 from tidemill.errors import SetupError
+from tidemill.files import open_file
 from tidemill.generation.choosing import Wishes
 from tidemill.generation.messages import Usage
 from tidemill.generation.router import Router
@@ -155,7 +156,7 @@ def _charge(store: Store, spent: Mapping[int, list[Usage]]) -> None:
 def _one_stand_in(store: Store, router: Router) -> Iterator[None]:
     """A machine has several calling processes, but memory for only one to load a local fallback at a time."""
     has_loaded = threading.Event()
-    with (store.local_folder("run") / "fallback.lock").open("ab") as lock:
+    with open_file(store.local_folder("run") / "fallback.lock", "ab") as lock:
 
         def make_room() -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tidemill import codec
+from tidemill.files import make_folder, open_descriptor
 
 _SIZE = 512
 
@@ -29,8 +30,8 @@ class Pulse:
         self.loading_seconds = 0.0
         # On a full disk the work goes on, unwatched.
         with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+            make_folder(path.parent)
+            self._descriptor = open_descriptor(path, os.O_WRONLY)
 
     def begin(self, batch_id: int) -> None:
         self._beat.batch_id = batch_id

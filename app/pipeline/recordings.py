@@ -15,7 +15,7 @@ from typing import BinaryIO
 import msgspec
 
 from tidemill.errors import TooLarge
-from tidemill.files import write_atomically
+from tidemill.files import open_file, write_atomically
 from tidemill.messages import Submission
 from tidemill.pipeline.fetching import Hashed
 from tidemill.pipeline.uploads import Received, Spool
@@ -55,7 +55,7 @@ class Recording:
         name = name or time.strftime("Recording %Y-%m-%d %H.%M.%S")
         label = Label(tenant, name if name.lower().endswith(".wav") else f"{name}.wav", rate, asked)
         path = store.local_folder(_FOLDER) / f"{secrets.token_hex(16)}.wav"
-        file = path.open("x+b", buffering=0)
+        file = open_file(path, "x+b", buffering=0)
         try:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.write(_header(rate, 0))

@@ -16,7 +16,7 @@ import psutil
 from sqlalchemy import exists, select
 
 from tidemill.errors import InputError, TooLarge, UsageError
-from tidemill.files import flush_to_disk
+from tidemill.files import flush_to_disk, make_folder, open_file, set_mode
 from tidemill.pipeline.fetching import UPLOAD, Hashed, file_chunks, is_url, keep, reading_source
 from tidemill.pipeline.stamps import file_stamp
 from tidemill.store.columns import UNFINISHED, printable
@@ -59,7 +59,7 @@ class Spool:
             tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=self._store.local_folder(_SPOOL_FOLDER))
         )
         self._path = self._folder / str(len(self.files))
-        self._file, self._digest = self._path.open("wb"), hashlib.sha256()
+        self._file, self._digest = open_file(self._path, "xb"), hashlib.sha256()
 
     def write(self, data: bytes | memoryview) -> None:
         assert self._file
@@ -113,7 +113,8 @@ def _put(storage: Storage, received: Received) -> None:
         # On the same file system a link saves writing everything twice.
         with suppress(OSError):
             target = storage.root / key
-            target.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(target.parent)
+            set_mode(received.path, target.parent)
             flush_to_disk(received.path)
             os.link(received.path, target)
             flush_to_disk(target.parent)

@@ -19,6 +19,7 @@ from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, create
 from sqlalchemy.pool import NullPool
 
 from tidemill.errors import Outage, SetupError
+from tidemill.files import open_file, opening_sqlite
 from tidemill.outages import DISK_FULL
 from tidemill.settings import DATABASE_FILE, Settings
 from tidemill.startup import WRITING
@@ -143,7 +144,7 @@ class Database:
             tuning: dict[str, Any] = {"timeout": 60, "isolation_level": None}
             # With no bound, so that a server's threads that wait to write keep none from reading.
             self.engine = create_engine(self.url, connect_args=tuning, max_overflow=-1)
-            event.listen(self.engine, "connect", lambda raw, _: raw.executescript(_SQLITE_PRAGMAS))
+            event.listen(self.engine, "do_connect", self._connect_to_sqlite)
             return
         try:
             # Keep-alives notice a server that has vanished, and a plan must fit its lists to use an index.
@@ -151,6 +152,12 @@ class Database:
             self.engine = create_engine(self.url, connect_args=tuning, pool_size=8, max_overflow=48)
         except ImportError:
             raise SetupError("PostgreSQL needs its driver. Install Tidemill's `servers` extra.") from None
+
+    def _connect_to_sqlite(self, dialect: Any, _: Any, arguments: Any, options: Any) -> Any:
+        with opening_sqlite(self.file):
+            connection = dialect.connect(*arguments, **options)
+            connection.executescript(_SQLITE_PRAGMAS)
+        return connection
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -187,6 +194,8 @@ class Database:
     def use_write_ahead_log(self) -> None:
         with self._connected() as connection, self._turn():
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        # So that the log is made by a new connection, which sees to its group.
+        self.close()
 
     def scrub(self) -> None:
         """Leave no deleted row in SQLite's log. PostgreSQL's vacuum does that in its own time."""
@@ -207,7 +216,7 @@ class Database:
         if self.is_read_only:
             raise read_only.refusal(self.file)
         # SQLite's own waiting polls with growing sleeps; a file lock wakes the next writer at once.
-        with WRITING, Path(f"{self.file}-lock").open("ab") as lock:
+        with WRITING, open_file(Path(f"{self.file}-lock"), "ab") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

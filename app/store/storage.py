@@ -11,6 +11,9 @@ from tidemill.errors import SetupError
 from tidemill.files import atomic_writer, write_atomically
 from tidemill.settings import Settings
 
+# The keys that a storage folder holds, and their folders. Whatever else lies there is not Tidemill's.
+OWN_KEYS = r"store-[0-9a-f]+|(artifacts|contents)(/[0-9a-f]{2}(/.*)?)?|(indexes|scratch)(/.*)?"
+
 
 class Stored(NamedTuple):
     key: str
@@ -67,18 +70,20 @@ class FolderStorage:
 
 
 def open_storage(settings: Settings) -> Storage:
-    url = urlsplit(settings.storage_url)
-    if url.scheme == "s3":
+    if urlsplit(settings.storage_url).scheme == "s3":
         from tidemill.store.s3 import S3Storage
 
         return S3Storage(settings.storage_url, settings.home / "temporary")
-    if url.scheme == "file":
-        return FolderStorage(Path(unquote(url.path)))
-    if url.scheme:
+    if not (folder := storage_folder(settings)):
         raise SetupError("TIDEMILL_STORAGE_URL must be a folder, file:///FOLDER or s3://BUCKET/PREFIX.")
-    return FolderStorage(
-        Path(settings.storage_url).resolve() if settings.storage_url else settings.home / "storage"
-    )
+    return FolderStorage(folder)
+
+
+def storage_folder(settings: Settings) -> Path | None:
+    url = urlsplit(settings.storage_url)
+    if url.scheme:
+        return Path(unquote(url.path)) if url.scheme == "file" else None
+    return Path(settings.storage_url).resolve() if settings.storage_url else settings.home / "storage"
 
 
 def content_key(sha256: bytes) -> str:

@@ -1,34 +1,56 @@
 """A database and the storage that belongs to it."""
 
 import functools
+import glob
 import os
 from pathlib import Path
 
 from tidemill import forks
 from tidemill.errors import SetupError
+from tidemill.files import make_folder, mend
 from tidemill.settings import Settings
 from tidemill.store.database import Database
 from tidemill.store.read_only import refusal
 from tidemill.store.schema import ensure_schema
-from tidemill.store.storage import Storage, open_storage
+from tidemill.store.storage import OWN_KEYS, Storage, open_storage, storage_folder
+
+# What Tidemill makes in a home. Whatever else lies there is the user's.
+_OWN_PATHS = (
+    r"(tidemill|broker)\.db(-wal|-shm|-lock|-journal)?|(workers|workers\.old|indexing)\.log"
+    r"|(broker\.db-bells|incoming|indexes|recordings|restoring|run|temporary)(/.*)?"
+    rf"|storage(/({OWN_KEYS}))?"
+)
 
 
 class Store:
     def __init__(self, settings: Settings, *, upgrade: bool = False) -> None:
         self.settings = settings
         try:
-            # Private, since it holds the text of every file.
-            settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_folder(settings.home)
         except OSError as error:
             raise SetupError(
                 f"The home {settings.home} cannot be made: {error.strerror}. Set TIDEMILL_HOME."
             ) from error
         self.database = Database(settings)
+        for path in (settings.home, *([self.database.file] if self.database.is_sqlite else [])):
+            if os.path.exists(path) and not os.access(path, os.R_OK):
+                raise SetupError(
+                    f"{path} is private to another user. Set TIDEMILL_HOME to a folder of your own, or have "
+                    "its owner set the home up for a group: `chgrp GROUP` and `chmod 2770` on the folder."
+                )
         forks.protect(self)
         self.read, self.write = self.database.read, self.database.write
         # Other machines may still run the old release on a shared database.
         ensure_schema(self.database, may_upgrade=upgrade or self.database.is_sqlite)
         self._inode = self.database.inode()
+        mend(settings.home, _OWN_PATHS)
+        self._mend_storage()
+
+    def _mend_storage(self) -> None:
+        """Only a folder that bears a mark, since a wrong setting may name any."""
+        folder = storage_folder(self.settings)
+        if folder and glob.glob("store-*", root_dir=folder):
+            mend(folder, OWN_KEYS)
 
     def is_replaced(self) -> bool:
         """Whether SQLite's file has been deleted, or swapped for another, since this was opened."""
@@ -55,6 +77,7 @@ class Store:
         if self.database.is_read_only:
             return True
         storage.write(mark, b"This file ties the storage to its Tidemill database.\n")
+        self._mend_storage()
         with self.write() as tx:
             tx.set_counter("storage_marked", 1)
         return True
@@ -64,7 +87,7 @@ class Store:
         folder = self.settings.home / name
         if self.database.is_read_only and not os.access(self.settings.home, os.W_OK):
             raise refusal(self.database.file)
-        folder.mkdir(exist_ok=True)
+        make_folder(folder, parents=False)
         return folder
 
     def close(self) -> None:
