@@ -16,19 +16,11 @@ from tidemill.workers.attendance import SETUP_FAILED, is_locked, lock_path
 from tidemill.workers.standby import await_start
 
 _JOB_CHECK_SECONDS = 0.25
-# Most are gone by then, and would have paid for a clerk that nobody asked anything.
-_CLERK_AFTER_SECONDS = 5
-
-
-def _attend() -> None:
-    from tidemill.clerk import attend
-
-    attend()
 
 
 def supervise(settings: Settings) -> None:
     from tidemill.pipeline.progress import has_detached_work
-    from tidemill.workers.supervisor import Aide, Supervisor
+    from tidemill.workers.supervisor import Supervisor
 
     logs.configure(settings)
     supervisor = Supervisor(settings)
@@ -47,7 +39,7 @@ def supervise(settings: Settings) -> None:
         except Outage:
             return True
 
-    supervisor.run(is_needed, Aide(_attend, _CLERK_AFTER_SECONDS))
+    supervisor.run(is_needed)
 
 
 if __name__ == "__main__":

@@ -72,8 +72,6 @@ def small(scratch: Path, _: Path) -> None:
 
     with Tidemill(home) as mill, serving(home) as remote:
         mill.ingest(note(), steps=steps).wait()
-        # Until the workers that a client has started have their clerk.
-        time.sleep(5)
         faces: dict[str, Callable[[Path], object]] = {
             "Python": lambda path: mill.ingest(path, steps=steps).wait(),
             "HTTP": lambda path: remote.ingest(path, steps=steps).wait(),

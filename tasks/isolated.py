@@ -1,5 +1,6 @@
 """A Celery app that shares nothing with another in the same process or environment."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,6 +8,7 @@ from typing import Any
 
 from celery import Celery, uuid
 from celery.app.utils import Settings as CelerySettings
+from celery.backends.base import DisabledBackend
 from celery.loaders.app import AppLoader
 from kombu import Connection
 
@@ -45,6 +47,11 @@ class IsolatedApp(Celery):  # type: ignore[misc]
         self._link: Connection | None = None
         self._sending = threading.Lock()
         forks.protect(self)
+
+    @functools.cached_property
+    def backend(self) -> DisabledBackend:
+        """Celery would read every installed package's entry points to find it, which slows each command."""
+        return DisabledBackend(self)
 
     def _task_from_fun(self, function: Callable[..., Any], **options: Any) -> Any:
         """Celery offers each `shared_task` to every app there is."""

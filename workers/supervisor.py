@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
-from typing import Any, NamedTuple
+from typing import Any
 
 import psutil
 from billiard.util import get_pdeathsig
@@ -49,13 +49,6 @@ _START_SECONDS = 10
 _STORING_SECONDS = 10
 # Forking saves each worker its imports. It is safe since this process keeps no thread or connection open.
 _processes: Any = multiprocessing.get_context(FIRST_START)
-
-
-class Aide(NamedTuple):
-    """A process that lives beside the workers. Nothing depends on it, so it is not replaced."""
-
-    work: Callable[[], None]
-    after_seconds: float = 0
 
 
 class Supervisor:
@@ -98,19 +91,16 @@ class Supervisor:
             s3.preload()
         gc.freeze()
 
-    def run(self, is_needed: Callable[[], bool] = lambda: True, aide: Aide | None = None) -> None:
+    def run(self, is_needed: Callable[[], bool] = lambda: True) -> None:
         """Until it is not needed, or a signal comes. A first signal lets the batches in hand finish."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._note_signal)
         try:
-            started_at, check_due = time.monotonic(), 0.0
+            check_due = 0.0
             while not self._stop_requests and is_needed():
                 self._replace_missing()
                 self._add_calls_if_needed()
-                if aide and time.monotonic() - started_at >= aide.after_seconds:
-                    self._start(aide.work)
-                    aide = None
                 if time.monotonic() > check_due:
                     self._check_database()
                     self._kill_stalled()
@@ -148,16 +138,12 @@ class Supervisor:
                 log.warning("The worker %s ended with status %s, and is replaced", spec.name, status)
                 _kill_group(process)
             warm = self._warm if spec.queue.startswith(INFERENCE) else []
-            self._running[spec] = (
-                self._start(_work, self.store.settings, spec, warm, self._log_level),
-                time.monotonic(),
+            self.store.close()
+            process = _processes.Process(
+                target=_live, args=(self.store.settings, spec, warm, self._log_level)
             )
-
-    def _start(self, work: Callable[..., None], *arguments: object) -> BaseProcess:
-        self.store.close()
-        process: BaseProcess = _processes.Process(target=_live, args=(work, self.store.settings, *arguments))
-        process.start()
-        return process
+            process.start()
+            self._running[spec] = process, time.monotonic()
 
     def _check_database(self) -> None:
         if self.store.is_replaced():
@@ -228,7 +214,7 @@ def _kill_group(process: BaseProcess) -> None:
     process.join()
 
 
-def _live(work: Callable[..., None], settings: Settings, *arguments: object) -> None:
+def _live(settings: Settings, spec: WorkerSpec, warm: list[Recipe], log_level: str) -> None:
     parent = multiprocessing.parent_process()
     assert parent
     # In a group of its own, so that Ctrl-C reaches only the supervisor, which stops workers in order.
@@ -239,7 +225,7 @@ def _live(work: Callable[..., None], settings: Settings, *arguments: object) -> 
     lifeline.exit_when_closed(parent.sentinel)
     os.environ.update(settings.environment())
     try:
-        work(*arguments)
+        _work(settings, spec, warm, log_level)
     except Exception:
         # multiprocessing would print the traceback past the log, with any secret in it.
         log.critical("The worker failed", exc_info=True)

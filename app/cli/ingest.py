@@ -8,17 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tidemill.cli.common import client, comma_list, detach_option, json_option, pairs, say, say_json
 from tidemill.cli.reporting import ProgressDisplay, conclude, describe, see_through
 from tidemill.settings import Settings
-
-if TYPE_CHECKING:
-    from tidemill.job import Job
-    from tidemill.pipeline.standing import Progress
 
 model_option = click.option(
     "--model",
@@ -126,8 +122,6 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
     if watch and (options["limit"] or options["manifest"]):
         raise click.UsageError("--watch goes with neither --limit nor --manifest.")
     started, settings = time.monotonic(), Settings.load()
-    if not (watch or dry_run) and (handed := _through_clerk(settings, sources, options)):
-        return conclude(*handed, time.monotonic() - started, as_json)
     if not dry_run:
         from tidemill.workers.standby import standing_by
 
@@ -150,29 +144,6 @@ def ingest(sources: tuple[str, ...], watch: bool, dry_run: bool, as_json: bool, 
             job = mill.ingest(*named, listed=listed, on_progress=display, **options)
             progress = see_through(job, display, detach=options["detach"])
     return conclude(job, progress, time.monotonic() - started, as_json)
-
-
-def _through_clerk(
-    settings: Settings, sources: tuple[str, ...], options: dict[str, Any]
-) -> "tuple[Job | None, Progress] | None":
-    """None if no clerk takes it. A job that the clerk did not see done is seen through here."""
-    from tidemill.errands import Handover
-
-    handover = Handover()
-    with stopping_cleanly(display := ProgressDisplay()), display:
-        try:
-            if progress := handover.run(settings, sources, options):
-                return None, progress
-            if handover.job_id is None:
-                return None
-            job = client().job(handover.job_id)
-        except KeyboardInterrupt:
-            if handover.job_id:
-                client().job(handover.job_id).pause()
-            raise
-        finally:
-            display.job_id = handover.job_id
-        return job, see_through(job, display, detach=False)
 
 
 @contextmanager

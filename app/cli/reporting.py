@@ -156,8 +156,8 @@ def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
         )
 
 
-def conclude(job: "Job | None", progress: "Progress", seconds: float, as_json: bool) -> int:
-    """Print the closing summary, and return the exit status. `job` is needed only to list problems."""
+def conclude(job: "Job", progress: "Progress", seconds: float, as_json: bool) -> int:
+    """Print the closing summary, and return the exit status."""
     if progress.state == "running":
         say(
             f"Job {progress.job} goes on with {progress.total:,} items. "
@@ -168,8 +168,7 @@ def conclude(job: "Job | None", progress: "Progress", seconds: float, as_json: b
             say(progress.waiting, err=True)
     else:
         say(f"Job {progress.job}: {counts(progress)}, in {duration(seconds)}.", err=True)
-        if job:
-            list_problems(job, progress, err=True)
+        list_problems(job, progress, err=True)
     if as_json:
         names = "job", "done", "failed", "skipped", "cancelled", "reused"
         say_json({name: getattr(progress, name) for name in names} | {"seconds": round(seconds, 3)})

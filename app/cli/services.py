@@ -35,12 +35,11 @@ def worker(
     SIGTERM or Ctrl-C finishes the batches in hand; a second one hands them back. --model and --set say what
     to warm: a job always runs its own recipes.
     """
-    from tidemill.clerk import attend
     from tidemill.generation.registry import Registry
     from tidemill.settings import Settings
     from tidemill.steps.registry import step_for
     from tidemill.steps.route import build_route
-    from tidemill.workers.supervisor import Aide, Supervisor
+    from tidemill.workers.supervisor import Supervisor
 
     if (models or params) and not warm:
         raise click.UsageError(
@@ -59,7 +58,7 @@ def worker(
             supervisor.store.settings,
             f"Starting {spec.name}: {spec.processes} × {spec.threads} threads, for {spec.queue}",
         )
-    supervisor.run(aide=Aide(attend))
+    supervisor.run()
 
 
 @click.command()

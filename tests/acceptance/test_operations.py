@@ -171,3 +171,10 @@ def test_flower_shows_workers_and_readable_tasks_on_loopback(site):
         link.laddr.ip for one in site.processes() for link in one.net_connections() if link.status == "LISTEN"
     ]
     assert listening == ["127.0.0.1"]
+
+
+def test_workers_stop_when_their_database_has_been_deleted(embedded):
+    worker = embedded.start_worker()
+    embedded.home.rename(embedded.folder / "deleted")
+    embedded.finish(worker, expect=2)
+    assert "was deleted or replaced" in worker.log.read_text()
