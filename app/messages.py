@@ -115,6 +115,15 @@ class Cleared(Struct, frozen=True):
     jobs: list[int]
 
 
+class Forgetting(Request, frozen=True):
+    """Each is a source as rows show it, an upload's name, or a folder of either."""
+
+    sources: Annotated[list[Url], Meta(max_length=MOST_SOURCES)]
+    cwd: Annotated[
+        str, Meta(max_length=4096, description="The caller's folder, for names that are relative paths.")
+    ] = ""
+
+
 class Refusal(Struct, frozen=True):
     error: Problem
 

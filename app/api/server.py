@@ -13,6 +13,7 @@ from tidemill.api import (
     contents,
     events,
     export,
+    forget,
     items,
     jobs,
     live,
@@ -63,7 +64,8 @@ def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     hosts = entries(mill.settings.allowed_hosts)
     app.add_middleware(Guard, hosts, is_exposed, Reach.of(mill.settings).largest)
 
-    for noun in (contents, jobs, events, items, search, ask, relations, models, live, export, callers):
+    nouns = contents, jobs, events, items, search, ask, relations, models, live, export, forget, callers
+    for noun in nouns:
         app.include_router(noun.router, prefix=PREFIX)
 
     # The web page and its own routes.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once, and let the work go on.")
 
-_REMOTE = "ask", "ingest", "status", "export", "search", "cancel", "retry", "duplicates", "show"
+_REMOTE = "ask", "ingest", "status", "export", "search", "cancel", "retry", "duplicates", "show", "forget"
 _REMOTE_LISTS = "entities", "models", "repeated-invoices"
 _NEVER_REMOTE = "serve", "keys", "beat"
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")

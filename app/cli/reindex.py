@@ -78,9 +78,18 @@ def reindex(
 
 @click.command()
 @click.argument("sources", nargs=-1, required=True, metavar="SOURCE...")
-def forget(sources: tuple[str, ...]) -> None:
-    """Remove sources, or whole folders of them, and all that only they used. The files themselves stay."""
-    say(f"{client().forget(*sources):,} sources forgotten.", err=True)
+@click.option("--tenant", metavar="NAME", help="Whose sources they are.  [default: default]")
+def forget(sources: tuple[str, ...], tenant: str | None) -> None:
+    """Remove sources, or whole folders of them, and all that only they used. The files themselves stay.
+
+    An upload can be named without its upload://HASH/, or by the path that it was sent from.
+    """
+    mill = client()
+    if tenant is not None:
+        if mill.settings.server_url:
+            raise click.UsageError("On a server the key decides the tenant. Leave out --tenant.")
+        mill = mill.for_tenant(tenant)
+    say(f"{mill.forget(*sources):,} sources forgotten.", err=True)
 
 
 def _interval(_: click.Context, __: click.Parameter, value: str | None) -> float | None:

@@ -13,6 +13,7 @@ from tidemill.cli.common import client, duration, json_option, say, say_json
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from tidemill.client import Tidemill
     from tidemill.store.rows import Row
 
 _TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
@@ -70,9 +71,12 @@ def export(
         exports.check_view(form, exports.Selection(job_id, chunks, since, vectors))
     elif not (exports.table_for(form, vectors=vectors).is_text or output) and sys.stdout.isatty():
         raise click.UsageError(f"--format {form} is binary. Name a file with --output.")
-    records = client().export(job_id, chunks=chunks, since=since, vectors=vectors, unique=unique)
-    if form in _VIEWS:
-        _write_views(cast("Iterable[Row]", records), form, output)
+    mill = client()
+    records = mill.export(job_id, chunks=chunks, since=since, vectors=vectors, unique=unique)
+    if form in _VIEWS and output:
+        _write_folder(mill, cast("Iterable[Row]", records), form, output, is_whole=job_id is None)
+    elif form in _VIEWS:
+        _print_view(cast("Iterable[Row]", records), form)
     else:
         records.write(output or sys.stdout.buffer, form)
     sys.stdout.flush()
@@ -82,12 +86,35 @@ def export(
         say(f"Next cursor: {records.cursor}", err=True)
 
 
-def _write_views(rows: "Iterable[Row]", view: str, folder: Path | None) -> None:
+def _write_folder(
+    mill: "Tidemill", rows: "Iterable[Row]", view: str, folder: Path, *, is_whole: bool
+) -> None:
+    from tidemill.exports.folders import ledger_path, update_folder
+    from tidemill.store.columns import printable
+
+    ledger = ledger_path(mill.settings.home, _store_name(mill), view, folder) if is_whole else None
+    written, removed, others = update_folder(lambda: rows, view, folder, ledger)
+    say(f"Files written to {folder}: {written:,}.", err=True)
+    if removed:
+        say(f"Stale files of an earlier export removed: {removed:,}.", err=True)
+    if others:
+        say(
+            f"Other {view} files left there, which this export did not write and which may be stale: "
+            f"{len(others):,}, such as {printable(str(others[0]))}.",
+            err=True,
+        )
+
+
+def _store_name(mill: "Tidemill") -> str:
+    if mill.settings.server_url:
+        return f"{mill.settings.server_url.rstrip('/')} {mill.tenant}"
+    with mill.store.read() as tx:
+        return f"{tx.counter('store_id')} {mill.tenant}"
+
+
+def _print_view(rows: "Iterable[Row]", view: str) -> None:
     from tidemill import exports
 
-    if folder:
-        say(f"Files written to {folder}: {exports.write_folder(lambda: rows, view, folder):,}.", err=True)
-        return
     views = list(islice(filter(None, map(exports.VIEWS[view][1], rows)), 2))
     if len(views) > 1:
         raise click.UsageError(f"There are several {view} files to write. Name a folder with --output.")

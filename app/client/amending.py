@@ -9,7 +9,6 @@ from tidemill.client.reading import Reading
 from tidemill.errors import SetupError
 from tidemill.job import Job
 from tidemill.pipeline.walk import resolve
-from tidemill.store.columns import unescaped
 
 if TYPE_CHECKING:
     from tidemill.corrections import Correction
@@ -71,12 +70,13 @@ class Amending(Reading):
         from tidemill.index.upkeep import purge_indexes
         from tidemill.pipeline.asked import forget_asked, hashes_held, names_asked, names_of
         from tidemill.pipeline.forget import forget, sources_under
+        from tidemill.pipeline.source_names import source_names
         from tidemill.pipeline.standing_orders import stop_following
         from tidemill.pipeline.uploads import clear_unused
         from tidemill.store.hot import HotCache
 
-        names = [unescaped(resolve(source, must_exist=False)) for source in sources]
         with self._store.read() as tx:
+            names = source_names(tx, self.tenant, sources)
             asked = {name: names_asked(tx, self.tenant, name) for name in names}
             under = (sources_under(tx, self.tenant, name, must_exist=not asked[name]) for name in names)
             found = sorted({one for ids in under for one in ids})

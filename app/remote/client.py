@@ -1,5 +1,6 @@
 """`Tidemill`'s methods for submitting and reading, over HTTP."""
 
+import functools
 import glob
 import os
 import secrets
@@ -16,6 +17,8 @@ from tidemill.messages import (
     Cleared,
     Clearing,
     Count,
+    Forgetting,
+    Identity,
     Known,
     Link,
     PreCheck,
@@ -63,6 +66,10 @@ class Remote(Relating, RemoteAsking, Listening):
 
     def close(self) -> None:
         self._connection.close()
+
+    @functools.cached_property
+    def tenant(self) -> str:
+        return self._connection.get("/session", Identity).tenant
 
     def ingest(
         self,
@@ -236,6 +243,12 @@ class Remote(Relating, RemoteAsking, Listening):
 
     def clear(self, sha256: str, *, reprocess: bool = False) -> Cleared:
         return self._connection.post("/cache/clear", Cleared, Clearing(sha256, reprocess))
+
+    def forget(self, *sources: Source) -> int:
+        """By the names that rows show, by uploads' own names, or by the paths here that they came from."""
+        names = [printable(os.path.expanduser(source)) for source in sources]
+        cwd = "" if all(map(os.path.isabs, names)) else printable(os.getcwd())
+        return self._connection.post("/forget", Count, Forgetting(names, cwd)).count
 
     def _own_folders(self) -> list[Any]:
         return [self.settings.home, self.settings.cache]

@@ -17,7 +17,7 @@ from tidemill.store.storage import OWN_KEYS, Storage, open_storage, storage_fold
 # What Tidemill makes in a home. Whatever else lies there is the user's.
 _OWN_PATHS = (
     r"(tidemill|broker)\.db(-wal|-shm|-lock|-journal)?|(workers|workers\.old|indexing)\.log"
-    r"|(broker\.db-bells|incoming|indexes|recordings|restoring|run|temporary)(/.*)?"
+    r"|(broker\.db-bells|export-ledgers|incoming|indexes|recordings|restoring|run|temporary)(/.*)?"
     rf"|storage(/({OWN_KEYS}))?"
 )
 

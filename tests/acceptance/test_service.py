@@ -73,7 +73,7 @@ def test_the_command_line_works_against_a_server(make_site):
     assert hit["source"] == f"upload://{sha('barley')[:16]}{inbox}/b/[c].txt"
     assert [group["kind"] for group in desk.json("duplicates")] == ["exact"]
     assert "no job 9" in desk.run("cancel", 9, expect=2).said
-    assert "TIDEMILL_SERVER_URL" in desk.run("forget", inbox, expect=2).said
+    assert "TIDEMILL_SERVER_URL" in desk.run("reindex", inbox, expect=2).said
     assert not desk.home.exists()
     server.terminate()
     assert server.wait() == 0
