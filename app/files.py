@@ -3,6 +3,7 @@
 Each is its owner's alone, unless the folder around it is set up for a group: see `_group_of`.
 """
 
+import fcntl
 import functools
 import os
 import pwd
@@ -10,7 +11,7 @@ import re
 import secrets
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
@@ -105,12 +106,18 @@ def open_file(path: Path, mode: str, buffering: int = -1) -> BinaryIO:
 @contextmanager
 def opening_sqlite(path: Path) -> Iterator[None]:
     """Around a connection's first statement. SQLite gives its logs the database's mode, but not its group."""
-    # Never opened if it exists, since closing any descriptor of it drops this process's locks on it.
-    with suppress(OSError):
-        os.close(open_descriptor(path, os.O_WRONLY | os.O_EXCL))
-    yield
-    with suppress(OSError):
-        group = _group_of(path.parent.stat())
+    group = _NO_GROUP
+    with ExitStack() as held:
+        with suppress(OSError):
+            group = _group_of(path.parent.stat())
+            if group.bits:
+                # Members take turns, so that none finds a log that does not have its mode and group yet.
+                descriptor = held.enter_context(_opened(path.parent, None, 0))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                held.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+            # Never opened if it exists, since closing any descriptor of it drops this process's locks on it.
+            os.close(open_descriptor(path, os.O_WRONLY | os.O_EXCL))
+        yield
         for ending in ("", "-wal", "-shm", "-lock"):
             _mend(f"{path}{ending}", None, group)
 

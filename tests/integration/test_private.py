@@ -165,6 +165,10 @@ def test_mending_goes_on_after_any_interruption_and_then_enters_no_folder(tmp_pa
 
 
 def as_user(user, act, mask=0o077):
+    assert os.waitpid(start_as(user, act, mask), 0)[1] == 0
+
+
+def start_as(user, act, mask=0o077):
     """In a fork, since the interpreter's own files may be closed to that user."""
     if not (pid := os.fork()):
         try:
@@ -178,7 +182,7 @@ def as_user(user, act, mask=0o077):
             traceback.print_exc()
         finally:
             os._exit(1)
-    assert os.waitpid(pid, 0)[1] == 0
+    return pid
 
 
 @pytest.fixture
@@ -237,6 +241,22 @@ def test_two_members_share_a_home_and_an_outsider_reads_nothing(public_site, per
     assert {(mode(path), path.stat().st_gid) for path in every} == {(0o2770, TEAM), (0o660, TEAM)}
     assert {path.stat().st_uid for path in every} == {ANN, BEN}
     as_user(OUTSIDER, outsider)
+
+
+@as_root
+@pytest.mark.parametrize("permissions", [0o2770, 0o770])
+def test_members_open_a_home_at_the_same_time(public_site, permissions):
+    home = made(public_site.home, permissions, 0, TEAM)
+    as_user(ANN, lambda: Tidemill(home).close())
+
+    def come_and_go():
+        with Tidemill(home) as mill:
+            for _ in range(300):
+                assert mill.jobs() == []
+                mill.store.close()
+
+    started = [start_as(user, come_and_go) for user in (ANN, BEN)]
+    assert [os.waitpid(pid, 0)[1] for pid in started] == [0, 0]
 
 
 @as_root
