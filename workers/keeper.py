@@ -26,7 +26,6 @@ from tidemill.pipeline.leases import Ticket
 from tidemill.pipeline.pulse import Beat, last_beat
 from tidemill.pipeline.retries import CRASH, EXHAUSTION, HANG, Mishap, take_back
 from tidemill.pipeline.sweeper import clear_litter, sweep
-from tidemill.priority import is_lowered, longest_wait, seconds_waited
 from tidemill.processes import has_ended, is_stopped, process_name
 from tidemill.store.artifacts import compress_cold
 from tidemill.store.database import Transaction
@@ -34,7 +33,6 @@ from tidemill.store.store import Store
 from tidemill.store.tables import batches, workers
 from tidemill.workers.hardware import memory_bytes
 from tidemill.workers.pool_process import pulse_folder, pulse_path
-from tidemill.workers.regaining import Regainer
 
 log = logging.getLogger(__name__)
 
@@ -59,16 +57,12 @@ class Keeper:
         self._is_announced = False
         # Kept until it is written, since a process that this killed looks like any other crash afterwards.
         self._mishaps: dict[tuple[int, int], Mishap] = {}
-        # By process: the time of a beat, and how long its threads had waited for a core by then.
-        self._waits: dict[int, tuple[float, dict[str, float]]] = {}
-        self._regainer = Regainer()
         self._threads = [
             threading.Thread(target=self._repeat, args=work, daemon=True)
             for work in (
                 (self._keep, _WATCH_SECONDS),
                 (self._send, 0),
                 (self._tidy, _TIDY_SECONDS),
-                (self._regainer.look, 2 * self._settings.lease_seconds),
             )
         ]
 
@@ -119,7 +113,6 @@ class Keeper:
         for batch in held:
             if (batch.id, batch.pid) not in self._mishaps and (mishap := self._examine(batch)):
                 self._mishaps[batch.id, batch.pid] = mishap
-        self._waits = {batch.pid: self._waits[batch.pid] for batch in held if batch.pid in self._waits}
         if not self._mishaps and time.monotonic() < self._beat_due:
             return
         lease = self._settings.lease_seconds
@@ -144,7 +137,7 @@ class Keeper:
                 return CRASH
             beat = self._last_beat(batch)
             is_silent = (
-                beat and not beat.loading and self._silence(batch.pid, beat) > self._settings.stall_seconds
+                beat and not beat.loading and time.monotonic() - beat.at > self._settings.stall_seconds
             )
             mishap = (
                 EXHAUSTION if process.memory_info().rss > self._memory_limit else HANG if is_silent else None
@@ -155,23 +148,11 @@ class Keeper:
             return CRASH
         return mishap
 
-    def _silence(self, pid: int, beat: Beat) -> float:
-        """Without the time in which it gave way to others, for which no input is to blame."""
-        seconds = time.monotonic() - beat.at
-        if not is_lowered(pid, os.getpid()) and pid not in self._waits:
-            return seconds
-        waited = seconds_waited(pid)
-        if pid not in self._waits or self._waits[pid][0] != beat.at:
-            self._waits[pid] = beat.at, waited
-        return seconds - longest_wait(self._waits[pid][1], waited)
-
     def _renew_or_take_back(self, tx: Transaction) -> list[Ticket]:
         tickets = []
         for batch in tx.rows(select(batches).filter_by(holder=self.name)):
             beat, mishap = self._last_beat(batch), self._mishaps.get((batch.id, batch.pid))
-            if batch.pid in self._regainer.replaced:
-                leases.dissolve(tx, [batch.id])
-            elif mishap and beat and beat.loading:
+            if mishap and beat and beat.loading:
                 kind = SetupError if batch.faults + 1 >= _LOAD_ATTEMPTS else Outage
                 message = (
                     f"{beat.loading} ended the worker, most likely for want of memory. Use a smaller model."

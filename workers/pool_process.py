@@ -28,6 +28,8 @@ from tidemill.workers.model_host import ModelHost
 log = logging.getLogger(__name__)
 
 _VARIABLE = "_TIDEMILL_ASSIGNMENT"
+# Bulk work gives way to questions. A worker's main process does not, since it renews the leases.
+_NICENESS = 10
 
 
 class Assignment(msgspec.Struct):
@@ -80,6 +82,7 @@ def runner() -> Runner:
 
 def start() -> None:
     claim_process()
+    os.nice(_NICENESS)
     importing.take_charge()
     # If the machine runs out of memory, the kernel should pick this process: its worker replaces it.
     with suppress(OSError):

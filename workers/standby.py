@@ -13,6 +13,13 @@ from tidemill.settings import DATABASE_FILE, Settings
 _OF_CELERY = ("CELERY_", "_MP_FORK_", "FORKED_BY_MULTIPROCESSING", "MP_MAIN_FILE", "REMAP_SIGTERM")
 
 _waiting: dict[Settings, "_Standby"] = {}
+_has_own_session = True
+
+
+def keep_workers_in_this_session() -> None:
+    """For a process that their niceness should favour: Linux may share the cores between sessions first."""
+    global _has_own_session
+    _has_own_session = False
 
 
 class _Standby:
@@ -26,7 +33,8 @@ class _Standby:
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                start_new_session=True,
+                start_new_session=_has_own_session,
+                process_group=None if _has_own_session else 0,
                 # Workers must find every step that this process can.
                 env=_inherited() | settings.environment() | {"PYTHONPATH": os.pathsep.join(sys.path)},
             )

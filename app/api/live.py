@@ -106,9 +106,7 @@ class _Session:
         code = _CLOSE_REFUSED
         with suppress(WebSocketDisconnect):
             try:
-                start = await self._start()
-                with self._mill.desk.precedence.question():
-                    await self._record(start)
+                await self._record(await self._start())
                 code = _CLOSE_NORMAL
             except (TidemillError, OSError) as error:
                 await self._send(LiveEvent("error", error=explained(error)))
@@ -160,7 +158,6 @@ class _Session:
             with suppress(SetupError):
                 await caller_of(self._socket)
             if recording.seconds > saved:
-                self._mill.desk.precedence.claim()
                 saved = await run_in_threadpool(recording.save)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._send(LiveEvent("saved", end=saved)), _SAVING_SECONDS)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-from tidemill.asking.precedence import Precedence
 from tidemill.generation.writer import Writer
 from tidemill.models.devices import Device
 from tidemill.pipeline.defaults import Defaults, Work, absolute_models
@@ -39,13 +38,11 @@ class Desk:
         self.readers = pool(self.at_once, spare=_SPARE_READERS)
         # One process holds the steps' models, as an inference worker does.
         self.inferrer = pool(1)
-        self.precedence = Precedence(store)
         self._local_calls = threading.Semaphore(LOCAL_CALLS)
         self._routes: dict[tuple[object, ...], tuple[float, Route]] = {}
         self._used: set[str] = set()
 
     def close(self) -> None:
-        self.precedence.release()
         self.readers.close()
         self.inferrer.close()
 

@@ -80,8 +80,7 @@ class Inquiry:
     def _run(self) -> None:
         last: Event
         try:
-            with self._desk.precedence.question():
-                last = self._reply()
+            last = self._reply()
         except Stopped:
             return
         except Exception as error:
@@ -191,12 +190,8 @@ class Inquiry:
         is_cacheable = telling.may_be_cached and not question.fresh
         if remembered := self._memory.recall(key, _Remembered) if is_cacheable else None:
             return self._again(remembered, subjects)
-        if not writer.model.on_server:
-            self._desk.precedence.claim()
-            if self._desk.is_first_use(writer):
-                telling.tell(
-                    Status("preparing", f"Loading {writer.name}. Its very first use also downloads it")
-                )
+        if not writer.model.on_server and self._desk.is_first_use(writer):
+            telling.tell(Status("preparing", f"Loading {writer.name}. Its very first use also downloads it"))
         fuser = Fuser(self._desk, self._preparer, telling, writer, wording, question)
         written = fuser.write_from_best(scored) if is_ranked else fuser.write(list(scored))
         cited = _cited(written)

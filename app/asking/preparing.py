@@ -156,7 +156,6 @@ class Preparer:
     def _infer(self, subject: Subject, step: AnyStep, prepared: list[bytes]) -> Sequence[Output | Problem]:
         if not prepared:
             return []
-        self._desk.precedence.claim()
         try:
             return self._desk.inferrer.call(subject.allowance, helper.infer, step.recipe, prepared)
         except InputError as error:

@@ -23,7 +23,9 @@ def serve(host: str, port: int) -> None:
     from tidemill.api.guard import is_loopback
     from tidemill.api.server import make_app
     from tidemill.live_messages import LARGEST_MESSAGE
+    from tidemill.workers.standby import keep_workers_in_this_session
 
+    keep_workers_in_this_session()
     mill, is_exposed = client(), not is_loopback(host)
     if is_exposed and all(key.revoked_at for key in mill.api_keys()):
         raise click.UsageError(
