@@ -77,17 +77,21 @@ def picture(path: bytes, shape: Shape, part: Part, model: ModelRef) -> Picture:
 
 
 @_blaming()
-def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: Shape) -> Output | bytes:
-    prepared = _step(recipe).prepare(input, File(_path(path), shape) if path else None)
-    packed = codec.encode(prepared)
-    return codec.decode(packed, Output) if isinstance(prepared, Output) else packed
+def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: Shape) -> bytes | Output | Problem:
+    from tidemill.pipeline.execution import prepare_input
+
+    step = _step(recipe)
+    given = prepare_input(step, step.prepare, input, File(_path(path), shape) if path else None)
+    # As it would come from the store.
+    return codec.decode(codec.encode(given), Output) if isinstance(given, Output) else given
 
 
 @_blaming()
-def infer(recipe: Recipe, batch: list[bytes]) -> list[Output]:
+def infer(recipe: Recipe, batch: list[bytes]) -> list[Output | Problem]:
+    from tidemill.pipeline.execution import infer_inputs
+
     step = _step(recipe)
-    outputs = step.run(_host().get(step), [codec.decode(one, step.prepared_type()) for one in batch])
-    return codec.decode(codec.encode(outputs), list[Output])
+    return infer_inputs(_host(), step, [codec.decode(one, step.prepared_type()) for one in batch])
 
 
 @_blaming()

@@ -138,12 +138,11 @@ class Preparer:
             try:
                 given = self._desk.readers.call(subject.allowance, helper.prepare, step.recipe, input, *file)
             except InputError as error:
-                ends[hashed] = error.problem
-                continue
-            if isinstance(given, Output):
-                ends[hashed] = given
-            else:
+                given = error.problem
+            if isinstance(given, bytes):
                 prepared[hashed] = given
+            else:
+                ends[hashed] = given
         if reads_file and not subject.held.is_unchanged():
             raise changed()
         ends |= zip(prepared, self._infer(subject, step, list(prepared.values())), strict=True)
@@ -154,6 +153,7 @@ class Preparer:
         return {hashed: Finished.of(batch[hashed].part, end) for hashed, end in ends.items()}
 
     def _infer(self, subject: Subject, step: AnyStep, prepared: list[bytes]) -> Sequence[Output | Problem]:
+        """A batch that crashes or stalls its process is run again, input by input."""
         if not prepared:
             return []
         try:

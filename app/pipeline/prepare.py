@@ -14,7 +14,7 @@ from sqlalchemy import exists, select
 from tidemill import codec
 from tidemill.media.content import Shape
 from tidemill.pipeline import scratch
-from tidemill.pipeline.blame import blame_input
+from tidemill.pipeline.execution import prepare_input
 from tidemill.pipeline.fetching import changed
 from tidemill.pipeline.holders import in_source, in_storage
 from tidemill.pipeline.jobs import Ending, end_items, restart_items
@@ -135,17 +135,8 @@ def _with_artifact(store: Store, step: AnyStep, input: Input) -> Input:
 def _prepare(
     step: AnyStep, method: Callable[..., Any], result_id: int, input: Input, file: File | None
 ) -> Entry:
-    try:
-        prepared = method(input, file)
-        # Encoded here even if it is an output, so that one that cannot be stored fails alone.
-        packed = codec.encode(prepared)
-    except Exception as error:
-        return Entry(result_id, problem=blame_input(error, step, file and file.path))
-    return (
-        Entry(result_id, output=prepared)
-        if isinstance(prepared, Output)
-        else Entry(result_id, msgspec.Raw(packed))
-    )
+    given = prepare_input(step, method, input, file)
+    return Entry(result_id, msgspec.Raw(given)) if isinstance(given, bytes) else Entry.ended(result_id, given)
 
 
 def _sketch(step: AnyStep, entry: Entry, input: Input, holder: Any) -> Iterator[dict[str, Any]]:
