@@ -195,9 +195,10 @@ def _deep_colour(path: Path, page: int) -> Image.Image:
     import cv2
     import numpy as np
 
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
     _, [values] = cv2.imdecodemulti(np.memmap(path, mode="r"), flags, None, (page - 1, page))
-    return _top_bits(values)
+    # Not IMREAD_COLOR_RGB, with which OpenCV 4 misreads a 16-bit TIFF.
+    return _top_bits(values[..., ::-1])
 
 
 def _top_bits(values: Any) -> Image.Image:
