@@ -5,7 +5,7 @@ DEMO_HOME := $(CURDIR)/build/demo-home
 # Compiling every installed module would take longer than compiling those that are imported, once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint view
+.PHONY: demo test test-lowest test-newest lint view
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -18,6 +18,18 @@ demo: .venv/installed
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# The two ends of what pyproject.toml allows, each in an environment of several GB. They need uv.
+# The test tools are chosen last, so that they move nothing of the product's. TESTS narrows the run.
+test-lowest: RESOLUTION := lowest-direct
+test-newest: RESOLUTION := highest
+test-lowest test-newest:
+	uv venv --clear --python $(PYTHON) build/$@
+	uv pip compile --quiet --python build/$@ --resolution $(RESOLUTION) --only-binary :all: pyproject.toml \
+		$(addprefix --extra ,servers speech tracing video) --output-file build/$@/versions.txt
+	uv pip install --quiet --python build/$@ --requirement build/$@/versions.txt \
+		--override build/$@/versions.txt --editable '.[dev]'
+	build/$@/bin/pytest $(TESTS)
 
 lint: .venv/installed view
 	$(BIN)/ruff check .

@@ -2,10 +2,10 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from tidemill.errors import SetupError, UsageError
@@ -49,7 +49,7 @@ class Router:
         self.make_room: Callable[[], None] = lambda: None
         self._device, self._limiter, self._urgent = device or Device(), limiter or Limiter(), urgent
         self._down_until: dict[str, float] = {}
-        self._kept: deque[tuple[ModelRef, LocalChat]] = deque(maxlen=_MODELS_KEPT)
+        self._kept: LRUCache[ModelRef, LocalChat] = LRUCache(_MODELS_KEPT)
         self._read: tuple[object, Registry] | None = None
         self._lock = threading.Lock()
 
@@ -155,9 +155,9 @@ class Router:
         return Writer(chain, model, chat_for, self._spend)
 
     def unload(self) -> None:
-        self._kept.clear()
+        with self._lock:
+            self._kept.clear()
 
     def _keep(self, model: ModelRef, chat: LocalChat) -> None:
         with self._lock:
-            others = [kept for kept in self._kept if kept[0] != model]
-            self._kept = deque([*others, (model, chat)], _MODELS_KEPT)
+            self._kept[model] = chat

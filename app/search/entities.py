@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 from sqlalchemy import ColumnElement, false, func, or_
 
 from tidemill.errors import UsageError
@@ -27,7 +28,7 @@ _MOST_NAMES = 20
 _SPARE = 4
 _SOURCES = func.count(sources.c.id.distinct())
 
-_linkers: dict[str, tuple[str, dict[str, Linker]]] = {}
+_linkers: LRUCache[str, tuple[str, dict[str, Linker]]] = LRUCache(_KEPT_TENANTS)
 _keeping = threading.Lock()
 
 
@@ -112,14 +113,12 @@ def _is_named(tenant: str, groups: dict[str, frozenset[str]]) -> ColumnElement[b
 
 def _linkers_of(tx: Transaction, tenant: str) -> dict[str, Linker]:
     cursor = cursor_at(tx, tenant, latest_revision(tx, tenant))
-    if (kept := _linkers.get(tenant)) and kept[0] == cursor:
-        return kept[1]
+    with _keeping:
+        if (kept := _linkers.get(tenant)) and kept[0] == cursor:
+            return kept[1]
     keys = shown_to(tenant, mentions.c.key).distinct()
     library = faiss() if can_load_faiss() else None
     made = {type: Linker(type, tx.scalars(keys.where(mentions.c.type == type)), library) for type in TYPES}
     with _keeping:
-        _linkers.pop(tenant, None)
         _linkers[tenant] = cursor, made
-        if len(_linkers) > _KEPT_TENANTS:
-            del _linkers[next(iter(_linkers))]
     return made
