@@ -1,6 +1,8 @@
 """Requests to an OpenAI-compatible server: one at a time, within its limits, and again after a passing fault.
 
 Only the configured address is reached: no redirect is followed, and no proxy is taken from the environment.
+The `openai` package is not used: it is slow to import, sends OPENAI_* variables and facts about the machine
+to any server, and takes a whole answer or llama.cpp's `error:` line in place of a stream for an empty answer.
 """
 
 import functools

@@ -28,6 +28,7 @@ _SHORT_WORDS = {
     PLACE: {"saint": "st", "mount": "mt", "fort": "ft"},
     PERSON: {"junior": "jr", "senior": "sr"},
 }
+# Short on purpose. Lists of every country's forms hold words such as UK, VAT, PC and Unlimited.
 _LEGAL_FORM = re.compile(
     r"(?: (?:and co|co|corp|inc|ltd|llc|llp|lp|plc|gmbh|ag|kg|kgaa|se|sa|sarl|sas|spa|srl|bv|nv|ab|oy|oyj|"
     r"asa|pty|pte|pvt|sdn|bhd|kk))+$"

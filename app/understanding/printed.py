@@ -48,6 +48,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _WORD = re.compile(rf"\d+(?:[.,]\d+)*|[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|[^\w\s\x00-\x7f\u2000-\u206f]|[$%]")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
+# A general date parser also finds dates in a receipt's codes and amounts, which would vouch for wrong ones.
 _NUMERIC_DATE = re.compile(
     r"(?<!\d)(?=(\d{1,2}) ?([-/.]) ?(\d{1,2}) ?\2 ?(\d{4}|\d{2}(?!\d)|\d{2}(?=\d\d?:)))"
 )
