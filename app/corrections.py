@@ -5,33 +5,27 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
-from sqlalchemy import exists, select, true
+from sqlalchemy import select, true
 
 from tidemill import codec
 from tidemill.errors import NotFound, UsageError
 from tidemill.media.content import Kind, Part, Shape
-from tidemill.pipeline.correcting import put_in_force, readings_of
-from tidemill.pipeline.forget import drop_unneeded_results
-from tidemill.pipeline.intake import source_key
-from tidemill.pipeline.jobs import reopen_items
-from tidemill.pipeline.needs import advance
+from tidemill.pipeline.correcting import places_of, readings_of
+from tidemill.pipeline.recomputing import put_into_effect
 from tidemill.producer import Producer
 from tidemill.steps.amending import text_at
-from tidemill.store.columns import printable, unescaped
+from tidemill.store.columns import printable
 from tidemill.store.corrections import corrections
 from tidemill.store.database import Transaction
-from tidemill.store.routes import load_route
+from tidemill.store.purging import purge_artifacts
+from tidemill.store.records import source_named
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, recency, recipes, sources, stops
-from tidemill.store.visibility import is_searchable
+from tidemill.store.tables import contents, items, jobs, sources
 
 LONGEST_TEXT = 500_000
 _PAGE = 200
 # A transcript's last phrase may end a little after the sound does.
 _SPARE_SECONDS = 30
-_HAS_TEXT = exists().where(
-    stops.c.job_id == items.c.job_id, recipes.c.id == stops.c.recipe_id, recipes.c.gives_text
-)
 
 
 class Correction(msgspec.Struct, frozen=True):
@@ -57,9 +51,8 @@ def correct(producer: Producer, tenant: str, item_id: int, place: Part, text: st
     text = printable(text.encode(errors="replace")).replace("\r\n", "\n").strip()
 
     def record(tx: Transaction) -> int:
-        item = _item(tx, tenant, item_id)
-        readings = readings_of(tx, item_id, load_route(tx, item.job_id)) if item else []
-        if not readings:
+        readings = readings_of(tx, places_of(tx, item_id))
+        if not (item := readings and _item(tx, tenant, readings[0].place.item_id)):
             raise UsageError("No step has read text from this file, so there is none to correct.")
         _check_place(place, codec.decode(item.shape, Shape))
         key = {"tenant": tenant, "content_id": item.content_id}
@@ -96,8 +89,8 @@ def listing(
     holder = (
         select(items.c.id)
         .join(sources, sources.c.id == items.c.source_id)
-        .where(items.c.content_id == corrections.c.content_id, sources.c.tenant == tenant)
-        .order_by(items.c.live.desc(), _HAS_TEXT.desc(), items.c.id.desc())
+        .where(items.c.content_id == corrections.c.content_id, sources.c.tenant + "" == tenant)
+        .order_by(items.c.id.is_distinct_from(sources.c.item_id), items.c.id.desc())
         .limit(1)
         .correlate(corrections)
     )
@@ -124,23 +117,16 @@ def listing(
 
 
 def item_named(store: Store, tenant: str, name: bytes) -> int:
-    """The source's newest item that has text, if any has."""
-    keys = [source_key(tenant, spelling) for spelling in (name, unescaped(name))]
+    """The one that stands for the source's record."""
     with store.read() as tx:
-        found: int | None = tx.scalar(
-            select(items.c.id)
-            .join(sources, sources.c.id == items.c.source_id)
-            .where(sources.c.key.in_(keys), is_searchable(tenant))
-            .order_by(_HAS_TEXT.desc(), recency().desc())
-        )
-    if not found:
-        raise NotFound(f"{printable(name)} has not been ingested here.")
-    return found
+        if source := source_named(tx, tenant, name):
+            return int(source.item_id)
+    raise NotFound(f"{printable(name)} has not been ingested here.")
 
 
 def _item(tx: Transaction, tenant: str, item_id: int) -> Any:
     return tx.first(
-        select(items.c.job_id, items.c.content_id, contents.c.shape)
+        select(items.c.content_id, contents.c.shape)
         .join(contents, contents.c.id == items.c.content_id)
         .join(jobs, jobs.c.id == items.c.job_id)
         .where(items.c.id == item_id, jobs.c.tenant == tenant)
@@ -159,29 +145,6 @@ def _check_place(place: Part, shape: Shape) -> None:
 
 def _commit(producer: Producer, tenant: str, change: Callable[[Transaction], int]) -> list[int]:
     """`change` returns the content whose corrections it has changed."""
-
-    def carry_out(tx: Transaction) -> tuple[list[int], list[str]]:
-        held = tx.rows(
-            select(*items.c["id", "job_id", "status", "live"], jobs.c.staged, jobs.c.finished_at)
-            .join(jobs, jobs.c.id == items.c.job_id)
-            .where(items.c.content_id == change(tx), jobs.c.tenant == tenant)
-        )
-        released: set[int] = set()
-        replanned = []
-        for item in held:
-            # A retired item shows the new text too, but no model is run for it again.
-            may_answer = item.live or item.status == "waiting" or (item.staged and not item.finished_at)
-            let_go, lacks_needs = put_in_force(tx, item.id, replan=may_answer and item.status != "cancelled")
-            released |= let_go
-            replanned += [item] if lacks_needs else []
-        tx.among(
-            items.update().where(~items.c.live).values(outworn=True), items.c.id, [one.id for one in held]
-        )
-        reopen_items(tx, [item.id for item in replanned])
-        advance(tx, [item.id for item in replanned])
-        return sorted({item.job_id for item in replanned}), drop_unneeded_results(tx, released)
-
-    job_ids, unused_keys = producer.commit(carry_out)
-    for key in unused_keys:
-        producer.store.storage.delete(key)
+    job_ids, unused_keys = producer.commit(lambda tx: put_into_effect(tx, tenant, change(tx)))
+    purge_artifacts(producer.store, unused_keys)
     return job_ids

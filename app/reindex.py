@@ -3,13 +3,13 @@
 import functools
 
 from tidemill.job import Job, Watcher
+from tidemill.pipeline import records, watches
 from tidemill.pipeline.defaults import Defaults
 from tidemill.pipeline.forecast import Forecast, Forecaster
 from tidemill.pipeline.staleness import Survey
 from tidemill.pipeline.submit import Request
 from tidemill.producer import Producer
 from tidemill.store.database import chunked
-from tidemill.store.visibility import mark_gone
 from tidemill.submission import submit
 from tidemill.workers.hardware import core_count
 
@@ -19,11 +19,10 @@ class Reindex:
 
     def __init__(self, producer: Producer, tenant: str, survey: Survey) -> None:
         self._producer, self._tenant, self._survey = producer, tenant, survey
-        new = {one.name for group in survey.groups for one in group.new}
-        self.new = len(new)
-        self.changed = len({one.name for group in survey.groups for one in group.changed.values()} - new)
+        self.new = sum(len(group.new) for group in survey.groups)
+        self.changed = sum(len(group.changed) for group in survey.groups)
         # Unchanged, but read with a recipe that is no longer the one asked for.
-        self.outdated = sum(group.outdated for group in survey.groups)
+        self.outdated = sum(len(group.outdated) for group in survey.groups)
         self.deleted = len(survey.deleted)
         # Out of reach, as on a disk that is not mounted. They stay as they are.
         self.unavailable = len(survey.unavailable)
@@ -43,26 +42,27 @@ class Reindex:
         on_progress: Watcher | None = None,
     ) -> list[Job]:
         """A job for each set of steps that has anything stale, and none if nothing is."""
-        started = []
+        survey, started = self._survey, []
         tolerated = Defaults(self._producer.store.settings).max_failures(max_failures)
-        for group in self._survey.groups:
-            if group.new or group.changed or group.outdated:
-                order = self._survey.next_order(group)
-                request = Request(
-                    self._tenant,
-                    order.roots,
-                    order,
-                    group.route,
-                    priority=priority,
-                    detach=detach,
-                    staged=True,
-                    max_failures=tolerated,
-                    # New files may all be bad, while those that were read before should be again.
-                    may_stop=group.outdated > len(group.new) + len(group.changed),
-                )
-                started.append(
-                    submit(self._producer, request, self._survey.stale(group), on_progress=on_progress)
-                )
-        for chunk in chunked(sorted(self._survey.deleted), 2000):
-            self._producer.commit(functools.partial(mark_gone, source_ids=chunk, how="deleted"))
+        for group in survey.groups:
+            request = Request(
+                self._tenant,
+                survey.scope or survey.order.roots,
+                survey.order_of(group),
+                group.route,
+                priority=priority,
+                detach=detach,
+                staged=True,
+                max_failures=tolerated,
+                # New files may all be bad, while those that were read before should be again.
+                may_stop=len(group.outdated) > len(group.new) + len(group.changed),
+                began=survey.began,
+            )
+            started.append(submit(self._producer, request, survey.stale(group), on_progress=on_progress))
+        if survey.order.overrides and not started:
+            self._producer.commit(lambda tx: watches.apply_overrides(tx, self._tenant, survey.order))
+        for chunk in chunked(sorted(survey.deleted), 2000):
+            self._producer.commit(
+                functools.partial(records.remove, source_ids=chunk, how="deleted", listing=survey.began)
+            )
         return started

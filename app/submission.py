@@ -12,13 +12,14 @@ from tidemill.outages import patiently
 from tidemill.pipeline import control
 from tidemill.pipeline.confining import confined, listed_again
 from tidemill.pipeline.intake import Found, admit
-from tidemill.pipeline.jobs import as_carried
+from tidemill.pipeline.jobs import as_unchanged
 from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.submit import Request, close_submission, hand_over, in_chunks, open_job
-from tidemill.pipeline.unchanged import Sifter
+from tidemill.pipeline.unchanged import ChangeDetector
 from tidemill.pipeline.walk import walk
 from tidemill.producer import Producer, log
 from tidemill.store.database import Transaction
+from tidemill.store.purging import Storing, until_stored
 
 _REPORT_SECONDS = 0.25
 
@@ -31,14 +32,14 @@ def submit(
     on_progress: Watcher | None = None,
 ) -> Job:
     job = Job(producer, request.tenant, producer.commit(lambda tx: open_job(tx, request)))
-    sifter = Sifter(request, job.id, has_passwords=bool(passwords))
+    detector = ChangeDetector(request, job.id, has_passwords=bool(passwords))
 
     def close(tx: Transaction) -> None:
-        sifter.commit(tx)
+        detector.commit(tx)
         close_submission(tx, job.id)
 
     with job.paused_if_interrupted():
-        feed(producer, job, found, passwords, request.force, on_progress, sifter)
+        feed(producer, job, request.with_meta(found), passwords, request.force, on_progress, detector)
         producer.commit(close)
     if request.detach:
         job.detach()
@@ -52,25 +53,29 @@ def feed(
     passwords: Sequence[str] = (),
     force: bool = False,
     on_progress: Watcher | None = None,
-    sifter: Sifter | None = None,
+    detector: ChangeDetector | None = None,
 ) -> None:
-    def sifted(chunk: list[Found]) -> list[Found]:
+    def changed_among(chunk: list[Found]) -> list[Found]:
         with producer.store.read() as tx:
-            return sifter.sift(tx, chunk) if sifter else chunk
+            return detector.changed(tx, chunk) if detector else chunk
 
-    def admit_all(chunk: list[Found]) -> None:
-        ready = patiently(
-            lambda: hand_over(producer.store, job.tenant, chunk, passwords, force, reach), log.warning
-        )
-        producer.commit(lambda tx: admit(tx, job.id, ready))
+    def admit_all(chunk: list[Found], storing: Storing) -> None:
+        ready = hand_over(producer.store, job.tenant, chunk, passwords, force, reach)
+
+        def commit(tx: Transaction) -> None:
+            storing.confirm_contents(tx, (one.upload for one in ready))
+            admit(tx, job.id, ready)
+
+        producer.commit(commit)
 
     report_due, reach = 0.0, patiently(job.order, log.warning).reach
     for chunk in in_chunks(confined(found, reach)):
-        changed = patiently(functools.partial(sifted, chunk), log.warning)
-        if sifter:
-            sifter.renew_if_many(producer.commit)
+        changed = patiently(functools.partial(changed_among, chunk), log.warning)
         if changed:
-            admit_all(changed)
+            patiently(
+                functools.partial(until_stored, producer.store, functools.partial(admit_all, changed)),
+                log.warning,
+            )
         elif time.monotonic() < report_due:
             continue
         report_due = time.monotonic() + _REPORT_SECONDS
@@ -80,8 +85,8 @@ def feed(
         if progress.ended < progress.total:
             producer.ensure_workers(job.id)
         if on_progress:
-            # The job takes on what it carries only when all is listed.
-            ahead = as_carried(sifter.counts if sifter else {}, 1)
+            # The job counts its unchanged files only when all is listed.
+            ahead = as_unchanged(detector.counts if detector else {})
             counts = {name: getattr(progress, name) + count for name, count in ahead.items()}
             on_progress(replace(job.as_attended(progress), **counts))
 
@@ -95,24 +100,24 @@ def retry(
     reach: Reach | None = None,
 ) -> int:
     """`reach` is set for a caller over HTTP."""
-    by_job = producer.commit(lambda tx: control.retry(tx, job.id, code, guarded=bool(reach)))
-    for job_id, failed in by_job.items():
-        again = Job(producer, job.tenant, job_id)
-        # A job that came over HTTP is confined as it is fed.
-        bounds = None if again.order().reach else reach
-        # The file may have been mended, while workers have only the copy that was stored.
-        found = (
-            one._replace(meta=item.meta)
-            for item in failed
-            if item.name.startswith(b"/") and not item.depth
-            for one in (
-                listed_again(item.name, item.stamp, bounds, own_folders)
-                if bounds
-                else walk([item.name], own_folders, patterns=False)
-            )
-            if not (one.outcome and item.upload)
+    failed = producer.commit(lambda tx: control.retry(tx, job.id, code, guarded=bool(reach)))
+    # A job that came over HTTP is confined as it is fed.
+    bounds = None if job.order().reach else reach
+    # The file may have been mended, while workers have only the copy that was stored.
+    found = (
+        # A folder that could not be listed hands its metadata on.
+        one if one.name == item.name else one._replace(meta=item.meta)
+        for item in failed
+        if item.name.startswith(b"/") and not item.depth
+        for one in (
+            listed_again(item.name, item.stamp, bounds, own_folders)
+            if bounds
+            else walk([item.name], own_folders, patterns=False)
         )
-        feed(producer, again, found)
+        if not (one.outcome and item.upload)
+    )
+    if failed:
+        feed(producer, job, found)
         if detach:
-            again.detach()
-    return len(by_job.get(job.id, ()))
+            job.detach()
+    return len(failed)

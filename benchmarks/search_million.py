@@ -20,13 +20,14 @@ from sqlalchemy import select
 from tidemill import Tidemill, codec
 from tidemill.media.content import WHOLE, Part, Shape
 from tidemill.models.networks import Floats, unit_rows
-from tidemill.pipeline.intake import source_key
+from tidemill.pipeline.records import publish
 from tidemill.search.embedders import DEVICE
 from tidemill.steps.base import Input, Output, Segment
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route
 from tidemill.store import words
 from tidemill.store.database import Transaction
+from tidemill.store.records import source_key
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, needs, results, sources
@@ -122,9 +123,7 @@ def _write(tx: Transaction, job_id: int, texts: Sequence[str], vectors: Floats) 
         name, text = f"/library/{source // 100}/{source}.txt".encode(), "\n\n".join(texts[own])
         sha256 = hashlib.sha256(text.encode()).digest()
         key = source_key("default", name)
-        rows[sources].append(
-            {"id": source, "tenant": "default", "name": name, "key": key, "content_id": content}
-        )
+        rows[sources].append({"id": source, "tenant": "default", "name": name, "key": key})
         rows[contents].append(
             {
                 "id": content,
@@ -137,7 +136,7 @@ def _write(tx: Transaction, job_id: int, texts: Sequence[str], vectors: Floats) 
         )
         rows[items].append(
             {"id": item, "job_id": job_id, "source_id": source, "content_id": content, "size": len(text)}
-            | {"status": "done", "live": True, "finished_at": tx.now}
+            | {"status": "done", "finished_at": tx.now}
         )
         parsed, chunked = Output([Segment(text)]), Output([Segment(chunk) for chunk in texts[own]])
         for stop, (output, packed, part) in enumerate(
@@ -161,5 +160,6 @@ def _write(tx: Transaction, job_id: int, texts: Sequence[str], vectors: Floats) 
     for table, new in rows.items():
         tx.insert(table, new)
     words.add(tx, passages)
+    publish(tx, job_id, [row["id"] for row in rows[items]])
     total = tx.scalar(select(jobs.c.total).filter_by(id=job_id)) + count
     tx.update(jobs, [{"total": total, "done": total, "id": job_id}])

@@ -62,7 +62,7 @@ class HotPath:
 async def known_content(
     request: Request, sha256: Annotated[str, Path(pattern="^[0-9a-fA-F]{64}$")]
 ) -> Response:
-    """The caller's newest finished item with these bytes. No worker is involved, and no rate limit."""
+    """The caller's fullest record of these bytes. No worker is involved, and no rate limit."""
     hot: HotPath = request.app.state.hot
     wanted = Wanted((await caller_of(request)).mill.tenant, bytes.fromhex(sha256))
     found = await hot.look_up(wanted)

@@ -80,8 +80,8 @@ def job_items(mill: Mill, job: JobId, paging: Paging) -> Response:
 
 
 @router.get("/items", responses=gives(_PAGE))
-def newest_items(mill: Mill, paging: Paging, source: str = "") -> Response:
-    """A page of each source's newest item, or just that of `source`."""
+def records(mill: Mill, paging: Paging, source: str = "") -> Response:
+    """A page of the sources' records, or just that of `source`."""
     return _as_json(mill.items(source=source or None, **paging))
 
 

@@ -58,7 +58,7 @@ def job_files(
 
 @router.post("/files", responses=gives(list[ListedFile]), openapi_extra=takes(Names))
 async def named_files(request: Request, mill: Mill) -> Response:
-    """The newest item of each of these sources, without its results. Unknown ones are left out."""
+    """The record of each of these sources, without its results. Unknown ones are left out."""
     names = (await json_body(request, Names)).sources
     return as_json(await run_in_threadpool(files_named, mill.store, mill.tenant, names))
 

@@ -13,14 +13,12 @@ from tidemill.api.callers import Calling, Mill
 from tidemill.api.forms import receive_file, spooling
 from tidemill.client import Tidemill
 from tidemill.duplicates.groups import Group
-from tidemill.errors import UsageError
+from tidemill.errors import NotFound, UsageError
 from tidemill.media.content import Kind
-from tidemill.pipeline.intake import source_key
 from tidemill.pipeline.walk import resolve, walk
 from tidemill.search import Hit
-from tidemill.search.filters import SHOWN
-from tidemill.store.columns import unescaped
 from tidemill.store.pages import LARGEST_ID
+from tidemill.store.records import SHOWN, source_named
 from tidemill.store.tables import results, sources
 
 router = APIRouter(tags=["search"])
@@ -80,17 +78,11 @@ def search(
 
 def _check_stored(mill: Tidemill, like: str) -> None:
     """Unless its stored vectors still stand for it, the client would read the server's file of that name."""
-    # Refuses a name that this tenant does not have.
-    mill.result(like)
-    name = resolve(like, must_exist=False)
-    keys = [source_key(mill.tenant, spelling) for spelling in (name, unescaped(name))]
-    with_vectors = SHOWN.with_only_columns(*sources.c["name", "content_id", "stamp"]).where(
-        sources.c.key.in_(keys), results.c.vectors.is_not(None)
-    )
     with mill.store.read() as tx:
-        source = tx.first(with_vectors.limit(1))
-    if source is None:
-        raise UsageError(f"{like} has no vectors to compare. Send the file itself by POST.")
+        if (source := source_named(tx, mill.tenant, resolve(like, must_exist=False))) is None:
+            raise NotFound(f"{like} has not been ingested here.")
+        if not tx.first(SHOWN.where(sources.c.id == source.id, results.c.vectors.is_not(None)).limit(1)):
+            raise UsageError(f"{like} has no vectors to compare. Send the file itself by POST.")
     if os.path.isfile(source.name):
         [now] = walk([source.name], (), patterns=False)
         if not (now.outcome or now.is_unchanged(source)):

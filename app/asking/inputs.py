@@ -16,13 +16,13 @@ from tidemill.pipeline import uploads
 from tidemill.pipeline.accepting import checked_name
 from tidemill.pipeline.confining import confined
 from tidemill.pipeline.fetching import UPLOAD
-from tidemill.pipeline.intake import Found, known_sources, source_key
+from tidemill.pipeline.intake import Found
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach, entries
 from tidemill.pipeline.uploads import Spool
 from tidemill.pipeline.walk import HIDDEN, resolve, walk
 from tidemill.settings import Settings
-from tidemill.store.columns import unescaped
+from tidemill.store.records import source_named
 from tidemill.store.store import Store
 
 
@@ -92,11 +92,8 @@ def _listed(found: Iterable[Found], *, are_named: bool) -> list[Found]:
 
 def _ingested(store: Store, tenant: str, name: bytes) -> Found | None:
     with store.read() as tx:
-        for spelling in (name, unescaped(name)):
-            for source in known_sources(tx, [source_key(tenant, spelling)]).values():
-                if source.content_id and not source.gone:
-                    return Found(spelling, as_last_read=True)
-    return None
+        source = source_named(tx, tenant, name)
+    return Found(source.name, as_last_read=True) if source and source.content_id else None
 
 
 def _sent(file_name: str, sha256: bytes) -> Found:

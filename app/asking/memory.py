@@ -8,21 +8,22 @@ from collections.abc import Collection
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from tidemill import codec
 from tidemill.errors import Outage
 from tidemill.media.content import WHOLE, Part, Shape
 from tidemill.pipeline.asked import KEPT_SECONDS, Computed, keep
-from tidemill.pipeline.intake import Found, known_sources, source_key
+from tidemill.pipeline.intake import Found, known_sources
 from tidemill.pipeline.plan import Finished
 from tidemill.steps.base import Recipe
-from tidemill.store.asked import last_forgetting, memos
+from tidemill.store.asked import memos
 from tidemill.store.columns import output_of, problem_of
+from tidemill.store.deletions import last_deletion
+from tidemill.store.records import SHOWN, is_tenants, source_key
 from tidemill.store.refusals import disputed_by
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, needs, recency, recipes, results, sources, stops
-from tidemill.store.visibility import is_searchable
+from tidemill.store.tables import contents, needs, recipes, results, sources
 
 T = TypeVar("T")
 
@@ -32,16 +33,9 @@ log = logging.getLogger("tidemill")
 _UNSAVED_SECONDS = 5
 _ENDED = results.c["status", "output", "vectors", "error_code", "error_message"]
 _TEXTS = (
-    select(items.c.id, recipes.c.step, needs.c.part, *_ENDED)
-    .select_from(contents)
-    .join(items, items.c.content_id == contents.c.id)
-    .join(sources, sources.c.id == items.c.source_id)
-    .join(stops, stops.c.job_id == items.c.job_id)
-    .join(recipes, recipes.c.id == stops.c.recipe_id)
-    .join(needs, (needs.c.item_id == items.c.id) & (needs.c.stop == stops.c.position))
-    .join(results, results.c.id == needs.c.result_id)
-    .where(recipes.c.gives_text, ~stops.c.hidden, results.c.status != "pending")
-    .order_by(recency().desc(), needs.c.ordinal)
+    SHOWN.add_columns(recipes.c.step, needs.c.part, *_ENDED)
+    .where(contents.c.id == sources.c.content_id, recipes.c.gives_text)
+    .order_by(sources.c.item_id.desc(), needs.c.ordinal)
 )
 
 
@@ -49,7 +43,7 @@ class Memory:
     def __init__(self, store: Store, tenant: str) -> None:
         self._store, self._tenant = store, tenant
         with store.read() as tx:
-            self._since = last_forgetting(tx, tenant)
+            self._since = last_deletion(tx, tenant)
         self._lock = threading.Lock()
         self._sources: set[tuple[bytes, bytes]] = set()
         self._computed: list[Computed] = []
@@ -90,7 +84,7 @@ class Memory:
         try:
             if computed or noted:
                 with self._store.write() as tx:
-                    if last_forgetting(tx, self._tenant) == self._since:
+                    if last_deletion(tx, self._tenant) == self._since:
                         keep(tx, self._tenant, named, computed, noted)
         except Outage as outage:
             log.warning("What was computed for this question is not kept. %s", outage)
@@ -105,18 +99,17 @@ class Memory:
         return None
 
     def ingested(self, sha256: bytes, shape: Shape) -> tuple[int | None, dict[str, list[Finished]]]:
-        """The tenant's newest item with this content, and each step's text as it is shown: corrected."""
+        """The last item of the tenant's records of this content, and each step's text as it is shown."""
         is_own = (
-            is_searchable(self._tenant) & (contents.c.sha256 == sha256) & (contents.c.format == shape.format)
+            is_tenants(self._tenant) & (contents.c.sha256 == sha256) & (contents.c.format == shape.format)
         )
-        newest = select(items.c.id).where(is_own, contents.c.id == items.c.content_id)
-        newest = newest.where(sources.c.id == items.c.source_id).order_by(recency().desc()).limit(1)
+        newest = select(func.max(sources.c.item_id)).where(is_own, contents.c.id == sources.c.content_id)
         by_step: dict[str, list[Finished]] = {}
         givers: dict[str, int] = {}
         with self._store.read() as tx:
             item_id = tx.scalar(newest)
             for row in tx.rows(_TEXTS.where(is_own)) if item_id else ():
-                if givers.setdefault(row.step, row.id) == row.id:
+                if givers.setdefault(row.step, row.source_id) == row.source_id:
                     by_step.setdefault(row.step, []).append(_finished(row, codec.decode(row.part, Part)))
         return item_id, by_step
 

@@ -1,6 +1,7 @@
 """Keeping the store in step with files and models that change."""
 
 import re
+import shlex
 import time
 from datetime import datetime
 
@@ -122,4 +123,27 @@ def schedule(sources: tuple[str, ...], every: float | None, remove: bool, as_jso
         say(f"every {duration(one.every_seconds)}, next at {due:%Y-%m-%d %H:%M}  {one.source}")
 
 
-COMMANDS = (reindex, schedule, forget)
+@click.command()
+@json_option
+def watches(as_json: bool) -> None:
+    """List the ingested folders in which `reindex` looks for new files, with their steps."""
+    found = client().watches()
+    if as_json:
+        say_json(found)
+        return
+    for one in found:
+        options = [
+            *(f"--include {shlex.quote(pattern)}" for pattern in one.include),
+            *(f"--exclude {shlex.quote(pattern)}" for pattern in one.exclude),
+            *(
+                f"--{name} {shlex.quote(f'{key}={value}')}"
+                for name, given in (("model", one.models), ("set", one.params), ("meta", one.meta))
+                for key, value in given.items()
+            ),
+        ]
+        say("  ".join([one.source, f"--steps {','.join(one.steps)}", *options]))
+    if not found:
+        say("No folder is watched. `tidemill ingest FOLDER` watches one.", err=True)
+
+
+COMMANDS = (reindex, watches, schedule, forget)

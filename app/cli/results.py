@@ -60,7 +60,7 @@ def export(
     since: str | None,
     cursor_file: Path | None,
 ) -> None:
-    """Write a row for each item of a job or, with no JOB, the newest row of each source."""
+    """Write a row for each item of a job or, with no JOB, the record of each source."""
     from tidemill import exports
     from tidemill.files import write_atomically
 
@@ -135,7 +135,7 @@ def _print_file(text: str) -> None:
 )
 @json_option
 def show(source: str, step: str | None, as_json: bool) -> None:
-    """Show the newest row of one source."""
+    """Show the record of one source."""
     mill = client()
     row = mill.result(source)
     if step:
@@ -156,6 +156,7 @@ def show(source: str, step: str | None, as_json: bool) -> None:
             "labels": ", ".join(f"{label.name} {label.score:.2f}" for label in row.labels),
             "reused": row.reuse and f"from {row.reuse.of} ({row.reuse.kind})",
             "same as": row.duplicate_of,
+            "stale": row.stale and f"{', '.join(row.stale)}. Run `tidemill reindex`.",
         }
         lines = [f"{name:8} {fact}" for name, fact in facts.items() if fact]
         lines += [

@@ -1,14 +1,13 @@
 """The part of the client that corrects, clears and forgets results."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tidemill.client.base import Source
 from tidemill.client.reading import Reading
-from tidemill.errors import SetupError
 from tidemill.job import Job
 from tidemill.pipeline.walk import resolve
+from tidemill.store.purging import purge_artifacts
 
 if TYPE_CHECKING:
     from tidemill.corrections import Correction
@@ -22,8 +21,7 @@ class Amending(Reading):
 
         hashes = self.result(copy).sha256, self.result(original).sha256
         job_ids, unused_keys = self._producer.commit(lambda tx: refuse(tx, self.tenant, *hashes))
-        for key in unused_keys:
-            self._store.storage.delete(key)
+        purge_artifacts(self._store, unused_keys)
         return [self.job(job_id) for job_id in job_ids]
 
     def correct(
@@ -67,32 +65,9 @@ class Amending(Reading):
 
     def forget(self, *sources: Source) -> int:
         """Remove these sources, or whole folders of them, and all that only they used. Returns how many."""
-        from tidemill.index.upkeep import purge_indexes
-        from tidemill.pipeline.asked import forget_asked, hashes_held, names_asked, names_of
-        from tidemill.pipeline.forget import forget, sources_under
+        from tidemill.pipeline.forget import forget
         from tidemill.pipeline.source_names import source_names
-        from tidemill.pipeline.standing_orders import stop_following
-        from tidemill.pipeline.uploads import clear_unused
-        from tidemill.store.hot import HotCache
 
         with self._store.read() as tx:
             names = source_names(tx, self.tenant, sources)
-            asked = {name: names_asked(tx, self.tenant, name) for name in names}
-            under = (sources_under(tx, self.tenant, name, must_exist=not asked[name]) for name in names)
-            found = sorted({one for ids in under for one in ids})
-            hashes, asked_names = hashes_held(tx, found), set[bytes]().union(*asked.values())
-            count = len(found) + len(asked_names - names_of(tx, found))
-        # Before, in case this is interrupted, and after, for a question that began in between.
-        with self._store.write() as tx:
-            stop_following(tx, self.tenant, names)
-            forget_asked(tx, self.tenant, asked_names, hashes)
-        forget(self._store, found)
-        with self._store.write() as tx:
-            forget_asked(tx, self.tenant, asked_names, hashes)
-        if asked_names:
-            clear_unused(self._store)
-        purge_indexes(self._store)
-        # Its entries would answer nobody now, but they hold the text.
-        with suppress(SetupError):
-            HotCache(self._store).flush()
-        return count
+        return forget(self._store, self.tenant, names) if names else 0

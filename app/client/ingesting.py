@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tidemill.client.base import ClientBase, Source
 from tidemill.errors import UsageError
 from tidemill.job import Job, Watcher
-from tidemill.pipeline import schedules
+from tidemill.pipeline import schedules, watches
 from tidemill.pipeline.defaults import Defaults, Patterns, Work, absolute_models
 from tidemill.pipeline.listing import Listing
 from tidemill.pipeline.manifest import Entries
@@ -16,12 +16,14 @@ from tidemill.pipeline.order import Order, mounted_now
 from tidemill.pipeline.schedules import Schedule
 from tidemill.pipeline.submit import Request
 from tidemill.pipeline.walk import resolve
+from tidemill.pipeline.watches import Watch
 from tidemill.steps.route import build_route
+from tidemill.store.purging import Storing, until_stored
 from tidemill.submission import submit
 
 if TYPE_CHECKING:
     from tidemill.messages import Submission
-    from tidemill.pipeline.accepting import Toll
+    from tidemill.pipeline.accepting import Accepted, Toll
     from tidemill.pipeline.forecast import Forecast
     from tidemill.pipeline.uploads import Spool
     from tidemill.reindex import Reindex
@@ -43,8 +45,13 @@ class Ingesting(ClientBase):
         with self._store.read() as tx:
             accepted = acceptance.earlier(tx)
         if accepted is None:
+
+            def attempt(storing: Storing) -> "Accepted":
+                acceptance.keep()
+                return self._producer.commit(lambda tx: acceptance.commit(tx, storing))
+
             acceptance.prepare()
-            accepted = self._producer.commit(acceptance.commit)
+            accepted = until_stored(self._store, attempt)
         return Job(self._producer, self.tenant, accepted.job_id), accepted.is_replay
 
     def ingest(
@@ -66,6 +73,7 @@ class Ingesting(ClientBase):
         priority: int | None = None,
         detach: bool = False,
         on_progress: Watcher | None = None,
+        _began: int | None = None,
     ) -> Job:
         """Submit files, folders, globs and URLs. Returns once each has its item; then call `Job.wait`.
 
@@ -97,6 +105,7 @@ class Ingesting(ClientBase):
             # What a watched folder gains at one time may well be all bad.
             may_stop=not found_in,
             nonce=secrets.token_bytes(16) if lines and not lines.is_file else b"",
+            began=_began,
         )
         job = submit(self._producer, request, listing.found(self.own_folders()), passwords, on_progress)
         if lines:
@@ -143,9 +152,8 @@ class Ingesting(ClientBase):
         from tidemill.reindex import Reindex
 
         scope = [resolve(source, must_exist=False) for source in sources]
-        survey = Survey(
-            self._store, self.tenant, scope, self.own_folders(), absolute_models(models), params or {}
-        )
+        overrides = Order(models=absolute_models(models), params=dict(params or {}))
+        survey = Survey(self._store, self.tenant, scope, self.own_folders(), overrides)
         return Reindex(self._producer, self.tenant, survey)
 
     def schedule(self, source: Source, every_seconds: float | None) -> None:
@@ -161,6 +169,11 @@ class Ingesting(ClientBase):
         with self._store.read() as tx:
             return schedules.listing(tx, self.tenant)
 
+    def watches(self) -> "list[Watch]":
+        """The folders, globs and prefixes in which `reindex` looks for new files."""
+        with self._store.read() as tx:
+            return watches.listing(tx, self.tenant)
+
     def watch(self, *sources: Source, settle_seconds: float = 2, **options: Any) -> Iterator[Job]:
         """Follow folders for ever. Yields a job for the files there, then one for each set of changes.
 
@@ -174,8 +187,11 @@ class Ingesting(ClientBase):
         )
         selection = defaults.selection(options.get("include"), options.get("exclude"))
         roots = [resolve(source) for source in sources]
+        # What is forgotten from now on stays so, whatever becomes of its file.
+        with self._store.read() as tx:
+            began = tx.between_listings()
         for names in settled_files(roots, self.own_folders(), settle_seconds, selection):
-            yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
+            yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, _began=began, **options)
 
 
 def _order(work: Work, listing: Listing) -> Order:

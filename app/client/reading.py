@@ -7,19 +7,18 @@ from typing import Any
 from tidemill.client.base import ClientBase, Source
 from tidemill.errors import NotFound
 from tidemill.exports import Export, Selection
-from tidemill.pipeline.intake import source_key
 from tidemill.pipeline.walk import resolve
 from tidemill.store import artifacts, pages
-from tidemill.store.columns import unescaped
-from tidemill.store.rows import Row, newest_rows
+from tidemill.store.records import source_named
+from tidemill.store.rows import Row, records, rows_of_sources
 
 
 class Reading(ClientBase):
     def results(self, *, vectors: bool = False, unique: bool = False) -> Iterator[Row]:
-        """The newest row of each source. With `unique`, only the first of any exact or verified copies."""
+        """The record of each source. With `unique`, only one of any exact or verified copies."""
         if unique:
             self._verify_copies()
-        return newest_rows(self._store, self.tenant, vectors=vectors, unique=unique)
+        return records(self._store, self.tenant, vectors=vectors, unique=unique)
 
     def export(
         self,
@@ -48,28 +47,28 @@ class Reading(ClientBase):
         verify_all(self._store, self.tenant)
 
     def result(self, source: Source, *, vectors: bool = False) -> Row:
-        """The newest row of one source, named as it was ingested or as rows show it."""
-        name = resolve(source, must_exist=False)
-        for spelling in dict.fromkeys((name, unescaped(name))):
-            for row in newest_rows(
-                self._store, self.tenant, vectors=vectors, key=source_key(self.tenant, spelling)
-            ):
-                return row
+        """The record of one source, named as it was ingested or as rows show it."""
+        for row in rows_of_sources(self._store, self._source_ids(source), vectors=vectors):
+            return row
         raise NotFound(f"{os.fspath(source)} has not been ingested here.")
+
+    def _source_ids(self, source: Source) -> list[int]:
+        """Its own, or none."""
+        with self._store.read() as tx:
+            found = source_named(tx, self.tenant, resolve(source, must_exist=False))
+        return [found.id] if found else []
 
     def item(self, item_id: int, *, vectors: bool = False) -> pages.Item:
         return pages.one(self._store, self.tenant, item_id, vectors=vectors)
 
     def items(self, *, job: int | None = None, source: Source | None = None, **paging: Any) -> pages.Page:
-        """A page of a job's items or of each source's newest. `paging` is as `store.pages.page` takes it."""
+        """A page of a job's items or of the records. `paging` is as `store.pages.page` takes it."""
         job = None if job is None else self.job(job).id
         if source is None:
             return pages.page(self._store, self.tenant, job=job, **paging)
-        name = resolve(source, must_exist=False)
-        for key in (source_key(self.tenant, spelling) for spelling in (name, unescaped(name))):
-            if (page := pages.page(self._store, self.tenant, job=job, source_key=key, **paging)).items:
-                break
-        return page
+        for source_id in self._source_ids(source):
+            return pages.page(self._store, self.tenant, job=job, source_id=source_id, **paging)
+        return pages.Page([], None)
 
     def known(self, hashes: Iterable[str]) -> set[str]:
         """Those of these SHA-256 hashes whose bytes this tenant has ingested or uploaded."""

@@ -22,9 +22,9 @@ from tidemill.reuse.sounds import moments_of
 from tidemill.steps.base import File
 from tidemill.store.copies import comparisons, likenesses
 from tidemill.store.database import chunked
+from tidemill.store.records import MAY_BE_OPENED, is_tenants
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, sources
-from tidemill.store.visibility import is_searchable
+from tidemill.store.tables import contents, sources
 
 Pair = tuple[bytes, bytes]
 
@@ -47,7 +47,6 @@ class Holding:
     shape: Shape
     # The names of the sources that hold it, by their ids.
     names: dict[int, bytes] = field(default_factory=dict)
-    # A file that has failed may be one that crashes its reader.
     may_be_opened: bool = False
 
 
@@ -57,20 +56,16 @@ class Holdings:
         # In the order of their first sources.
         self.held: dict[bytes, Holding] = {}
         query = (
-            select(
-                *sources.c["id", "name"], *contents.c["sha256", "shape"], items.c.status, items.c.error_code
-            )
-            .select_from(sources)
-            .join(items, items.c.source_id == sources.c.id)
-            .join(contents, contents.c.id == items.c.content_id)
-            .where(is_searchable(tenant), contents.c.shape.is_not(None))
+            select(*sources.c["id", "name"], *contents.c["sha256", "shape"], MAY_BE_OPENED)
+            .join_from(sources, contents, contents.c.id == sources.c.content_id)
+            .where(is_tenants(tenant), contents.c.shape.is_not(None))
             .order_by(sources.c.id)
         )
         with store.read() as tx:
-            for source_id, name, sha256, shape, status, code in tx.stream(query, 2000):
+            for source_id, name, sha256, shape, may_be_opened in tx.stream(query, 2000):
                 holding = self.held.setdefault(sha256, Holding(codec.decode(shape, Shape)))
                 holding.names[source_id] = name
-                holding.may_be_opened |= status != "failed" or code == "partial"
+                holding.may_be_opened |= may_be_opened
         self.likeness = functools.lru_cache(2048)(self._likeness)
 
     def studied(self, *kinds: str) -> list[bytes]:

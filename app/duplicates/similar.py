@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from sqlalchemy import select
-
 from tidemill import codec
 from tidemill.duplicates.holdings import Holdings, Pair
 from tidemill.media.content import Part
@@ -16,9 +14,8 @@ from tidemill.reuse.wording import Wording
 from tidemill.steps.base import File, Placed
 from tidemill.steps.passages import whole_text
 from tidemill.store.columns import output_of
-from tidemill.store.corrections import IN_FORCE
-from tidemill.store.tables import contents, items, needs, recipes, results, sources
-from tidemill.store.visibility import is_searchable
+from tidemill.store.records import SHOWN, is_tenants
+from tidemill.store.tables import contents, needs, recipes, results, sources
 
 # What two contents' shared tokens must score for the pair to be looked at.
 _LEAST_PHRASES, _LEAST_CORNERS, _LEAST_MOMENTS = 2, 3, 2
@@ -76,21 +73,16 @@ def _looking_alike(holdings: Holdings, pairs: list[Pair], *, strictly: bool) -> 
 
 
 def _wordings(holdings: Holdings) -> dict[bytes, Wording]:
-    """Of the longest text that any current item has for each content."""
+    """Of the longest text that any record has for each content."""
     query = (
-        select(items.c.id, contents.c.sha256, needs.c.part, results.c.output)
-        .select_from(items)
-        .join(sources, sources.c.id == items.c.source_id)
-        .join(contents, contents.c.id == items.c.content_id)
-        .join(needs, (needs.c.item_id == items.c.id) & IN_FORCE)
-        .join(results, results.c.id == needs.c.result_id)
-        .join(recipes, recipes.c.id == results.c.recipe_id)
-        .where(is_searchable(holdings.tenant), recipes.c.gives_text, results.c.output.is_not(None))
-        .order_by(*needs.c["item_id", "stop", "ordinal"])
+        SHOWN.add_columns(contents.c.sha256, needs.c.part, results.c.output)
+        .join(contents, contents.c.id == sources.c.content_id)
+        .where(is_tenants(holdings.tenant), recipes.c.gives_text)
+        .order_by(sources.c.id, *needs.c["item_id", "stop", "ordinal"])
     )
     found: dict[bytes, Wording] = {}
     with holdings.store.read() as tx:
-        for (_, sha256), met in groupby(tx.stream(query, 200), lambda row: (row.id, row.sha256)):
+        for (_, sha256), met in groupby(tx.stream(query, 200), lambda row: (row.source_id, row.sha256)):
             text = Wording.of(
                 whole_text(Placed(codec.decode(row.part, Part), output_of(row.output)) for row in met)
             )

@@ -52,6 +52,7 @@ _OF_ROWS = dict.fromkeys(("source", "sha256", "kind", "status"), _TEXT) | {
     "meta": _TEXT,
     "vectors": pa.list_(pa.struct({"step": _TEXT, **_PLACE, "vector": _VECTOR})),
     "outputs": pa.large_string(),
+    "stale": pa.list_(_TEXT),
 }
 _OF_CHUNKS = {"id": _TEXT, "source": _TEXT, **_PLACE, "position": _COUNT} | dict.fromkeys(
     ("sha256", "meta", "step", "model", "recipe"), _TEXT

@@ -40,6 +40,7 @@ _OF_ROWS: _Columns = {
     "pages": lambda row: row.pages,
     "seconds": lambda row: row.seconds,
     "meta": _meta,
+    "stale": lambda row: ", ".join(row.stale),
 }
 _OF_CHUNKS: _Columns = {
     name: _meta if name == "meta" else attrgetter(name)

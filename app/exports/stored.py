@@ -2,23 +2,21 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from typing import TYPE_CHECKING, Any, BinaryIO
-
-from sqlalchemy import select
 
 from tidemill.exports.export import Export, Selection
 from tidemill.exports.records import Layout, Record, Removal
 from tidemill.exports.tables import TABLES
-from tidemill.store import carried, changes
-from tidemill.store.chunks import CHUNKED_ITEMS, Chunk, ChunkReader
+from tidemill.store import changes, job_items
+from tidemill.store.chunks import CHUNKED_ITEMS, CHUNKED_RECORDS, Chunk, ChunkReader
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
+from tidemill.store.records import is_tenants
 from tidemill.store.refusals import families_for
-from tidemill.store.rows import newest_rows, rows_of_job, rows_of_sources
+from tidemill.store.rows import is_there, records, rows_of_job, rows_of_sources
 from tidemill.store.step_columns import columns_of
 from tidemill.store.store import Store
-from tidemill.store.tables import items, sources
+from tidemill.store.tables import sources
 
 if TYPE_CHECKING:
     import pyarrow
@@ -62,19 +60,19 @@ class StoredExport(Export):
         if chunks:
             return self._changed_chunks() if self._after else self._all_chunks()
         if self._after:
-            return chain(self._changed_rows(turned=False), self._changed_rows(turned=True))
+            return self._changed_rows()
         if job is None:
-            return newest_rows(self._store, self._tenant, vectors=vectors, unique=unique)
+            return records(self._store, self._tenant, vectors=vectors, unique=unique)
         return rows_of_job(self._store, job, vectors=vectors, unique=unique)
 
-    def _changed_page(self, tx: Transaction, last: Any, limit: int, *, turned: bool = False) -> Sequence[Any]:
-        return changes.changed_page(tx, self._tenant, self._after, self._through, last, limit, turned=turned)
+    def _changed_page(self, tx: Transaction, last: Any, limit: int) -> Sequence[Any]:
+        return changes.changed_page(tx, self._tenant, self._after, self._through, last, limit)
 
-    def _changed_rows(self, *, turned: bool) -> Iterator[Record]:
+    def _changed_rows(self) -> Iterator[Record]:
         last = None
         while True:
             with self._store.read() as tx:
-                page = self._changed_page(tx, last, _PAGE_SOURCES, turned=turned)
+                page = self._changed_page(tx, last, _PAGE_SOURCES)
             if not page:
                 return
             last, shown = page[-1], set()
@@ -94,14 +92,23 @@ class StoredExport(Export):
     def _all_chunks(self) -> Iterator[Record]:
         shown: set[bytes] = set()
         has_sources = has_chunks = False
-        for _, family, chunks in self._chunks_by_source():
-            has_sources = True
-            if family not in shown and (first := next(chunks, None)):
+        # Of copies, one whose file is still there goes first.
+        for is_last_pass in (False, True) if self.selection.unique else (True,):
+            is_any_left = False
+            for source, family, chunks in self._chunks_by_source():
+                has_sources = True
+                if family in shown or not (first := next(chunks, None)):
+                    continue
                 has_chunks = True
+                if not (is_last_pass or is_there(source.name)):
+                    is_any_left = True
+                    continue
                 if family:
                     shown.add(family)
                 yield first
                 yield from chunks
+            if not is_any_left:
+                break
         if has_sources and not has_chunks:
             steps = "embed-text" if self.selection.vectors else "chunk, which needs no model, or embed-text"
             log.warning("No source has chunks yet. Ingest again with the step %s.", steps)
@@ -109,12 +116,13 @@ class StoredExport(Export):
     def _chunks_by_source(self) -> Iterator[tuple[Any, bytes | None, Iterator[Chunk]]]:
         """With `unique`, each source comes with its family of copies."""
         reader = ChunkReader(vectors=self.selection.vectors)
+        read = reader.of_records if self.selection.job is None else reader.of_items
         last, limit = None, 16
         while True:
             with self._store.read() as tx:
                 page, found = _within_bounds(*self._sources(tx, last, limit))
-                chunks = reader.read(tx, found)
-                held = {item.source_id: item.sha256 for item in found} if self.selection.unique else {}
+                chunks = read(tx, found)
+                held = {one.id: one.sha256 for one in found} if self.selection.unique else {}
                 family = families_for(tx, self._tenant, set(held.values()))
             if not page:
                 return
@@ -124,26 +132,24 @@ class StoredExport(Export):
                 yield source, family[held[key]] if key in held else None, chunks.get(key, iter(()))
 
     def _sources(self, tx: Transaction, last: Any, limit: int) -> tuple[Sequence[Any], Sequence[Any]]:
-        """The next sources, each with its id first, and the items that hold their chunks."""
+        """The next records or items, each with its id first, and those of them that have been read."""
         page: Sequence[Any]
         if self.selection.job is not None:
-            own = select(items.c.source_id, items.c.id)
-            page = carried.page(tx, self.selection.job, own, last and last.id, limit)
-            return page, tx.among(CHUNKED_ITEMS, items.c.id, [one.id for one in page])
+            page = job_items.page(tx, self.selection.job, CHUNKED_ITEMS, last and last.id, limit)
+            return page, page
         if self._after:
             page = self._changed_page(tx, last, limit)
-        else:
-            present = select(sources.c.id).filter_by(tenant=self._tenant, gone=None)
-            page = tx.rows(present.where(sources.c.id > (last.id if last else 0)).order_by("id").limit(limit))
-        # As in search: a run of other steps hides no chunk, and a reindex takes over only when it is whole.
-        return page, tx.among(CHUNKED_ITEMS.where(items.c.live), items.c.source_id, [one[0] for one in page])
+            return page, tx.among(CHUNKED_RECORDS, sources.c.id, [one[0] for one in page])
+        ahead = CHUNKED_RECORDS.where(is_tenants(self._tenant), sources.c.id > (last.id if last else 0))
+        page = tx.rows(ahead.order_by(sources.c.id).limit(limit))
+        return page, page
 
 
 def _within_bounds(page: Sequence[Any], found: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
-    sizes = {item[1]: item[-1] for item in found}
+    sizes = {one[0]: one[4] for one in found}
     total = 0
     for count, source in enumerate(page, 1):
         if (total := total + sizes.get(source[0], 0)) > _PAGE_BYTES:
             kept = {one[0] for one in page[:count]}
-            return page[:count], [item for item in found if item.source_id in kept]
+            return page[:count], [one for one in found if one[0] in kept]
     return page, found

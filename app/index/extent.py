@@ -5,18 +5,18 @@ from typing import Any
 from sqlalchemy import ColumnElement, exists, func, select
 
 from tidemill.store.database import Transaction
+from tidemill.store.records import HOLDS, IS_IN_A_RECORD
 from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import items, jobs, needs, recipes, results, stops
-from tidemill.store.visibility import HAS_LIVE_ITEM
 
 VECTOR_BYTES = func.length(results.c.vectors)
 
 # A superseded result still answers for the other sources that share it, until they are read again.
-_MAY_ANSWER = results.c.superseded_at.is_(None) | exists().where(
-    needs.c.result_id == results.c.id,
-    items.c.id == needs.c.item_id,
-    jobs.c.id == items.c.job_id,
-    items.c.live | items.c.finished_at.is_(None) | jobs.c.staged,
+_IS_NEEDED = needs.c.result_id == results.c.id
+_MAY_ANSWER = (
+    results.c.superseded_at.is_(None)
+    | exists().where(_IS_NEEDED, HOLDS)
+    | exists().where(_IS_NEEDED, items.c.id == needs.c.item_id, items.c.held | items.c.finished_at.is_(None))
 )
 HAS_VECTORS = exists().where(results.c.recipe_id == recipes.c.id, results.c.vectors.is_not(None))
 
@@ -40,5 +40,5 @@ def indexed_recipes(tx: Transaction) -> list[int]:
     if not keeps_indexes(tx):
         return []
     used = select(stops.c.recipe_id).join(jobs, jobs.c.id == stops.c.job_id)
-    used = used.where(~stops.c.hidden, (jobs.c.state == "running") | jobs.c.staged | HAS_LIVE_ITEM)
+    used = used.where(~stops.c.hidden, jobs.c.finished_at.is_(None) | IS_IN_A_RECORD)
     return tx.scalars(select(recipes.c.id).where(HAS_VECTORS, recipes.c.id.in_(used)))

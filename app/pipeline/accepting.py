@@ -5,7 +5,6 @@ import os
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -19,22 +18,23 @@ from tidemill.messages import MOST_SOURCES, Link, Submission, Text
 from tidemill.pipeline import tolerance, uploads, webhooks
 from tidemill.pipeline.confining import confined
 from tidemill.pipeline.fetching import Hashed
-from tidemill.pipeline.intake import Found, admit, known_sources, source_key
+from tidemill.pipeline.intake import Found, admit
 from tidemill.pipeline.order import Order, mounted_now
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach, entries
 from tidemill.pipeline.stamps import content_stamp
 from tidemill.pipeline.submit import Request, close_submission, hand_over, open_job
-from tidemill.pipeline.unchanged import Sifter
+from tidemill.pipeline.unchanged import ChangeDetector
 from tidemill.pipeline.uploads import Spool
 from tidemill.pipeline.walk import is_root, resolve, walk
 from tidemill.settings import Settings
 from tidemill.steps.registry import installed, step_class
 from tidemill.store.columns import meta_column
 from tidemill.store.database import Transaction, chunked
+from tidemill.store.purging import Storing
 from tidemill.store.service import idempotency
 from tidemill.store.store import Store
-from tidemill.store.tables import items, jobs, sources
+from tidemill.store.tables import jobs
 from tidemill.understanding.schemas import with_schema_settled
 
 # Called once if a job needs workers. It refuses the job by raising.
@@ -50,16 +50,8 @@ class Accepted(NamedTuple):
     is_replay: bool = False
 
 
-@dataclass(frozen=True)
-class NewRequest(Request):
-    """Never taken for an earlier job's: only an idempotency key says that two are the same."""
-
-    def key(self) -> bytes:
-        return secrets.token_bytes(32)
-
-
 class Acceptance:
-    """Checks a submission as it is made. Then `prepare` does the slow work, and `commit` makes the job."""
+    """Checks a submission. `prepare` and `keep` do the slow work, and `commit` makes the job."""
 
     def __init__(
         self, store: Store, tenant: str, asked: Submission, spool: Spool, key: str | None, toll: Toll
@@ -86,6 +78,8 @@ class Acceptance:
         check_steps(self._store.settings, asked)
         if asked.webhook:
             webhooks.check(asked.webhook, reach)
+        with self._store.read() as tx:
+            began = tx.between_listings()
         links = [link if isinstance(link, Link) else Link(link) for link in asked.urls]
         named = [checked_name(link.url, reach) for link in links]
         roots = list(filter(is_root, named))
@@ -103,7 +97,7 @@ class Acceptance:
         fetched = list(islice(linked, MOST_SOURCES + 1))
         _check_count(len(self._sent) + len(fetched))
         names = [one.name for one in self._sent] + named
-        self._request = NewRequest(
+        self._request = Request(
             self._tenant,
             names,
             order,
@@ -113,6 +107,9 @@ class Acceptance:
             True,
             asked.meta,
             max_failures=tolerance.checked(asked.max_failures),
+            # Only an idempotency key says that two requests are the same.
+            nonce=secrets.token_bytes(16),
+            began=began,
         )
         hashes = {received.hashed.sha256 for received in self._spool.files}
         with self._store.read() as tx:
@@ -120,21 +117,29 @@ class Acceptance:
         # Before the bytes are kept, so that a refused caller leaves nothing behind.
         if asked.force or hashes - held or any(not one.stamp for one in fetched):
             self._pay()
+        self._fetched = fetched
+
+    def keep(self) -> None:
+        """Put the bytes in storage. It can be repeated."""
         uploads.put(self._store, self._spool.files)
-        self._found = self._sent + (
-            hand_over(self._store, self._tenant, fetched, (), asked.force, reach) if fetched else []
+        order, force = self._request.order, self._request.force
+        self._kept = self._fetched and hand_over(
+            self._store, self._tenant, self._fetched, (), force, order.reach
         )
 
-    def commit(self, tx: Transaction) -> Accepted:
+    def commit(self, tx: Transaction, storing: Storing) -> Accepted:
         if earlier := self.earlier(tx):
             return earlier
         job_id = open_job(tx, self._request)
-        for chunk in chunked(self._sent, _ADMITTED_AT_ONCE):
-            _recognise(tx, self._tenant, chunk)
-        sifter = Sifter(self._request, job_id)
-        for chunk in chunked(self._found, _ADMITTED_AT_ONCE):
-            admit(tx, job_id, sifter.sift(tx, chunk))
-        sifter.commit(tx)
+        # What is named by its hash was not stored here, and is the tenant's to keep.
+        storing.confirm_contents(
+            tx, [*(one.hashed.sha256 for one in self._spool.files), *(one.upload for one in self._kept)]
+        )
+        detector = ChangeDetector(self._request, job_id)
+        found = _recognised(tx, self._tenant, self._sent) + self._kept
+        for chunk in chunked(self._request.with_meta(found), _ADMITTED_AT_ONCE):
+            admit(tx, job_id, detector.changed(tx, chunk))
+        detector.commit(tx)
         close_submission(tx, job_id)
         if tx.scalar(select(jobs.c.finished_at).filter_by(id=job_id)) is None:
             self._pay()
@@ -178,25 +183,13 @@ class Acceptance:
 
 
 def renew_reach(store: Store, job_id: int, reach: Reach) -> None:
-    """Before a retry: the job, and later ones that failed on its sources, get the present lists."""
-    later = items.alias()
-    retried = (
-        select(later.c.job_id)
-        .join(items, items.c.source_id == later.c.source_id)
-        .where(items.c.job_id == job_id, items.c.status == "failed")
-        .where(later.c.job_id >= job_id, later.c.status == "failed")
-    )
-    with store.read() as tx:
-        found = tx.rows(select(*jobs.c["id", "order"]).where(jobs.c.id.in_(retried) | (jobs.c.id == job_id)))
-    rows = [
-        {"order": msgspec.structs.replace(order, reach=reach).as_column(), "id": job.id}
-        for job in found
-        # The operator's own jobs have none.
-        if (order := Order.of(job)).reach not in (None, reach)
-    ]
-    if rows:
-        with store.write() as tx:
-            tx.update(jobs, rows)
+    """Before a retry, the job gets the present lists. The operator's own jobs have none."""
+    with store.write() as tx:
+        order = Order.of(tx.first(select(jobs.c.order).filter_by(id=job_id)))
+        if order.reach:
+            tx.update(
+                jobs, [{"order": msgspec.structs.replace(order, reach=reach).as_column(), "id": job_id}]
+            )
 
 
 def _check_count(count: int) -> None:
@@ -238,27 +231,17 @@ def checked_name(url: str, reach: Reach) -> bytes:
     raise UsageError(f"{url!r} is no http(s) URL, s3:// URL or absolute path.")
 
 
-def _recognise(tx: Transaction, tenant: str, sent: Sequence[Found]) -> None:
-    """Give a new name the content that the tenant has under another, so that no worker need look at it.
+def _recognised(tx: Transaction, tenant: str, sent: Sequence[Found]) -> list[Found]:
+    """Each with the content that the tenant has under another name, so that no worker need look at it.
 
     Of a name only the ending bears on the format.
     """
-    by_key = {source_key(tenant, one.name): one for one in sent}
-    new = by_key.keys() - known_sources(tx, by_key)
-    hashes = {one.upload for key, one in by_key.items() if key in new and one.upload}
     content_ids = {
         (holder.sha256, _ending(holder.name)): holder.content_id
-        for holder in uploads.holders(tx, tenant, hashes)
+        for holder in uploads.holders(tx, tenant, {one.upload for one in sent if one.upload})
         if holder.stored and holder.was_sent and holder.stamp == content_stamp(holder.sha256.hex())
     }
-    rows = [
-        {"tenant": tenant, "name": one.name, "key": key, "content_id": content_id, "stamp": one.stamp}
-        for key, one in by_key.items()
-        if key in new and (content_id := content_ids.get((one.upload, _ending(one.name))))
-    ]
-    tx.insert(
-        sources, [row | {"id": id} for row, id in zip(rows, tx.new_ids(sources, len(rows)), strict=True)]
-    )
+    return [one._replace(content_id=content_ids.get((one.upload, _ending(one.name)))) for one in sent]
 
 
 def _ending(name: bytes) -> bytes:

@@ -8,15 +8,16 @@ from typing import NamedTuple
 from sqlalchemy import exists, select
 
 from tidemill import codec
-from tidemill.pipeline.forget import drop_unneeded_results, lies_under
 from tidemill.pipeline.storing import Settled, settle
 from tidemill.steps.base import Output, Recipe
 from tidemill.steps.registry import step_for
-from tidemill.store.asked import NO_ITEM, asked, forgettings, memos
+from tidemill.store.asked import NO_ITEM, asked, memos
 from tidemill.store.database import Transaction
+from tidemill.store.deletions import log_deletion
+from tidemill.store.dropping import drop_unneeded_results
 from tidemill.store.routes import recipe_id
 from tidemill.store.service import uploads
-from tidemill.store.tables import contents, items, needs, results, sources
+from tidemill.store.tables import needs, results
 
 KEPT_SECONDS = 30 * 86400
 _UNCLAIMED = select(results.c.id).where(~exists().where(asked.c.result_id == results.c.id))
@@ -60,32 +61,16 @@ def keep(
     drop_unclaimed(tx, tx.scalars(expired.returning(asked.c.result_id)))
 
 
-def names_asked(tx: Transaction, tenant: str, name: bytes) -> set[bytes]:
-    """That source, or those within it, if the tenant has asked about them."""
-    is_named = lies_under(asked.c.name, name)
-    return set(tx.scalars(select(asked.c.name).distinct().where(asked.c.tenant == tenant, is_named)))
-
-
 def forget_asked(tx: Transaction, tenant: str, names: Collection[bytes], hashes: Collection[bytes]) -> None:
     """Any answer may quote them, so all of the tenant's memos go."""
     tx.run(memos.delete().filter_by(tenant=tenant))
-    tx.run(forgettings.delete().filter_by(tenant=tenant))
-    tx.insert(forgettings, [{"tenant": tenant, "sequence": tx.next_sequence()}])
+    log_deletion(tx, tenant, [])
     own = asked.delete().filter_by(tenant=tenant).returning(*asked.c["result_id", "sha256"])
     dropped = tx.among(own, asked.c.name, names) + tx.among(own, asked.c.sha256, hashes)
     drop_unclaimed(tx, [row.result_id for row in dropped])
     # Aged, so that `uploads.clear_unused` deletes the bytes unless something else holds them.
     sent = uploads.update().filter_by(tenant=tenant).values(created_at=0)
     tx.among(sent, uploads.c.sha256, {row.sha256 for row in dropped})
-
-
-def hashes_held(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
-    held = select(contents.c.sha256).join(items, items.c.content_id == contents.c.id)
-    return {sha256 for (sha256,) in tx.among(held, items.c.source_id, source_ids)}
-
-
-def names_of(tx: Transaction, source_ids: Collection[int]) -> set[bytes]:
-    return {name for (name,) in tx.among(select(sources.c.name), sources.c.id, source_ids)}
 
 
 def left_over(tx: Transaction) -> list[int]:

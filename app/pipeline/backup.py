@@ -97,7 +97,7 @@ def _copy_rows(source: Transaction, target: Transaction) -> None:
         if table is counters:
             # The rest tie a database to its own storage and clock.
             for name, value in source.rows(
-                select(counters).where(counters.c.name.in_([*tables.metadata.tables, "sequence"]))
+                select(counters).where(counters.c.name.in_([*tables.metadata.tables, "sequence", "listing"]))
             ):
                 target.set_counter(name, value)
         elif table is not workers and not table.info.get("derived"):

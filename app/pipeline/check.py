@@ -2,33 +2,36 @@
 
 import gzip
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
+from pyroaring import BitMap64
 from sqlalchemy import exists, func, select, text
 
 from tidemill.index.upkeep import damaged_snapshots, refresh_indexes, unlist
-from tidemill.pipeline import control, uploads
+from tidemill.pipeline import uploads
 from tidemill.pipeline.asked import drop_unclaimed, left_over
-from tidemill.pipeline.correcting import CORRECTED_ITEMS, is_in_force
+from tidemill.pipeline.correcting import CORRECTED_RECORDS, is_in_force
 from tidemill.pipeline.fetching import hash_file
-from tidemill.pipeline.jobs import reopen_items, set_state
+from tidemill.pipeline.jobs import set_state
 from tidemill.pipeline.needs import AWAITS_A_RESULT, advance
-from tidemill.store import artifacts, mentions
-from tidemill.store.carried import counts_by_job
-from tidemill.store.changes import note_items, note_sources, unnoted_sources
+from tidemill.pipeline.recomputing import OUTPUTS, put_into_effect, recompute, withdraw_items
+from tidemill.store import artifacts, job_items, mentions
+from tidemill.store.changes import note_sources
 from tidemill.store.columns import output_of
 from tidemill.store.copies import sketches
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.storage import content_key
 from tidemill.store.store import Store
-from tidemill.store.tables import batches, contents, items, jobs, needs, results, sources
+from tidemill.store.tables import batches, contents, items, jobs, needs, outputs, results, sources
 from tidemill.store.word_upkeep import mismatches, rebuild_words, result_pages
 
 _COUNTED = ("done", "failed", "skipped", "cancelled")
+_HAS_CONTENT = exists().where(contents.c.id == items.c.content_id)
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -54,6 +57,7 @@ def check(store: Store, *, repair: bool) -> list[Finding]:
         _in_results,
         _in_contents,
         _in_uploads,
+        _in_members,
         _in_bookkeeping,
         _in_questions,
         _in_corrections,
@@ -118,19 +122,18 @@ def _is_intact(store: Store, key: str) -> bool:
 
 
 def _compute_again(tx: Transaction, result_ids: list[int]) -> None:
-    _redo(tx, [item_id for (item_id,) in tx.among(select(needs.c.item_id), needs.c.result_id, result_ids)])
+    using = tx.among(needs.delete().returning(needs.c.item_id), needs.c.result_id, result_ids)
     mentions.remove(tx, result_ids)
     tx.among(results.delete(), results.c.id, result_ids)
+    withdraw_items(tx, {item_id for (item_id,) in using})
 
 
 def _redo(tx: Transaction, item_ids: list[int]) -> None:
-    cancelled = {
-        item_id
-        for (item_id,) in tx.among(select(items.c.id).filter_by(status="cancelled"), items.c.id, item_ids)
-    }
-    tx.among(needs.delete(), needs.c.item_id, cancelled)
-    note_items(tx, cancelled)
-    control.redo(tx, list(set(item_ids) - cancelled))
+    tx.among(
+        needs.delete().where(~exists().where(results.c.id == needs.c.result_id)), needs.c.item_id, item_ids
+    )
+    tx.among(items.update().where(~_HAS_CONTENT).values(content_id=None), items.c.id, item_ids)
+    withdraw_items(tx, item_ids)
 
 
 def _in_contents(store: Store) -> Iterator[_Damage]:
@@ -164,17 +167,33 @@ def _in_uploads(store: Store) -> Iterator[_Damage]:
     yield _Damage("upload", what, uploads.lost(store), uploads.disown)
 
 
+def _in_members(store: Store) -> Iterator[_Damage]:
+    with store.read() as tx:
+        lost = (
+            select(sources.c.container_id)
+            .filter_by(error_code="missing")
+            .where(sources.c.container_id.is_not(None))
+        )
+        containers = tx.scalars(lost)
+
+    def unpack_again(tx: Transaction, ids: list[int]) -> None:
+        recompute(tx, tx.among(OUTPUTS, outputs.c.source_id, ids))
+
+    yield _Damage("member", "members of archives or mail whose bytes were lost", containers, unpack_again)
+
+
 def _in_bookkeeping(store: Store) -> Iterator[_Damage]:
     has_result = exists().where(results.c.id == needs.c.result_id)
-    has_content = exists().where(contents.c.id == items.c.content_id)
     item_ids = select(items.c.id)
     with store.read() as tx:
         dangling = tx.scalars(select(needs.c.item_id).distinct().where(~has_result))
-        dangling += tx.scalars(item_ids.where(items.c.status.in_(("waiting", "done")), ~has_content))
+        dangling += tx.scalars(
+            item_ids.where(items.c.content_id.is_not(None) | (items.c.status == "waiting"), ~_HAS_CONTENT)
+        )
         dangling += tx.scalars(
             item_ids.where(items.c.status == "identifying", ~exists().where(batches.c.id == items.c.batch_id))
         )
-        stuck = tx.scalars(item_ids.where(items.c.status == "waiting", has_content, ~AWAITS_A_RESULT))
+        stuck = tx.scalars(item_ids.where(items.c.status == "waiting", _HAS_CONTENT, ~AWAITS_A_RESULT))
         is_adrift = results.c.batch_id.is_not(None) & ~exists().where(batches.c.id == results.c.batch_id)
         adrift = tx.scalars(select(results.c.id).where(is_adrift))
 
@@ -196,21 +215,35 @@ def _in_questions(store: Store) -> Iterator[_Damage]:
 def _in_corrections(store: Store) -> Iterator[_Damage]:
     ignoring = []
     with store.read() as tx:
-        for item_id in tx.scalars(CORRECTED_ITEMS.where(items.c.live, items.c.finished_at.is_not(None))):
+        for source in tx.rows(CORRECTED_RECORDS):
             # A result that cannot be read is a finding of its own.
             with suppress(msgspec.DecodeError):
-                ignoring += [] if is_in_force(tx, item_id) else [item_id]
+                ignoring += [] if is_in_force(tx, source) else [source]
 
-    def plan_again(tx: Transaction, item_ids: list[int]) -> None:
-        reopen_items(tx, item_ids)
-        advance(tx, item_ids)
+    def correct_again(tx: Transaction, wrong: list[Any]) -> None:
+        for tenant, content_id in {(source.tenant, source.content_id) for source in wrong}:
+            put_into_effect(tx, tenant, content_id)
 
-    yield _Damage("correction", "items that do not show their corrections", ignoring, plan_again)
+    yield _Damage("correction", "records that do not show their corrections", ignoring, correct_again)
 
 
 def _wrong_counts(tx: Transaction) -> list[dict[str, int]]:
     """The true ones, for each job that has others."""
-    by_job = counts_by_job(tx)
+    by_job: dict[int, Counter[str]] = defaultdict(Counter)
+    by_status: dict[str, BitMap64] = defaultdict(BitMap64)
+    for item_id, job_id, status, is_replaced in tx.stream(
+        select(*items.c["id", "job_id", "status", "replaced"]), 5000
+    ):
+        by_job[job_id][status] += not is_replaced
+        by_status[status].add(item_id)
+    in_set = {
+        digest: Counter(
+            {status: unchanged.intersection_cardinality(ids) for status, ids in by_status.items()}
+        )
+        for digest, unchanged in job_items.every_set(tx)
+    }
+    for job_id, digest in tx.rows(select(*jobs.c["id", "unchanged"]).where(jobs.c.unchanged.is_not(None))):
+        by_job[job_id] += in_set[digest]
     wrong = []
     for job in tx.rows(select(*jobs.c[("total", *_COUNTED, "id")])):
         counts = by_job[job.id]
@@ -233,7 +266,7 @@ def _in_counts(store: Store) -> Iterator[_Damage]:
 
 def _in_changes(store: Store) -> Iterator[_Damage]:
     with store.read() as tx:
-        unnoted = unnoted_sources(tx)
+        unnoted = tx.scalars(select(sources.c.id).filter_by(revision=0, gone=None))
     yield _Damage("change", "sources that `export --since` would miss", unnoted, note_sources)
 
 

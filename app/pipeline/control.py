@@ -1,21 +1,26 @@
 """What a user can do to a job that has been submitted."""
 
-from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import exists, select
 
 from tidemill.errors import NotFound
-from tidemill.pipeline.carrying import adopt
 from tidemill.pipeline.fetching import is_url
-from tidemill.pipeline.jobs import add_counts, count_in_carriers, restart_items, set_state
+from tidemill.pipeline.jobs import (
+    add_counts,
+    finish_if_whole,
+    let_go_of_held,
+    reopen,
+    restart_items,
+    set_state,
+)
+from tidemill.pipeline.records import publish
 from tidemill.steps.route import refuse_edited
-from tidemill.store import carried
-from tidemill.store.changes import note_items
+from tidemill.store import job_items
 from tidemill.store.columns import UNFINISHED
 from tidemill.store.database import Transaction
 from tidemill.store.routes import load_route
-from tidemill.store.rows import newest_item
 from tidemill.store.tables import items, jobs, needs, results, sources
 
 
@@ -44,10 +49,10 @@ def cancel(tx: Transaction, job_id: int) -> int:
     tx.run(needs.delete().where(needs.c.item_id.in_(select(items.c.id).where(is_open)), is_pending))
     ending = items.update().where(is_open).values(status="cancelled", batch_id=None, finished_at=tx.now)
     cancelled = tx.scalars(ending.returning(items.c.id))
-    note_items(tx, cancelled)
+    publish(tx, job_id, cancelled)
+    let_go_of_held(tx, job_id)
     add_counts(tx, job_id, {"cancelled": len(cancelled)})
     set_state(tx, job_id, "cancelled")
-    count_in_carriers(tx, dict.fromkeys(cancelled, "cancelled"), 1)
     # No more sources will come, so a retry can finish it.
     tx.update(jobs, [{"submitted": True, "id": job_id}])
     is_wanted = exists().where(needs.c.result_id == results.c.id)
@@ -55,44 +60,41 @@ def cancel(tx: Transaction, job_id: int) -> int:
     return len(cancelled)
 
 
-def retry(tx: Transaction, job_id: int, code: str | None, *, guarded: bool) -> dict[int, list[Any]]:
-    """Returns the items that are tried again, by job. The producer must look at those that are paths.
+def retry(tx: Transaction, job_id: int, code: str | None, *, guarded: bool) -> list[Any]:
+    """Returns the items that are tried again. The producer must look at those that are paths.
 
-    If a later job failed on the same source, its item goes too, since that is the row that users see. If it
-    did not, there is nothing to mend.
+    One whose record has since been read well has nothing to mend.
     """
     refuse_edited(load_route(tx, job_id).stops)
-    newest = items.alias()
+    last = items.alias()
     query = (
-        select(items.c.id, newest.c.id)
-        .join(sources, sources.c.id == items.c.source_id)
-        .join(newest, newest.c.id == newest_item())
-        .where(
-            items.c.status == "failed",
-            # Only the manifest can mend that.
-            items.c.error_code != "bad_line",
-            newest.c.status == "failed",
-            sources.c.gone.is_(None),
-        )
+        select(*items.c["id", "stamp", "depth", "upload", "meta"], sources.c.name)
+        .join_from(items, sources, sources.c.id == items.c.source_id)
+        .join(last, last.c.id == sources.c.item_id)
+        .where(items.c.status == "failed", (sources.c.status == "failed") | items.c.held)
+        # Only the manifest can mend that.
+        .where(items.c.error_code != "bad_line")
+        # A member has only its stored bytes to try, and only while its container holds them.
+        .where((items.c.depth == 0) | (items.c.upload.is_not(None) & (items.c.stamp == last.c.stamp)))
     )
-    query = query.where(items.c.error_code == code) if code else query
-    ids = {one for part in carried.parts(tx, job_id) for pair in tx.rows(query.where(part)) for one in pair}
-    own = adopt(tx, job_id, ids)
-    ids = {own.get(item_id, item_id) for item_id in ids}
-    named = select(*items.c["id", "job_id", "stamp", "depth", "upload", "meta"], sources.c.name).join(
-        sources, sources.c.id == items.c.source_id
-    )
-    # A member that could not be unpacked has no bytes to try.
-    failed = [item for item in tx.among(named, items.c.id, ids) if item.upload or not item.depth]
-    redo(tx, [item.id for item in failed if item.stamp or item.upload or is_url(item.name)], guarded=guarded)
-    by_job = defaultdict(list)
-    for item in failed:
-        by_job[item.job_id].append(item)
-    return by_job
+    failed = job_items.every(tx, job_id, query.where(items.c.error_code == code) if code else query)
+    if not failed:
+        return []
+    # The others were not even listed, so the producer's look is all that there is to try.
+    listed = [item.id for item in failed if item.stamp or item.upload or is_url(item.name)]
+    again = redo(tx, listed, guarded=guarded, into=job_id)
+    tx.among(items.update().values(listing=tx.next_listing()), items.c.id, again)
+    tx.update(jobs, [{"began": tx.between_listings(), "id": job_id}])
+    if again or tx.scalar(select(jobs.c.state).filter_by(id=job_id)) != "finished":
+        reopen(tx, job_id)
+        finish_if_whole(tx, job_id)
+    return failed
 
 
-def redo(tx: Transaction, item_ids: list[int], *, guarded: bool = True) -> None:
-    """Read these items' sources afresh. What went wrong is computed again, and what went well is reused.
+def redo(
+    tx: Transaction, item_ids: Collection[int], *, guarded: bool = True, into: int | None = None
+) -> list[int]:
+    """As `restart_items`. What went wrong is computed again, and what went well is reused.
 
     If `guarded`, no link is followed that has come since they were listed.
     """
@@ -102,8 +104,9 @@ def redo(tx: Transaction, item_ids: list[int], *, guarded: bool = True) -> None:
         .where(results.c.error_code.is_not(None))
     )
     supersede(tx, [result_id for (result_id,) in tx.among(troubled, needs.c.item_id, item_ids)])
-    restart_items(tx, item_ids)
-    tx.among(items.update().values(attempts=0, guarded=items.c.guarded | guarded), items.c.id, item_ids)
+    again = list(restart_items(tx, item_ids, into).values())
+    tx.among(items.update().values(attempts=0, guarded=items.c.guarded | guarded), items.c.id, again)
+    return again
 
 
 def supersede(tx: Transaction, result_ids: list[int]) -> None:

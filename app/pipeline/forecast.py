@@ -18,7 +18,7 @@ from tidemill.media.containers import is_archive
 from tidemill.media.content import Shape
 from tidemill.media.sniff import sniff
 from tidemill.pipeline.fetching import hash_file, is_url, read_steadily
-from tidemill.pipeline.intake import Found, known_sources, source_key
+from tidemill.pipeline.intake import Found, known_sources
 from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
 from tidemill.pipeline.submit import unlocked_copy
 from tidemill.pipeline.timings import seconds_per_work
@@ -27,6 +27,7 @@ from tidemill.steps.registry import step_for
 from tidemill.steps.route import Route
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.database import Transaction, chunked
+from tidemill.store.records import source_key
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, recipes, results
 

@@ -18,7 +18,7 @@ from tidemill.pipeline.stamps import file_stamp
 from tidemill.steps.base import File
 from tidemill.store.storage import content_key
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, sources
+from tidemill.store.tables import contents, items, sources
 
 T = TypeVar("T")
 
@@ -84,10 +84,11 @@ def holder_of(store: Store, sha256: bytes, *, guarded: bool = False) -> Held | N
 def _holders(store: Store, sha256: bytes, guarded: bool) -> Iterator[Held | None]:
     with store.read() as tx:
         found = tx.rows(
-            select(*contents.c["shape", "stored"], *sources.c["name", "stamp"])
-            .outerjoin(sources, sources.c.content_id == contents.c.id)
+            select(*contents.c["shape", "stored"], sources.c.name, items.c.stamp)
+            .outerjoin(items, items.c.content_id == contents.c.id)
+            .outerjoin(sources, sources.c.id == items.c.source_id)
             .where(contents.c.sha256 == sha256, contents.c.shape.is_not(None))
-            .order_by(sources.c.gone.is_not(None), sources.c.id.desc())
+            .order_by(sources.c.content_id.is_distinct_from(contents.c.id), items.c.id.desc())
             .limit(_MOST_SOURCES_TRIED)
         )
     for packed, stored, name, stamp in found:

@@ -2,12 +2,12 @@
 
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from sqlalchemy import exists, select
+from sqlalchemy import select
 
 from tidemill import codec
 from tidemill.errors import InputError, Problem, SkippedInput
@@ -26,8 +26,9 @@ from tidemill.pipeline.fetching import (
     keeping_many,
     read_steadily,
 )
-from tidemill.pipeline.intake import Member, admit_members
+from tidemill.pipeline.intake import admit_members
 from tidemill.pipeline.jobs import Ending, end_items
+from tidemill.pipeline.members import Member
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.pinning import permitted
@@ -35,13 +36,12 @@ from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.stage import STAGE_SECONDS, Commit, StageRun
 from tidemill.pipeline.walk import HIDDEN, is_hidden
-from tidemill.store.changes import note_leaving
 from tidemill.store.columns import problem_columns
 from tidemill.store.database import Transaction
+from tidemill.store.purging import Storing
 from tidemill.store.storage import content_key
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, recency, sources
-from tidemill.store.visibility import mark_gone
+from tidemill.store.tables import contents, items, jobs, sources
 
 
 class _Look(NamedTuple):
@@ -64,7 +64,7 @@ class _Identified(NamedTuple):
 def identify(run: StageRun) -> Commit:
     with run.store.read() as tx:
         batch = tx.rows(
-            select(*items.c["id", "job_id", "source_id", "size", "stamp", "upload", "guarded"])
+            select(*items.c["id", "job_id", "source_id", "size", "stamp", "upload", "guarded", "listing"])
             .add_columns(sources.c.name)
             .join(sources, sources.c.id == items.c.source_id)
             .where(items.c.batch_id == run.batch.id)
@@ -72,6 +72,7 @@ def identify(run: StageRun) -> Commit:
         )
         orders = tx.among(select(*jobs.c["id", "order"]), jobs.c.id, {item.job_id for item in batch})
     reaches = {job.id: Order.of(job).reach for job in orders}
+    storing = Storing(run.store)
     identified: list[_Identified] = []
     unread: list[Ending] = []
     deadline = time.monotonic() + STAGE_SECONDS
@@ -88,7 +89,10 @@ def identify(run: StageRun) -> Commit:
     def commit(tx: Transaction) -> None:
         # Some may have been cancelled or restarted meanwhile.
         held = set(tx.scalars(select(items.c.id).filter_by(batch_id=run.batch.id)))
-        _record(tx, [one for one in identified if one.item.id in held])
+        kept = [one for one in identified if one.item.id in held]
+        storing.confirm_contents(tx, (one.look.hashed.sha256 for one in kept if one.stored))
+        storing.confirm_contents(tx, (member.sha256 for one in kept for member in one.look.members or ()))
+        _record(tx, kept)
         endings = [ending for ending in unread if ending.item_id in held]
         tx.update(items, [{"batch_id": None, "id": ending.item_id} for ending in endings])
         end_items(tx, endings)
@@ -169,8 +173,8 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
     found = tx.among(select(contents), contents.c.sha256, {one.look.hashed.sha256 for one in identified})
     known = {(row.sha256, row.format): row._asdict() for row in found}
     free_ids = iter(tx.new_ids(contents, len(identified)))
-    overtaken = _overtaken(tx, [one.item.id for one in identified if one.item.upload])
-    new, revised, source_rows, item_rows = [], [], [], []
+    now = tx.next_listing()
+    new, revised, item_rows = [], [], []
     for item, look, stamp, stored in identified:
         row = _content_row(look)
         key = row["sha256"], row["format"]
@@ -182,44 +186,15 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
         elif row != before:
             revised.append(row)
         known[key] = row
-        if item.id not in overtaken:
-            source_rows.append({"content_id": row["id"], "stamp": stamp, "id": item.source_id})
-        item_rows.append({"content_id": row["id"], "status": "waiting", "batch_id": None, "id": item.id})
+        # A file that has changed since it was listed is seen anew. So is a web address, which has no stamp.
+        is_as_listed = item.upload or (stamp and stamp == item.stamp)
+        seen = {"content_id": row["id"], "stamp": stamp, "listing": item.listing if is_as_listed else now}
+        item_rows.append(seen | {"status": "waiting", "batch_id": None, "id": item.id})
     tx.insert(contents, new)
     tx.update(contents, revised)
-    _leave_old_contents(tx, identified, {row["id"]: row["content_id"] for row in source_rows})
-    tx.update(sources, source_rows)
     tx.update(items, item_rows)
     admit_members(tx, [one.item.id for one in identified if one.look.members is not None])
     advance(tx, [one.item.id for one in identified])
-
-
-def _overtaken(tx: Transaction, item_ids: Sequence[int]) -> set[int]:
-    """A copy shows what its source held when it was listed, and a later job has since seen these anew."""
-    later = items.alias()
-    is_overtaken = exists().where(
-        later.c.source_id == items.c.source_id,
-        recency(later) > recency(),
-        later.c.content_id.is_not(None),
-        later.c.status != "cancelled",
-    )
-    return {item_id for (item_id,) in tx.among(select(items.c.id).where(is_overtaken), items.c.id, item_ids)}
-
-
-def _leave_old_contents(tx: Transaction, identified: Sequence[_Identified], new: Mapping[int, int]) -> None:
-    held = select(*sources.c["id", "content_id"], contents.c.sha256).join(
-        contents, contents.c.id == sources.c.content_id
-    )
-    left = {one.id: one.sha256 for one in tx.among(held, sources.c.id, new) if one.content_id != new[one.id]}
-    note_leaving(tx, left)
-    # A container that is now something else, or cannot be opened, no longer has its members.
-    emptied = [
-        item.source_id
-        for item, look, *_ in identified
-        if look.members is None and left.get(item.source_id) not in (None, look.hashed.sha256)
-    ]
-    members = tx.among(select(sources.c.id).filter_by(gone=None), sources.c.container_id, emptied)
-    mark_gone(tx, [member for (member,) in members], "deleted")
 
 
 def _content_row(look: _Look) -> dict[str, Any]:

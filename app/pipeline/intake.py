@@ -1,22 +1,23 @@
 """Gives each source of a job its item. What is known to be unchanged is planned at once, and not read."""
 
-import hashlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
-from sqlalchemy import exists, select
+from sqlalchemy import case, select
 
-from tidemill import codec
 from tidemill.errors import Problem
-from tidemill.pipeline.carrying import release
-from tidemill.pipeline.jobs import Ending, add_counts, end_items, restart_items
+from tidemill.pipeline import records
+from tidemill.pipeline.jobs import Ending, add_counts, drop_unchanged, end_items, reopen, restart_items
+from tidemill.pipeline.members import members_by_name
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.stamps import UNLOCKED, content_stamp
+from tidemill.store.changes import new_revision
+from tidemill.store.columns import joined_changes, merged_meta
 from tidemill.store.database import Transaction, chunked
-from tidemill.store.tables import contents, items, jobs, recency, sources
-from tidemill.store.visibility import mark_gone
+from tidemill.store.deletions import forgotten_since, with_containers
+from tidemill.store.records import source_key
+from tidemill.store.tables import contents, items, jobs, sources
 
 DEEPEST_NESTING = 4
 _TOO_DEEP = Problem(
@@ -36,141 +37,219 @@ class Found(NamedTuple):
     upload: bytes | None = None
     # Set if it ends here and now.
     outcome: Outcome | None = None
-    # The user's keys and values for this source alone, as JSON.
+    # The keys and values to merge into this source's metadata, as JSON.
     meta: str | None = None
     # Set to take the content that it last held, without looking.
     as_last_read: bool = False
     # Set if a caller over HTTP led to it.
     guarded: bool = False
+    # Set if it is known what its bytes are, though its name is new.
+    content_id: int | None = None
+    # How many containers it lies within.
+    depth: int = 0
 
     def is_unchanged(self, source: Any) -> bool:
         if not (source and source.content_id):
             return False
+        return self.as_last_read or self.has_stamp(source.stamp)
+
+    def has_stamp(self, stamp: str | None) -> bool:
         # What a password once opened stays open.
-        return self.as_last_read or bool(self.stamp and source.stamp in (self.stamp, self.stamp + UNLOCKED))
-
-
-class Member(msgspec.Struct, array_like=True):
-    """A file within an archive or a mail, as its container's content lists it."""
-
-    name: bytes
-    size: int = 0
-    sha256: bytes | None = None
-    outcome: Outcome | None = None
-
-
-def source_key(tenant: str, name: bytes) -> bytes:
-    # The folder's part keeps the sources of one walk close together in the index.
-    folder = hashlib.sha256(name.rpartition(b"/")[0]).digest()[:4]
-    return folder + hashlib.sha256(b"%s\0%s" % (tenant.encode(), name)).digest()[:16]
+        return bool(self.stamp and stamp in (self.stamp, self.stamp + UNLOCKED))
 
 
 def known_sources(tx: Transaction, keys: Iterable[bytes]) -> dict[bytes, Any]:
-    has_live_item = exists().where(items.c.source_id == sources.c.id, items.c.live).label("has_live_item")
     known = select(
-        *sources.c["key", "id", "content_id", "stamp", "gone"], contents.c.stored, has_live_item
-    ).outerjoin(contents, contents.c.id == sources.c.content_id)
-    return {source.key: source for source in tx.among(known, sources.c.key, keys)}
+        *sources.c["key", "id", "name", "content_id", "stamp", "gone", "listing", "meta"], contents.c.stored
+    )
+    return {
+        source.key: source
+        for source in tx.among(
+            known.outerjoin(contents, contents.c.id == sources.c.content_id), sources.c.key, keys
+        )
+    }
 
 
 class _Container(NamedTuple):
-    """What the items of its members take from its own."""
+    """What its members take from it and from its item."""
 
-    source_id: int | None = None
-    depth: int = 0
-    # Jobs unpack in any order, so a member's id does not say how new it is.
-    recency: int | None = None
-
-
-_NO_CONTAINER = _Container()
+    source_id: int
+    listing: int
+    meta: str | None
+    # If its record has since gone or taken other bytes, the listing that did so.
+    overtaken_at: int | None
 
 
-def admit(tx: Transaction, job_id: int, found: Sequence[Found], within: _Container = _NO_CONTAINER) -> None:
+def admit(tx: Transaction, job_id: int, found: Sequence[Found], within: _Container | None = None) -> None:
     """Safe to repeat: a source that the job already has starts again only if it has changed."""
     job = tx.first(select(jobs).filter_by(id=job_id))
     if job.state == "cancelled":
         return
-    by_key = {source_key(job.tenant, one.name): one for one in found}
-    known = known_sources(tx, by_key)
-    unknown = [key for key in by_key if key not in known]
-    source_ids = dict(zip(unknown, tx.new_ids(sources, len(unknown)), strict=True))
-    tx.insert(
-        sources,
-        [
-            {
-                "id": new,
-                "tenant": job.tenant,
-                "name": by_key[key].name,
-                "key": key,
-                "container_id": within.source_id,
-            }
-            for key, new in source_ids.items()
-        ],
-    )
-    returned = [source.id for source in known.values() if source.gone]
-    tx.among(sources.update().values(gone=None), sources.c.id, returned)
-    source_ids |= {key: source.id for key, source in known.items()}
-    # Without the sum, SQLite would rather scan the whole job than look each source up.
-    in_job = select(*items.c["source_id", "id", "stamp", "status", "content_id", "meta"]).where(
-        items.c.job_id + 0 == job_id
-    )
-    present = {
-        item.source_id: item for item in tx.among(in_job, items.c.source_id, (s.id for s in known.values()))
-    }
+    if forgotten := forgotten_since(tx, job.tenant, job.began):
+        barred = {one.name for one in found if not forgotten.isdisjoint(with_containers(one.name))}
+        found = [one for one in found if one.name not in barred]
+        _keep_out(tx, job.tenant, () if within else barred)
+    _Admission(tx, job, found, within).commit()
 
-    if job.edition:
-        # An item of its own takes the place of one that it carries.
-        release(
-            tx,
-            job_id,
-            [one for (one,) in tx.among(select(items.c.id), items.c.source_id, source_ids.values())],
+
+def _keep_out(tx: Transaction, tenant: str, names: Collection[bytes]) -> None:
+    """These were forgotten before they were listed. Their names keep a reindex from taking them in."""
+    gone = {"tenant": tenant, "gone": "forgotten", "listing": tx.between_listings()}
+    ids = tx.new_ids(sources, len(names))
+    rows = [
+        gone | {"id": id, "name": name, "key": source_key(tenant, name)}
+        for id, name in zip(ids, names, strict=True)
+    ]
+    tx.insert(sources, rows, "ON CONFLICT DO NOTHING")
+
+
+class _Admission:
+    def __init__(self, tx: Transaction, job: Any, found: Sequence[Found], within: _Container | None) -> None:
+        self._tx, self._job, self._within = tx, job, within
+        self._found: dict[bytes, Found] = {}
+        for one in found:
+            earlier = self._found.get(key := source_key(job.tenant, one.name))
+            self._found[key] = one._replace(meta=joined_changes(earlier.meta, one.meta)) if earlier else one
+        self._known = known_sources(tx, self._found)
+        # A reindex saw its sources when it began.
+        self._listing = (
+            within.listing if within else job.began if job.staged and not job.submitted else tx.next_listing()
         )
 
-    free_ids = iter(tx.new_ids(items, len(by_key) - len(present)))
-    inserted, restarted, endings, unchanged = [], [], [], []
-    for key, one in by_key.items():
-        item = present.get(source_ids[key])
-        is_same = item and not known[key].gone and (item.stamp, item.meta) == (one.stamp, one.meta)
-        if item and is_same and not (item.status == "failed" and item.content_id is None):
-            continue
-        item_id = item.id if item else next(free_ids)
-        source = known.get(key)
-        is_unchanged = one.is_unchanged(source) and not job.stale_through
-        row: dict[str, Any] = {
-            "status": "waiting" if is_unchanged else "new",
-            "content_id": source.content_id if source and is_unchanged else None,
+    def commit(self) -> None:
+        tx, job, known = self._tx, self._job, self._known
+        known_ids = [source.id for source in known.values()]
+        # Without the sum, SQLite would rather scan the whole job than look each source up.
+        in_job = select(*items.c["source_id", "id", "stamp", "status", "content_id", "meta"]).where(
+            items.c.job_id + 0 == job.id, ~items.c.replaced
+        )
+        present = {item.source_id: item for item in tx.among(in_job, items.c.source_id, known_ids)}
+        if job.unchanged:
+            # An item of its own takes the place of an earlier one.
+            drop_unchanged(
+                tx, job.id, [one for (one,) in tx.among(select(items.c.id), items.c.source_id, known_ids)]
+            )
+        with_lost_members = select(sources.c.container_id).filter_by(error_code="missing")
+        to_unpack = {one for (one,) in tx.among(with_lost_members, sources.c.container_id, known_ids)}
+
+        rows = {key: self._item(one, known.get(key), to_unpack) for key, one in self._found.items()}
+        again = {}
+        for key, source in known.items():
+            if item := present.get(source.id):
+                is_unread = item.status == "failed" and item.content_id is None
+                is_same = item.stamp == rows[key]["stamp"] or self._found[key].has_stamp(item.stamp)
+                if is_same and item.meta == rows[key]["meta"] and not (source.gone or is_unread):
+                    del rows[key]
+                else:
+                    again[key] = item.id
+        restarted = restart_items(tx, again.values())
+        new_ids = iter(tx.new_ids(items, len(rows) - len(again)))
+        for key, row in rows.items():
+            row["id"] = restarted[again[key]] if key in again else next(new_ids)
+        source_ids = self._note_sources(rows)
+        tx.update(items, [rows[key] for key in again])
+        tx.insert(
+            items,
+            [
+                row | {"job_id": job.id, "source_id": source_ids[key]}
+                for key, row in rows.items()
+                if key not in again
+            ],
+        )
+        add_counts(tx, job.id, {"total": len(rows) - len(again)})
+        if rows and job.state == "finished":
+            reopen(tx, job.id)
+
+        self._clear_folders()
+        unchanged = [row["id"] for row in rows.values() if row["content_id"]]
+        # Members come first, or the job could seem whole without them.
+        admit_members(tx, unchanged)
+        end_items(
+            tx,
+            [
+                Ending(row["id"], job.id, end)
+                for key, row in rows.items()
+                if (end := self._found[key].outcome)
+            ],
+        )
+        advance(tx, unchanged)
+
+    def _item(self, one: Found, source: Any, to_unpack: Collection[int]) -> dict[str, Any]:
+        is_unchanged = one.is_unchanged(source)
+        content_id = source.content_id if is_unchanged else one.content_id
+        if one.outcome or self._job.stale_through or (source and source.id in to_unpack):
+            content_id = None
+        return {
+            "status": "waiting" if content_id else "new",
+            "content_id": content_id,
             "size": one.size,
-            "stamp": one.stamp,
+            "stamp": source.stamp if is_unchanged and content_id else one.stamp,
             "upload": one.upload,
-            "meta": one.meta,
+            "meta": self._within.meta if self._within else merged_meta(source and source.meta, one.meta),
             "guarded": one.guarded,
-            "id": item_id,
+            "depth": one.depth,
+            # A repeat has not looked at the file, so it overtakes no item that has.
+            "listing": source.listing if self._job.repeats and not self._within else self._listing,
         }
-        if item:
-            restarted.append(row)
-        else:
-            place = {"source_id": source_ids[key], "depth": within.depth, "renewed": within.recency}
-            inserted.append(row | place | {"job_id": job_id})
-        if one.outcome:
-            endings.append(Ending(item_id, job_id, one.outcome))
-        elif is_unchanged:
-            unchanged.append(item_id)
-    restart_items(tx, [row["id"] for row in restarted])
-    tx.update(items, restarted)
-    tx.insert(items, inserted)
-    add_counts(tx, job_id, {"total": len(inserted)})
-    if not within.depth:
-        _clear_folders(tx, job, found)
-    # Members come first, or the job could seem whole without them.
-    admit_members(tx, unchanged)
-    end_items(tx, endings)
-    advance(tx, unchanged)
+
+    def _note_sources(self, rows: dict[bytes, dict[str, Any]]) -> dict[bytes, int]:
+        """Give each a record if it has none, and its metadata. Returns their ids."""
+        tx, known, within = self._tx, self._known, self._within
+        overtaken_at = within and within.overtaken_at
+        unknown = [key for key in rows if key not in known]
+        returned = [
+            key
+            for key in rows
+            if key in known and known[key].gone and known[key].listing <= self._listing and not overtaken_at
+        ]
+        revision = new_revision(tx) if unknown or returned else 0
+
+        def record(row: dict[str, Any]) -> dict[str, Any]:
+            if overtaken_at:
+                return {"gone": "deleted", "listing": overtaken_at}
+            return {
+                "gone": None,
+                "item_id": row["id"],
+                "status": "pending",
+                "meta": row["meta"],
+                "revision": revision,
+            }
+
+        new = dict(zip(unknown, tx.new_ids(sources, len(unknown)), strict=True))
+        place = {"tenant": self._job.tenant, "container_id": within and within.source_id}
+        tx.insert(
+            sources,
+            [
+                place | record(rows[key]) | {"name": self._found[key].name, "key": key, "id": new[key]}
+                for key in new
+            ],
+        )
+        tx.update(sources, [record(rows[key]) | {"id": known[key].id} for key in returned])
+        present = (known[key] for key in rows if key in known and not known[key].gone)
+        records.set_metadata(
+            tx, {one.id: meta for one in present if (meta := rows[one.key]["meta"]) != one.meta}
+        )
+        return {key: source.id for key, source in known.items()} | new
+
+    def _clear_folders(self) -> None:
+        tx = self._tx
+        if cleared := failed_folders(tx, self._job.tenant, self._found.values()):
+            records.remove(tx, cleared, "deleted", self._listing)
+            failed = select(items.c.id).where(
+                items.c.status == "failed", items.c.job_id + 0 == self._job.id, ~items.c.replaced
+            )
+            own = restart_items(tx, [item_id for (item_id,) in tx.among(failed, items.c.source_id, cleared)])
+            end_items(tx, [Ending(item_id, self._job.id, _LISTED) for item_id in own.values()])
 
 
-def failed_folders(tx: Transaction, tenant: str, found: Sequence[Found]) -> list[int]:
+def failed_folders(tx: Transaction, tenant: str, found: Iterable[Found]) -> list[int]:
     """The sources that are folders of these files. One that could not be listed became a failed source."""
     folders: set[bytes] = set()
-    for folder in {one.name.rpartition(b"/")[0] for one in found if one.name.startswith(b"/") and one.stamp}:
+    for folder in {
+        one.name.rpartition(b"/")[0]
+        for one in found
+        if one.name.startswith(b"/") and one.stamp and not one.depth
+    }:
         while folder and folder not in folders:
             folders.add(folder)
             folder = folder.rpartition(b"/")[0]
@@ -178,52 +257,41 @@ def failed_folders(tx: Transaction, tenant: str, found: Sequence[Found]) -> list
     return [source.id for source in known.values() if not source.gone]
 
 
-def _clear_folders(tx: Transaction, job: Any, found: Sequence[Found]) -> None:
-    if cleared := failed_folders(tx, job.tenant, found):
-        mark_gone(tx, cleared, "deleted")
-        failed = select(items.c.id, items.c.job_id).where(items.c.status == "failed")
-        own = [
-            item_id for item_id, job_id in tx.among(failed, items.c.source_id, cleared) if job_id == job.id
-        ]
-        restart_items(tx, own)
-        end_items(tx, [Ending(item_id, job.id, _LISTED) for item_id in own])
-
-
 def admit_members(tx: Transaction, item_ids: Collection[int]) -> None:
     """Give an item to each member of those of these items that are containers."""
+    has_moved_on = (sources.c.listing > items.c.listing) & sources.c.content_id.is_distinct_from(
+        items.c.content_id
+    )
     containers = (
-        select(*items.c["job_id", "depth", "source_id", "meta"], sources.c.name, contents.c.members)
-        .add_columns(recency().label("recency"))
+        select(
+            *items.c["job_id", "depth", "source_id", "listing"],
+            *sources.c["name", "meta"],
+            contents.c.members,
+        )
+        .add_columns(
+            case((sources.c.gone.is_not(None) | has_moved_on, sources.c.listing)).label("overtaken_at")
+        )
         .join(sources, sources.c.id == items.c.source_id)
         .join(contents, contents.c.id == items.c.content_id)
         .where(contents.c.members.is_not(None))
     )
-    for container in tx.among(containers, items.c.id, item_ids):
-        depth = container.depth + 1
-        members = codec.decode(container.members, list[Member])
-        found = [_as_found(container.name, member, depth)._replace(meta=container.meta) for member in members]
-        for chunk in chunked(found, 1000):
-            admit(tx, container.job_id, chunk, _Container(container.source_id, depth, container.recency))
-        _drop_former_members(tx, container.source_id)
+    for one in tx.among(containers, items.c.id, item_ids):
+        container = _Container(one.source_id, one.listing, one.meta, one.overtaken_at)
+        for chunk in chunked(found_within(one.name, one.members, one.depth + 1), 1000):
+            admit(tx, one.job_id, chunk, container)
 
 
-def _drop_former_members(tx: Transaction, source_id: int) -> None:
-    """By what the container holds now, since a job that was overtaken still unpacks what it held before."""
-    held = select(sources.c.name, contents.c.members).join(contents, contents.c.id == sources.c.content_id)
-    now = tx.first(held.where(sources.c.id == source_id, sources.c.gone.is_(None)))
-    members = codec.decode(now.members, list[Member]) if now and now.members else []
-    names = {_name_within(now.name, member) for member in members}
-    known = tx.rows(select(sources.c.id, sources.c.name).filter_by(container_id=source_id, gone=None))
-    mark_gone(tx, [source.id for source in known if source.name not in names], "deleted")
-
-
-def _name_within(container: bytes, member: Member) -> bytes:
-    return b"%s!/%s" % (container, member.name)
-
-
-def _as_found(container: bytes, member: Member, depth: int) -> Found:
-    name = _name_within(container, member)
-    stamp = content_stamp(member.sha256.hex()) if member.sha256 else None
-    if depth > DEEPEST_NESTING:
-        return Found(name, member.size, outcome=Outcome("failed", _TOO_DEEP))
-    return Found(name, member.size, stamp, member.sha256, member.outcome)
+def found_within(container: bytes, packed: bytes, depth: int) -> list[Found]:
+    return [
+        Found(name, one.size, outcome=Outcome("failed", _TOO_DEEP), depth=depth)
+        if depth > DEEPEST_NESTING
+        else Found(
+            name,
+            one.size,
+            content_stamp(one.sha256.hex()) if one.sha256 else None,
+            one.sha256,
+            one.outcome,
+            depth=depth,
+        )
+        for name, one in members_by_name(container, packed).items()
+    ]

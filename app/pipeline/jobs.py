@@ -4,18 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import exists, select
+from pyroaring import BitMap64
+from sqlalchemy import exists, func, select
 
-from tidemill.monitoring.counting import count_endings
+from tidemill.monitoring.counting import count_endings, count_outcomes
+from tidemill.pipeline.order import Order
 from tidemill.pipeline.plan import Outcome
+from tidemill.pipeline.records import publish
 from tidemill.pipeline.sampling import reason_to_stop
-from tidemill.store.carried import carriers
-from tidemill.store.changes import note_items
-from tidemill.store.columns import UNFINISHED, problem_columns
+from tidemill.pipeline.watches import apply_overrides
+from tidemill.store import job_items
+from tidemill.store.columns import UNFINISHED, problem_columns, problem_of
 from tidemill.store.database import Transaction
 from tidemill.store.service import webhooks
 from tidemill.store.tables import items, jobs, needs, results
-from tidemill.store.visibility import publish, publish_staged
 
 ENDED = jobs.c.done + jobs.c.failed + jobs.c.skipped + jobs.c.cancelled
 
@@ -32,29 +34,39 @@ def add_counts(tx: Transaction, job_id: int, counts: Mapping[str, int]) -> None:
         tx.run(jobs.update().filter_by(id=job_id).values(changes))
 
 
-def as_carried(statuses: Mapping[str, int], sign: int, *, with_total: bool = True) -> dict[str, int]:
-    """What carried items add to a job's counts. It has computed nothing for any of them."""
-    counts = {status: count for status, count in statuses.items() if status not in UNFINISHED}
-    counts |= {"reused": counts.get("done", 0), "total": sum(statuses.values()) if with_total else 0}
+def as_unchanged(statuses: Mapping[str, int], sign: int = 1) -> dict[str, int]:
+    """What unchanged files add to a job's counts. It has computed nothing for any of them."""
+    counts = {**statuses, "reused": statuses.get("done", 0), "total": sum(statuses.values())}
     return {name: sign * count for name, count in counts.items()}
 
 
-def count_in_carriers(
-    tx: Transaction, statuses: Mapping[int, str], sign: int, *, with_total: bool = False
-) -> None:
-    """Items have taken on these statuses or, with a `sign` of -1, left them. Jobs that carry them follow."""
-    for job_id, held in carriers(tx, statuses).items():
-        add_counts(
-            tx, job_id, as_carried(Counter(map(statuses.__getitem__, held)), sign, with_total=with_total)
-        )
-        finish_if_whole(tx, job_id)
+def add_unchanged(tx: Transaction, job_id: int, item_ids: BitMap64) -> None:
+    """For a job that has none yet."""
+    job_items.set_unchanged(tx, job_id, item_ids)
+    tx.update(jobs, [{"listed_at": tx.now, "id": job_id}])
+    statuses: Counter[str] = Counter()
+    outcomes: Counter[Outcome] = Counter()
+    grouped = items.c["status", "error_code"]
+    by_outcome = select(*grouped, func.min(items.c.error_message).label("error_message"), func.count())
+    for row in tx.among(by_outcome.group_by(*grouped), items.c.id, item_ids):
+        statuses[row.status] += row[-1]
+        outcomes[Outcome(row.status, problem_of(row))] += row[-1]
+    add_counts(tx, job_id, as_unchanged(statuses))
+    count_outcomes(tx, outcomes)
+
+
+def drop_unchanged(tx: Transaction, job_id: int, item_ids: Collection[int] | None = None) -> None:
+    """These earlier items or, with None, all of them are the job's no more."""
+    before = job_items.unchanged_of(tx, job_id)
+    if dropped := before if item_ids is None else before & BitMap64(item_ids):
+        statuses = Counter(status for (status,) in tx.among(select(items.c.status), items.c.id, dropped))
+        add_counts(tx, job_id, as_unchanged(statuses, -1))
+        job_items.set_unchanged(tx, job_id, before - dropped)
 
 
 def end_items(tx: Transaction, endings: Sequence[Ending]) -> None:
     if not endings:
         return
-    is_staged = select(jobs.c.id).where(jobs.c.staged)
-    staged = {job_id for (job_id,) in tx.among(is_staged, jobs.c.id, {ending.job_id for ending in endings})}
     rows = []
     counts: dict[int, Counter[str]] = defaultdict(Counter)
     for item_id, job_id, (status, problem), reused in endings:
@@ -62,7 +74,6 @@ def end_items(tx: Transaction, endings: Sequence[Ending]) -> None:
             {
                 "status": status,
                 "reused": reused,
-                "live": job_id not in staged,
                 "finished_at": tx.now,
                 **problem_columns(problem),
                 "id": item_id,
@@ -74,11 +85,10 @@ def end_items(tx: Transaction, endings: Sequence[Ending]) -> None:
     count_endings(tx, endings)
     for job_id, count in counts.items():
         ended = [ending.item_id for ending in endings if ending.job_id == job_id]
-        publish(tx, job_id, ended, staged=job_id in staged)
+        publish(tx, job_id, ended)
         add_counts(tx, job_id, count)
         finish_if_whole(tx, job_id)
         stop_if_hopeless(tx, job_id)
-    count_in_carriers(tx, {ending.item_id: ending.outcome.status for ending in endings}, 1)
 
 
 def stop_if_hopeless(tx: Transaction, job_id: int) -> None:
@@ -88,58 +98,64 @@ def stop_if_hopeless(tx: Transaction, job_id: int) -> None:
 
 
 def finish_if_whole(tx: Transaction, job_id: int) -> None:
-    is_whole = jobs.c.submitted & (jobs.c.total == ENDED) & (jobs.c.finished_at.is_(None))
+    is_whole = jobs.c.submitted & (jobs.c.total == ENDED) & (jobs.c.state == "running")
     finishing = (
         jobs.update()
         .filter_by(id=job_id)
         .where(is_whole)
         .values(state="finished", finished_at=tx.now, stopped=None)
     )
-    if tx.scalar(finishing.returning(jobs.c.staged)):
-        publish_staged(tx, job_id)
+    job = tx.first(finishing.returning(*jobs.c["staged", "tenant", "order"]))
+    if job and job.staged:
+        publish(tx, job_id, let_go_of_held(tx, job_id), is_whole=True)
+        apply_overrides(tx, job.tenant, Order.of(job))
 
 
-def _take_back_endings(tx: Transaction, item_ids: Collection[int]) -> None:
+def let_go_of_held(tx: Transaction, job_id: int) -> list[int]:
+    return tx.scalars(
+        items.update().filter_by(job_id=job_id).where(items.c.held).values(held=False).returning(items.c.id)
+    )
+
+
+def reopen(tx: Transaction, job_id: int) -> None:
+    """For a job that has been given more to do."""
+    ended_at = tx.scalar(select(jobs.c.finished_at).filter_by(id=job_id)) or tx.now
+    add_counts(tx, job_id, {"idle_ms": int(1000 * (tx.now - ended_at))})
+    tx.update(jobs, [{"state": "running", "finished_at": None, "stopped": None, "id": job_id}])
+    # It will end again.
+    tx.update(webhooks, [{"state": "pending", "attempts": 0, "due_at": tx.now, "job_id": job_id}])
+
+
+def restart_items(tx: Transaction, item_ids: Collection[int], into: int | None = None) -> dict[int, int]:
+    """Have items' sources read afresh. Returns the items that do so, by the old ones.
+
+    One that has ended stays as it is, since a record or a later job may show it. A new one takes its place in
+    its job, or in the job `into` that found its source unchanged.
+    """
+    found = tx.among(select(items), items.c.id, item_ids)
+    fresh = {"status": "new", "content_id": None, "batch_id": None, "reused": False, "finished_at": None}
+    fresh |= {"held": False, "replaced": False, **problem_columns(None)}
+    unfinished = [item.id for item in found if item.status in UNFINISHED]
+    tx.among(needs.delete(), needs.c.item_id, unfinished)
+    tx.among(items.update().values(fresh), items.c.id, unfinished)
+
+    ended = [item for item in found if item.status not in UNFINISHED]
+    own = [item for item in ended if into in (None, item.job_id)]
+    tx.among(items.update().values(replaced=True, held=False), items.c.id, [item.id for item in own])
     counts: dict[int, Counter[str]] = defaultdict(Counter)
-    found = tx.among(select(*items.c["id", "job_id", "status", "reused"]), items.c.id, item_ids)
-    count_in_carriers(tx, {item.id: item.status for item in found}, -1)
-    for item in found:
-        if item.status not in UNFINISHED:
-            counts[item.job_id][item.status] -= 1
-            counts[item.job_id]["reused"] -= item.reused
+    for item in own:
+        counts[item.job_id].subtract({item.status: 1, "reused": item.reused})
+    if into is not None and len(own) < len(ended):
+        drop_unchanged(tx, into, [item.id for item in ended])
+        counts[into]["total"] += len(ended) - len(own)
     for job_id, count in counts.items():
-        ended_at = tx.scalar(select(jobs.c.finished_at).filter_by(id=job_id)) or tx.now
-        add_counts(tx, job_id, {**count, "idle_ms": int(1000 * (tx.now - ended_at))})
-        tx.update(jobs, [{"state": "running", "finished_at": None, "stopped": None, "id": job_id}])
-        # It will end again.
-        tx.update(webhooks, [{"state": "pending", "attempts": 0, "due_at": tx.now, "job_id": job_id}])
-
-
-def reopen_items(tx: Transaction, item_ids: Collection[int]) -> None:
-    """Have items planned again from the needs that they have. They answer searches meanwhile."""
-    # A reindex that was whole has nothing left to hold back.
-    job_ids = {job_id for (job_id,) in tx.among(select(items.c.job_id), items.c.id, item_ids)}
-    tx.among(jobs.update().filter_by(state="finished").values(staged=False), jobs.c.id, job_ids)
-    _take_back_endings(tx, item_ids)
-    reopening = items.update().values(status="waiting", reused=False, finished_at=None, guarded=True)
-    tx.among(reopening, items.c.id, item_ids)
-    note_items(tx, item_ids)
-
-
-def restart_items(tx: Transaction, item_ids: Collection[int]) -> None:
-    """Make items new again, so that their sources are read afresh."""
-    _take_back_endings(tx, item_ids)
-    tx.among(needs.delete(), needs.c.item_id, item_ids)
-    fresh = {
-        "status": "new",
-        "content_id": None,
-        "batch_id": None,
-        "reused": False,
-        "live": False,
-        "finished_at": None,
-    }
-    tx.among(items.update().values(fresh | problem_columns(None)), items.c.id, item_ids)
-    note_items(tx, item_ids)
+        add_counts(tx, job_id, count)
+    new = dict(zip((item.id for item in ended), tx.new_ids(items, len(ended)), strict=True))
+    tx.insert(
+        items,
+        [item._asdict() | fresh | {"id": new[item.id], "job_id": into or item.job_id} for item in ended],
+    )
+    return {item_id: item_id for item_id in unfinished} | new
 
 
 def set_state(tx: Transaction, job_id: int, state: str) -> None:

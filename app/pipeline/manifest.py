@@ -13,6 +13,7 @@ import webencodings
 from sqlalchemy import func, select
 
 from tidemill.errors import Problem, UsageError
+from tidemill.pipeline import records
 from tidemill.pipeline.fetching import is_url
 from tidemill.pipeline.intake import Found
 from tidemill.pipeline.plan import Outcome
@@ -20,7 +21,6 @@ from tidemill.pipeline.walk import resolve
 from tidemill.store.columns import meta_column, printable
 from tidemill.store.database import Transaction
 from tidemill.store.tables import items, jobs, sources
-from tidemill.store.visibility import mark_gone
 
 BAD_LINE = "bad_line"
 Entries = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
@@ -71,7 +71,8 @@ class Manifest:
             sources.c.gone.is_(None),
             func.substr(sources.c.name, 1, len(prefix)) == prefix,
         )
-        mark_gone(tx, {source.id for source in tx.rows(failed) if source.name not in self._bad}, "deleted")
+        mended = {source.id for source in tx.rows(failed) if source.name not in self._bad}
+        records.remove(tx, mended, "deleted", tx.between_listings())
 
     def _means_the_current_folder(self) -> bool:
         """Each line would otherwise leave a failed row, under a name that no later run mends."""

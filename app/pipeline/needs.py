@@ -13,7 +13,6 @@ from tidemill.monitoring.counting import count_exact_reuse
 from tidemill.pipeline.apart import Wanted, own_hashes
 from tidemill.pipeline.blame import blame_input
 from tidemill.pipeline.correcting import CORRECTED_ITEMS, has_corrections, put_in_force
-from tidemill.pipeline.forget import drop_unneeded_results
 from tidemill.pipeline.jobs import Ending, end_items
 from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
 from tidemill.steps.registry import step_for
@@ -21,6 +20,7 @@ from tidemill.store.asked import NO_ITEM, asked_by_others
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction, chunked
+from tidemill.store.dropping import drop_unneeded_results
 from tidemill.store.refusals import disputed_by
 from tidemill.store.routes import load_route
 from tidemill.store.tables import contents, items, jobs, needs, results
@@ -57,7 +57,7 @@ class _Job:
         self.has_strangers = tx.first(select(jobs.c.id).where(jobs.c.tenant != tenant).limit(1)) is not None
         self.may_be_corrected = has_corrections(tx, tenant)
         self.disputed = disputed_by(tx, tenant)
-        self.route, self.recipe_ids, _ = load_route(tx, job_id)
+        self.route, self.recipe_ids, *_ = load_route(tx, job_id)
         self.steps = [step_for(stop.recipe) for stop in self.route]
 
     def stops_to_read(self, shape: Shape, planned: Collection[int]) -> set[int]:
@@ -112,7 +112,7 @@ def _advance_group(tx: Transaction, job: _Job, group: Sequence[Any]) -> list[int
     readable = [(item.id, item.sha256, codec.decode(item.shape, Shape)) for item in group if not item.verdict]
     if job.may_be_corrected:
         for (item_id,) in tx.among(CORRECTED_ITEMS, items.c.id, [item_id for item_id, *_ in readable]):
-            drop_unneeded_results(tx, put_in_force(tx, item_id)[0])
+            drop_unneeded_results(tx, put_in_force(tx, item_id))
     finished, computing = _finished_needs(tx, job, {item_id: shape for item_id, _, shape in readable})
     claims: list[_Claim] = []
     # An original claims before its copies, so that all of their results are computed for the same one.

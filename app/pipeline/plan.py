@@ -77,15 +77,21 @@ def _outcome(
     if not finished:
         message = f"None of the job's steps applies to this {shape.kind}. Name one that does with --steps."
         return Outcome("skipped", Problem("no_step", message))
+    return outcome_of(
+        [(route[at].recipe.step, need) for at in sorted(finished) for need in finished[at]], steps
+    )
+
+
+def outcome_of(finished: Sequence[tuple[str, Finished]], steps: Sequence[AnyStep]) -> Outcome:
+    """Of needs that come with their steps' names. `steps` may make up for what others left unread."""
     problems = [
-        (route[at].recipe.step, need.part, need.problem)
-        for at in sorted(finished)
-        for need in finished[at]
+        (name, need.part, need.problem)
+        for name, need in finished
         if need.problem and not any(step.makes_up_for(need.problem) for step in steps)
     ]
     if not problems:
         return Outcome("done")
-    if all(need.failed for needs in finished.values() for need in needs):
+    if all(need.failed for _, need in finished):
         return Outcome("failed", problems[0][2])
     named = [f"{step}{_place(part)}: {problem.message}" for step, part, problem in problems]
     if len(named) > _MOST_PROBLEMS_NAMED:

@@ -38,9 +38,7 @@ _Decode = Callable[[int, Input, File | None], Entry]
 # A result names no source, so its bytes are found through the items that await it.
 _HOLDERS = (
     select(needs.c.result_id, needs.c.item_id, items.c.guarded, sources.c.name)
-    .add_columns(
-        sources.c.stamp, sources.c.content_id == contents.c.id, *contents.c["sha256", "shape", "stored"]
-    )
+    .add_columns(items.c.stamp, *contents.c["sha256", "shape", "stored"])
     .select_from(results)
     .join(needs, needs.c.result_id == results.c.id)
     .join(items, items.c.id == needs.c.item_id)
@@ -108,10 +106,10 @@ def _from_any_holder(
     store: Store, decode: _Decode, result_id: int, input: Input, holders: Sequence[Any], stale_items: set[int]
 ) -> Entry | None:
     """None if no source has the bytes any more. Items whose source has changed join `stale_items`."""
-    for item_id, guarded, name, stamp, stamp_applies, sha256, packed_shape, stored in holders:
+    for item_id, guarded, name, stamp, sha256, packed_shape, stored in holders:
         shape = codec.decode(packed_shape, Shape)
         held = stored and in_storage(store, sha256, shape)
-        if held := held or in_source(name, stamp if stamp_applies else None, sha256, shape, guarded):
+        if held := held or in_source(name, stamp, sha256, shape, guarded):
             entry = decode(result_id, input, held.file)
             if held.is_unchanged() and (entry.problem is None or os.access(held.file.path, os.R_OK)):
                 return entry

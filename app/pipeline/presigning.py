@@ -42,12 +42,13 @@ def complete(store: Store, tenant: str, upload_id: str) -> Hashed:
             if (size := size + len(chunk)) > store.settings.upload_limit:
                 raise uploads.too_large(store)
         hashed = Hashed(digest.digest(), size)
+        # Noted first, so that no purge deletes the bytes once they are found to be there.
+        with store.write() as tx:
+            uploads.note(tx, tenant, [hashed])
         if not storage.exists(content_key(hashed.sha256)):
             storage.copy(sealed, content_key(hashed.sha256))
     finally:
         storage.delete(sealed)
-    with store.write() as tx:
-        uploads.note(tx, tenant, [hashed])
     storage.delete(sent)
     return hashed
 

@@ -14,7 +14,7 @@ from tidemill.pipeline.lanes import POOL, lanes_of, live_workers
 from tidemill.pipeline.phases import phases_of
 from tidemill.pipeline.standing import Progress
 from tidemill.processes import has_ended
-from tidemill.store import carried
+from tidemill.store import job_items
 from tidemill.store.database import Transaction
 from tidemill.store.spending import spent_by
 from tidemill.store.tables import batches, items, jobs, needs, recipes, results, stops
@@ -109,8 +109,8 @@ def _with_parts(tx: Transaction, counts: Progress) -> Progress:
 def error_counts(tx: Transaction, job_id: int, status: str) -> dict[str, int]:
     by_code = select(items.c.error_code, func.count()).filter_by(status=status).group_by(items.c.error_code)
     counts: Counter[str] = Counter()
-    for part in carried.parts(tx, job_id):
-        counts.update(dict(tx.rows(by_code.where(part))))
+    for code, count in job_items.every(tx, job_id, by_code):
+        counts[code] += count
     return dict(counts.most_common())
 
 

@@ -23,6 +23,7 @@ from tidemill.pipeline.retries import CRASH, EXHAUSTION, take_back
 from tidemill.pipeline.stage import Commit, Models, StageRun
 from tidemill.pipeline.storing import store
 from tidemill.store.database import Transaction
+from tidemill.store.purging import Purged
 from tidemill.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ class Runner:
         def release(tx: Transaction) -> list[Ticket]:
             if fault:
                 leases.defer(tx, batch, fault)
-            elif isinstance(error, scratch.ScratchLost):
+            elif isinstance(error, scratch.ScratchLost | Purged):
                 leases.dissolve(tx, [batch.id])
             else:
                 return take_back(tx, batch, EXHAUSTION if is_out_of_memory(error) else CRASH)

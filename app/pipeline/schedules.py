@@ -7,11 +7,12 @@ import msgspec
 from sqlalchemy import select
 
 from tidemill.errors import UsageError
+from tidemill.pipeline import watches
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.walk import is_within
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
-from tidemill.store.tables import jobs, schedules
+from tidemill.store.tables import schedules
 
 
 class Schedule(msgspec.Struct, frozen=True):
@@ -21,11 +22,7 @@ class Schedule(msgspec.Struct, frozen=True):
 
 
 def register(tx: Transaction, tenant: str, name: bytes, every_seconds: float) -> None:
-    roots = (
-        root
-        for job in tx.rows(select(jobs.c.order).distinct().filter_by(tenant=tenant))
-        for root in Order.of(job).roots
-    )
+    roots = (Order.of(watch).roots[0] for watch in watches.stored(tx, tenant))
     if not any(is_within(name, root) or is_within(root, name) for root in roots):
         raise UsageError(
             f"{os.fsdecode(name)} is no folder that was ingested here. Ingest it first, with its steps."

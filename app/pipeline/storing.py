@@ -18,6 +18,7 @@ from tidemill.store import artifacts, mentions, pieces, words
 from tidemill.store.columns import output_of, problem_columns
 from tidemill.store.copies import Evidence, reuses
 from tidemill.store.database import Transaction
+from tidemill.store.purging import Storing
 from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import recipes, results
 
@@ -34,6 +35,7 @@ class Settled(NamedTuple):
 def store(run: StageRun) -> Commit:
     storage = run.store.storage
     entries = scratch.read(storage, run.batch.id, "store")
+    storing = Storing(run.store)
     keys = artifacts.write(
         storage, {one.result_id: one.output.artifact for one in entries if one.output and one.output.artifact}
     )
@@ -79,7 +81,9 @@ def store(run: StageRun) -> Commit:
         words.add(tx, [entry for result_id in held for entry in found.get(result_id, ())])
         mentions.add(tx, [(one, output.mentions) for one in held if (output := ends[one].output)])
         pieces.add(tx, [(result_id, own_pieces[result_id]) for result_id in held if result_id in computed])
-        artifacts.register(tx, {key for result_id in held if (key := ends[result_id].artifact)})
+        stored = {key for result_id in held if (key := ends[result_id].artifact)}
+        storing.confirm(tx, keys.values())
+        artifacts.register(tx, stored)
         passing = [result_id for result_id in held if _is_passing(ends[result_id])]
         tx.among(results.update().values(superseded_at=tx.now), results.c.id, passing)
         _end(tx, [rows[result_id] for result_id in held])

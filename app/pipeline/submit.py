@@ -14,11 +14,10 @@ from sqlalchemy import select
 
 from tidemill.errors import InputError
 from tidemill.monitoring import tracing
-from tidemill.pipeline.carrying import release
 from tidemill.pipeline.control import cancel
 from tidemill.pipeline.fetching import file_chunks, is_url, keep, read_steadily
-from tidemill.pipeline.intake import Found, known_sources, source_key
-from tidemill.pipeline.jobs import finish_if_whole, set_state, stop_if_hopeless
+from tidemill.pipeline.intake import Found, known_sources
+from tidemill.pipeline.jobs import drop_unchanged, finish_if_whole, set_state, stop_if_hopeless
 from tidemill.pipeline.leases import dissolve
 from tidemill.pipeline.order import Order
 from tidemill.pipeline.pinning import permitted
@@ -27,10 +26,13 @@ from tidemill.pipeline.reach import Reach
 from tidemill.pipeline.sampling import SAMPLE
 from tidemill.pipeline.selection import Selection
 from tidemill.pipeline.stamps import UNLOCKED
+from tidemill.pipeline.watches import watch_roots
 from tidemill.processes import has_ended, process_name, this_machine
 from tidemill.steps.route import Route
-from tidemill.store.columns import meta_column, printable
+from tidemill.store.columns import joined_changes, meta_column, printable
 from tidemill.store.database import Transaction
+from tidemill.store.deletions import forgotten_since, with_containers
+from tidemill.store.records import source_key
 from tidemill.store.routes import save_route
 from tidemill.store.store import Store
 from tidemill.store.tables import batches, jobs, results
@@ -59,6 +61,10 @@ class Request:
     may_stop: bool = False
     # Set if its sources come as a stream, which no earlier request is known to have had.
     nonce: bytes = b""
+    # Whether it only computes again what an earlier job did.
+    repeats: bool = False
+    # When its sources began to be listed, if that was before it was made, as `Transaction.between_listings`.
+    began: int | None = None
     # Taken here, in the caller's own span and outside any transaction.
     trace: str | None = field(default_factory=tracing.submission_context)
 
@@ -76,6 +82,11 @@ class Request:
         narrowed = self.selection, self.limit, self.nonce
         return hashlib.sha256(msgspec.json.encode((asked, narrowed), order="sorted")).digest()
 
+    def with_meta(self, found: Iterable[Found]) -> Iterable[Found]:
+        """Each with the job's metadata beneath its own."""
+        meta = meta_column(self.meta)
+        return (one._replace(meta=joined_changes(meta, one.meta)) for one in found) if meta else found
+
     def description(self) -> str:
         more = f" and {len(self.sources) - 1:,} more" if len(self.sources) > 1 else ""
         named = printable(self.sources[0]) + more if self.sources else ""
@@ -91,7 +102,11 @@ def open_job(tx: Transaction, request: Request) -> int:
         "submitted": False,
         "trace": request.trace,
         "max_failures": request.max_failures,
+        "began": request.began or tx.between_listings(),
+        "order": request.order.as_column(),
     }
+    # So that no job that begins later has the same place among the listings.
+    tx.next_listing()
     key = request.key()
     unfinished = select(jobs).where(jobs.c.state.in_(("running", "paused")), jobs.c.key == key)
     left = next(filter(_is_left_behind, tx.rows(unfinished.order_by(jobs.c.id.desc()))), None)
@@ -102,10 +117,11 @@ def open_job(tx: Transaction, request: Request) -> int:
             tx.update(jobs, [attendance | {"detached": request.detach or is_detached, "id": left.id}])
             set_state(tx, left.id, "running")
             # Its sources are listed again.
-            release(tx, left.id)
+            drop_unchanged(tx, left.id)
+            _watch(tx, left.id, request)
             _try_faults_again(tx)
             return int(left.id)
-        # A later job may have read the same sources, and its rows would stand before those of this one.
+        # A later job may have listed the same sources, and its outputs would stand before those of this one.
         if not is_detached:
             cancel(tx, left.id)
     [job_id] = tx.new_ids(jobs, 1)
@@ -113,12 +129,24 @@ def open_job(tx: Transaction, request: Request) -> int:
     # An id is drawn, so that the mark is above zero even in an empty home.
     stale_through = (left.stale_through if left else tx.new_ids(results, 1)[0]) if request.force else 0
     start = {"state": "running", "stale_through": stale_through, "created_at": tx.now}
-    start |= {"staged": request.staged, "meta": meta_column(request.meta), "order": request.order.as_column()}
+    start |= {"staged": request.staged, "repeats": request.repeats, "meta": meta_column(request.meta)}
     start["sample_after"] = SAMPLE if request.may_stop else None
     tx.insert(jobs, [identity | start | attendance])
     save_route(tx, job_id, request.route)
+    _watch(tx, job_id, request)
     _try_faults_again(tx)
     return job_id
+
+
+def _watch(tx: Transaction, job_id: int, request: Request) -> None:
+    forgotten = forgotten_since(tx, request.tenant, request.began) if request.began else set()
+    roots = {
+        root: one
+        for root, one in request.order.selection_by_root().items()
+        if forgotten.isdisjoint(with_containers(root))
+    }
+    if not request.staged:
+        watch_roots(tx, request.tenant, job_id, request.order.within(roots), meta_column(request.meta))
 
 
 def _is_left_behind(job: Any) -> bool:

@@ -19,12 +19,14 @@ from tidemill.errors import InputError, TooLarge, UsageError
 from tidemill.files import flush_to_disk, make_folder, open_file, set_mode
 from tidemill.pipeline.fetching import UPLOAD, Hashed, file_chunks, is_url, keep, reading_source
 from tidemill.pipeline.stamps import file_stamp
-from tidemill.store.columns import UNFINISHED, printable
+from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
+from tidemill.store.purging import Storing, purge_contents, until_stored
+from tidemill.store.records import is_tenants
 from tidemill.store.service import uploads
 from tidemill.store.storage import FolderStorage, Storage, content_key
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, sources
+from tidemill.store.tables import contents, items, sources
 
 _MARGIN_SECONDS = 3600
 KEPT_SECONDS = 86400 + _MARGIN_SECONDS
@@ -123,9 +125,13 @@ def _put(storage: Storage, received: Received) -> None:
 
 
 def keep_for(store: Store, tenant: str, files: Collection[Received]) -> None:
-    put(store, files)
-    with store.write() as tx:
-        note(tx, tenant, (received.hashed for received in files))
+    def attempt(storing: Storing) -> None:
+        put(store, files)
+        with store.write() as tx:
+            storing.confirm_contents(tx, (received.hashed.sha256 for received in files))
+            note(tx, tenant, (received.hashed for received in files))
+
+    until_stored(store, attempt)
 
 
 def note(tx: Transaction, tenant: str, sent: Iterable[Hashed]) -> None:
@@ -142,7 +148,7 @@ def holders(tx: Transaction, tenant: str, hashes: Collection[bytes]) -> list[Any
         select(*contents.c["sha256", "size", "stored"], *sources.c["name", "content_id", "stamp"])
         .add_columns(was_sent.label("was_sent"))
         .join(sources, sources.c.content_id == contents.c.id)
-        .where(sources.c.tenant == tenant, sources.c.gone.is_(None))
+        .where(is_tenants(tenant))
     )
     return tx.among(held, contents.c.sha256, hashes)
 
@@ -215,9 +221,4 @@ def clear_unused(store: Store) -> None:
     with store.write() as tx:
         expired = uploads.delete().where(uploads.c.created_at < tx.now - KEPT_SECONDS)
         hashes = set(tx.scalars(expired.returning(uploads.c.sha256)))
-        open_jobs = select(jobs.c.id).where(jobs.c.finished_at.is_(None))
-        awaited = select(items.c.upload).where(items.c.job_id.in_(open_jobs), items.c.status.in_(UNFINISHED))
-        for query in (select(uploads.c.sha256), select(contents.c.sha256).where(contents.c.stored), awaited):
-            hashes -= {sha256 for (sha256,) in tx.among(query, query.selected_columns[0], hashes)}
-    for sha256 in hashes:
-        store.storage.delete(content_key(sha256))
+    purge_contents(store, hashes)

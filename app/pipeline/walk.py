@@ -45,7 +45,7 @@ def resolve(source: str | os.PathLike[str], *, must_exist: bool = True) -> bytes
 
 def is_root(name: bytes) -> bool:
     """Whether it can come to hold more files: a folder, a glob or an S3 prefix."""
-    return name.startswith(b"s3://") or not (is_url(name) or os.path.isfile(name))
+    return name.startswith(b"s3://") or os.path.isdir(name) or not (is_url(name) or os.path.lexists(name))
 
 
 def is_within(name: bytes, folder: bytes) -> bool:

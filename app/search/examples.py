@@ -11,17 +11,16 @@ from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from tidemill.errors import SetupError, UsageError
-from tidemill.pipeline.intake import source_key
 from tidemill.pipeline.walk import resolve, walk
 from tidemill.search.embedders import DEVICE, Embedder
-from tidemill.search.filters import SHOWN
 from tidemill.steps.base import Output
 from tidemill.steps.route import Route
-from tidemill.store.columns import output_of, unescaped
+from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
+from tidemill.store.records import SHOWN, source_named
 from tidemill.store.routes import load_route
 from tidemill.store.store import Store
-from tidemill.store.tables import items, jobs, needs, results, sources, stops
+from tidemill.store.tables import jobs, needs, recipes, results, sources, stops
 
 if TYPE_CHECKING:
     from tidemill.index.stored import Floats
@@ -46,8 +45,7 @@ def example_of(
         )
     name = resolve(like, must_exist=False)
     with store.read() as tx:
-        keys = [source_key(tenant, spelling) for spelling in (name, unescaped(name))]
-        source = tx.first(select(sources).where(sources.c.key.in_(keys)))
+        source = source_named(tx, tenant, name)
         source_id = source.id if source else None
         outputs = _stored(tx, source.id, embedders) if source and not _has_changed(source) else {}
         routes = {} if outputs else {one: _route_to(tx, tenant, one) for one in embedders}
@@ -69,10 +67,10 @@ def _has_changed(source: Any) -> bool:
 
 def _stored(tx: Transaction, source_id: int, recipe_ids: Iterable[int]) -> dict[int, list[Output]]:
     own = SHOWN.with_only_columns(results.c.recipe_id, results.c.id).where(
-        items.c.source_id == source_id, stops.c.recipe_id.in_(recipe_ids), results.c.vectors.is_not(None)
+        sources.c.id == source_id, recipes.c.id.in_(recipe_ids), results.c.vectors.is_not(None)
     )
     result_ids = defaultdict(list)
-    for recipe_id, result_id in tx.rows(own.order_by(items.c.id, needs.c.ordinal)):
+    for recipe_id, result_id in tx.rows(own.order_by(needs.c.ordinal)):
         result_ids[recipe_id].append(result_id)
     packed = select(results.c.output, results.c.vectors)
     return {

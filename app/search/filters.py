@@ -19,16 +19,15 @@ from tidemill.pipeline.walk import is_within, resolve
 from tidemill.search.entities import names_all
 from tidemill.search.meta import has_value
 from tidemill.steps.base import Label
-from tidemill.store.carried import in_job
 from tidemill.store.columns import output_of
-from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction
-from tidemill.store.tables import contents, items, needs, recipes, results, sources, stops
-from tidemill.store.visibility import is_searchable
+from tidemill.store.job_items import unchanged_of
+from tidemill.store.records import HOLDS, IS_SHOWN, SHOWN, is_tenants
+from tidemill.store.tables import contents, items, needs, outputs, recipes, results, sources
 
 # A picture is given its few likeliest labels however unlikely they are, so those far behind do not count.
 _LABEL_SHARE = 0.25
-_FEW_ITEMS = 5000
+_FEW_SOURCES = 5000
 _WILDCARD = re.compile(rb"[*?\[]")
 
 
@@ -50,11 +49,16 @@ class Filters(NamedTuple):
 
 
 class Scope:
-    """The items that may answer one search."""
+    """The sources that may answer one search."""
 
     def __init__(self, tx: Transaction, tenant: str, filters: Filters, but_source: int | None = None) -> None:
         self._tx, self._label = tx, filters.label
-        self._conditions = [is_searchable(tenant), *_conditions(tx, tenant, filters)]
+        self._conditions = [
+            is_tenants(tenant),
+            sources.c.content_id.is_not(None),
+            sources.c.status != "pending",
+            *_conditions(tx, tenant, filters),
+        ]
         if but_source is not None:
             self._conditions.append(sources.c.id != but_source)
         self._path = _pattern(filters.path) if filters.path else None
@@ -62,71 +66,69 @@ class Scope:
             stem = _WILDCARD.split(self._path)[0]
             self._conditions.append(func.substr(sources.c.name, 1, len(stem)) == stem)
         self._labelled: dict[int, bool] = {}
+        self._job = None if filters.job is None else find_job(tx, tenant, filters.job).id
+        self._unchanged = unchanged_of(tx, self._job) if self._job else ()
 
     def holders(self, result_ids: Iterable[int]) -> list[Any]:
-        """A row for each place where an item in scope has one of these results."""
-        held = self._items(*needs.c["result_id", "part"]).where(needs.c.item_id == items.c.id, IN_FORCE)
+        """A row for each place where a source in scope shows one of these results."""
+        held = self._sources(*needs.c["result_id", "part"]).where(HOLDS, sources.c.id == outputs.c.source_id)
         return self._kept(self._tx.among(held, needs.c.result_id, result_ids))
 
     def results(self, recipe_ids: Collection[int], source_ids: Collection[int] | None = None) -> list[int]:
         """Every result of these recipes that is in scope, or just those of some sources."""
-        held = self._items(needs.c.result_id).where(
-            stops.c.job_id == items.c.job_id,
-            stops.c.recipe_id.in_(recipe_ids),
-            needs.c.item_id == items.c.id,
-            needs.c.stop == stops.c.position,
+        held = self._sources(needs.c.result_id).where(
+            outputs.c.source_id == sources.c.id, outputs.c.recipe_id.in_(recipe_ids), IS_SHOWN
         )
         if source_ids is None:
             source_ids = self._sources_if_few
         if source_ids is not None:
-            return sorted({row.result_id for row in self._tx.among(held, items.c.source_id, source_ids)})
-        if self._path or self._label:
+            return sorted({row.result_id for row in self._tx.among(held, sources.c.id, source_ids)})
+        if self._path or self._label or self._job:
             return sorted({row.result_id for row in self._kept(self._tx.rows(held))})
         return sorted(set(self._tx.scalars(held.with_only_columns(needs.c.result_id))))
 
     @functools.cached_property
     def _sources_if_few(self) -> set[int] | None:
-        """Finding few reads every item, which is worth doing only once for all channels."""
-        found = self._tx.rows(self._items().limit(_FEW_ITEMS))
-        return {row.source_id for row in self._kept(found)} if len(found) < _FEW_ITEMS else None
+        """Finding few reads every record, which is worth doing only once for all channels."""
+        found = self._tx.rows(self._sources().limit(_FEW_SOURCES))
+        return {row.source_id for row in self._kept(found)} if len(found) < _FEW_SOURCES else None
 
     def newest(self, count: int) -> list[Any]:
-        """The latest item of each of the `count` sources that were read last."""
-        found: dict[int, Any] = {}
-        readable = self._items().order_by(items.c.id.desc()).limit(max(count, 500))
+        """The `count` sources that were read last."""
+        found: list[Any] = []
+        is_its_last = (sources.c.id == items.c.source_id) & (sources.c.item_id + 0 == items.c.id)
+        readable = self._sources().where(is_its_last).order_by(items.c.id.desc()).limit(max(count, 500))
         page = self._tx.rows(readable)
         while page and len(found) < count:
-            for item in self._kept(page):
-                found.setdefault(item.source_id, item)
+            found += self._kept(page)
             page = self._tx.rows(readable.where(items.c.id < page[-1].item_id))
-        return list(found.values())[:count]
+        return found[:count]
 
-    def _items(self, *columns: ColumnElement[Any]) -> Any:
-        own = select(items.c.id.label("item_id"), items.c.source_id, sources.c.name, *columns)
-        return own.where(sources.c.id == items.c.source_id, *self._conditions)
+    def _sources(self, *columns: ColumnElement[Any]) -> Any:
+        own = select(sources.c.item_id, sources.c.id.label("source_id"), sources.c.name, *columns)
+        return own.where(*self._conditions)
 
     def _kept(self, rows: Iterable[Any]) -> list[Any]:
-        """Applies what SQL cannot: patterns over bytes, and labels, which are packed in results."""
+        """Applies what SQL cannot: patterns over bytes, a job's set of items, and labels."""
         rows = [row for row in rows if not self._path or _is_under(row.name, self._path)]
+        if self._job:
+            read = self._tx.among(_OF_PRESENT_BYTES, sources.c.id, {row.source_id for row in rows})
+            listed = {source for item, job, source in read if job == self._job or item in self._unchanged}
+            rows = [row for row in rows if row.source_id in listed]
         if not self._label:
             return rows
         unknown = {row.source_id for row in rows} - self._labelled.keys()
         self._labelled |= dict.fromkeys(unknown, False)
-        for source_id, packed in self._tx.among(_LABELS, items.c.source_id, unknown):
+        for source_id, packed in self._tx.among(_LABELS, sources.c.id, unknown):
             names = {label.name.casefold() for label in telling_labels(packed)}
             self._labelled[source_id] |= self._label.casefold() in names
         return [row for row in rows if self._labelled[row.source_id]]
 
 
-# The outputs that sources show now, by step.
-SHOWN = (
-    select(items.c.source_id)
-    .join(sources, (sources.c.id == items.c.source_id) & (sources.c.content_id == items.c.content_id))
-    .join(stops, stops.c.job_id == items.c.job_id)
-    .join(recipes, recipes.c.id == stops.c.recipe_id)
-    .join(needs, (needs.c.item_id == items.c.id) & (needs.c.stop == stops.c.position))
-    .join(results, results.c.id == needs.c.result_id)
-    .where(items.c.live, ~stops.c.hidden, results.c.output.is_not(None))
+_last = items.alias()
+_READ_AT = select(_last.c.finished_at).where(_last.c.id == sources.c.item_id).scalar_subquery()
+_OF_PRESENT_BYTES = select(*items.c["id", "job_id", "source_id"]).where(
+    items.c.source_id == sources.c.id, items.c.content_id + 0 == sources.c.content_id
 )
 _LABELS = SHOWN.add_columns(results.c.output).where(
     ~recipes.c.gives_text,
@@ -147,21 +149,13 @@ def _conditions(tx: Transaction, tenant: str, filters: Filters) -> Iterable[Colu
     if unknown := set(filters.kinds) - set(get_args(Kind)):
         raise UsageError(f"There is no kind {min(unknown)!r}. Choose from {', '.join(get_args(Kind))}.")
     if filters.kinds:
-        yield exists().where(contents.c.id == items.c.content_id, contents.c.kind.in_(filters.kinds))
-    if filters.job is not None:
-        # Its own item may have been retired by a later job that read the same content.
-        own = items.alias()
-        yield exists().where(
-            own.c.source_id == items.c.source_id,
-            in_job(tx, find_job(tx, tenant, filters.job).id, own),
-            own.c.content_id == items.c.content_id,
-        )
+        yield exists().where(contents.c.id == sources.c.content_id, contents.c.kind.in_(filters.kinds))
     if filters.entities:
         yield from names_all(tx, tenant, filters.entities)
     if filters.since:
-        yield items.c.finished_at >= _instant(filters.since, timedelta())
+        yield _instant(filters.since, timedelta()) <= _READ_AT
     if filters.until:
-        yield items.c.finished_at < _instant(filters.until, timedelta(days=1))
+        yield _instant(filters.until, timedelta(days=1)) > _READ_AT
     for key, value in (filters.meta or {}).items():
         yield has_value(tx, key, value)
 

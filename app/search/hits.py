@@ -10,14 +10,15 @@ from sqlalchemy import select
 
 from tidemill import codec
 from tidemill.media.content import WHOLE, Kind, Part
-from tidemill.search.filters import SHOWN, telling_labels
+from tidemill.search.filters import telling_labels
 from tidemill.search.ranking import Ranked
 from tidemill.search.snippets import overlap, snippet
 from tidemill.steps.base import Placed, Segment
 from tidemill.steps.passages import passages, placed_segments
 from tidemill.store.columns import output_of, printable
 from tidemill.store.database import Transaction
-from tidemill.store.tables import contents, items, needs, recipes, results
+from tidemill.store.records import SHOWN
+from tidemill.store.tables import contents, items, needs, recipes, results, sources
 
 # How much of a chunk's beginning is looked for in the speech, to tell when it was said.
 _OPENING_CHARACTERS = 40
@@ -39,14 +40,14 @@ class Hit(msgspec.Struct, frozen=True):
     thumbnail: str | None
 
 
-_ITEMS = select(items.c.id, items.c.job_id, contents.c.kind).join(
-    contents, contents.c.id == items.c.content_id
+_ITEMS = select(items.c.id, items.c.job_id, contents.c.kind).where(
+    sources.c.id == items.c.source_id, contents.c.id == sources.c.content_id
 )
-_THUMBNAILS = SHOWN.add_columns(results.c.artifact).where(recipes.c.step == "thumbnail").order_by(items.c.id)
+_THUMBNAILS = SHOWN.add_columns(results.c.artifact).where(recipes.c.step == "thumbnail")
 _CONTEXT = (
     SHOWN.add_columns(needs.c.part, results.c.id, recipes.c.gives_text)
     .where(recipes.c.gives_text | (recipes.c.step == "label"))
-    .order_by(items.c.id, needs.c.ordinal)
+    .order_by(needs.c.item_id, needs.c.ordinal)
 )
 _OUTPUTS = select(results.c.id, results.c.output)
 
@@ -54,12 +55,12 @@ _OUTPUTS = select(results.c.id, results.c.output)
 def hits_of(tx: Transaction, ranked: Sequence[Ranked], wanted: Collection[str]) -> list[Hit]:
     """`wanted` are the query's words."""
     facts = {row.id: row for row in tx.among(_ITEMS, items.c.id, [one.holder.item_id for one in ranked])}
-    thumbnails = dict(tx.among(_THUMBNAILS, items.c.source_id, [one.holder.source_id for one in ranked]))
+    thumbnails = dict(tx.among(_THUMBNAILS, sources.c.id, [one.holder.source_id for one in ranked]))
     outputs = dict(tx.among(_OUTPUTS, results.c.id, {one.match.result_id for one in ranked if one.match}))
     matched = {one.holder.source_id: _matched(one, outputs) for one in ranked}
     vague = [source for source, passage in matched.items() if not passage.text or passage.start is not None]
     context = defaultdict(list)
-    for row in tx.among(_CONTEXT, items.c.source_id, vague):
+    for row in tx.among(_CONTEXT, sources.c.id, vague):
         context[row.source_id].append(row)
     hits = []
     for score, holder, _ in ranked:

@@ -4,33 +4,31 @@ from contextlib import suppress
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Text, case, cast, exists, func, literal, or_, select
+from sqlalchemy import ColumnElement, Text, case, cast, exists, func, literal, or_
 from sqlalchemy.dialects.postgresql import JSONB
 
 from tidemill.errors import UsageError
 from tidemill.store.columns import as_json_values, printable
 from tidemill.store.database import Transaction
-from tidemill.store.tables import items, jobs
+from tidemill.store.tables import sources
 
 _Value = str | int | float | bool
 
 
 def has_value(tx: Transaction, key: str, wanted: Any) -> ColumnElement[bool]:
-    """For a query on items. A list matches if one of its entries does."""
+    """For a query on sources. A list matches if one of its entries does."""
     key, values = printable(key), _readings(key, as_json_values(wanted))
-    of_job = select(jobs.c.meta).where(jobs.c.id == items.c.job_id).correlate(items).scalar_subquery()
-    earlier, later = func.coalesce(of_job, "{}"), func.coalesce(items.c.meta, "{}")
     if not tx.is_sqlite:
-        meta = cast(earlier, JSONB).op("||")(cast(later, JSONB))
+        meta = cast(sources.c.meta, JSONB)
         shapes = [msgspec.json.encode({key: one}).decode() for value in values for one in (value, [value])]
         return or_(*(meta.bool_op("@>")(cast(literal(shape, Text), JSONB)) for shape in shapes))
     # A JSON path could not name every key.
-    pairs = func.json_each(func.json_patch(earlier, later)).table_valued("key", "value", "type", "atom")
+    pairs = func.json_each(sources.c.meta).table_valued("key", "value", "type", "atom")
     listed = case((pairs.c.type == "array", pairs.c.value), else_="[]")
     entries = func.json_each(listed).table_valued("type", "atom")
     in_list = exists().select_from(entries).where(_is_among(entries, values)).correlate(pairs)
     is_it = (pairs.c.key == key) & (_is_among(pairs, values) | in_list)
-    return exists().select_from(pairs).where(is_it).correlate(items)
+    return exists().select_from(pairs).where(is_it).correlate(sources)
 
 
 def _readings(key: str, wanted: Any) -> list[_Value]:

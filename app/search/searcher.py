@@ -25,11 +25,11 @@ from tidemill.search.ranking import (
 )
 from tidemill.search.terms import Terms
 from tidemill.store.database import Transaction
+from tidemill.store.records import recipes_shown
 from tidemill.store.routes import recipe_of
 from tidemill.store.store import Store
 from tidemill.store.switches import keeps_indexes
 from tidemill.store.tables import recipes
-from tidemill.store.visibility import searchable_recipes
 
 # No model reads further than this.
 _LONGEST_QUERY = 4000
@@ -79,7 +79,7 @@ class Searcher:
         """Of those that answer now: the ones that give text, and the ones with vectors."""
         with self._store.read() as tx:
             described = select(recipes, HAS_VECTORS.label("has_vectors"))
-            found = tx.among(described, recipes.c.id, searchable_recipes(tx, tenant))
+            found = tx.among(described, recipes.c.id, recipes_shown(tx, tenant))
         for row in found:
             if row.has_vectors and row.key not in self._embedders:
                 self._embedders.setdefault(row.key, Embedder(self._store, row.id, recipe_of(row)))

@@ -39,18 +39,6 @@ memos = Table(
     Index("tidemill_memos_by_age", "created_at"),
 )
 
-# A question that began before a tenant's last `forget` stores nothing.
-forgettings = Table(
-    "tidemill_forgettings",
-    metadata,
-    Column("tenant", Text, primary_key=True),
-    Column("sequence", Id, nullable=False),
-)
-
-
-def last_forgetting(tx: Transaction, tenant: str) -> int:
-    return tx.scalar(select(forgettings.c.sequence).filter_by(tenant=tenant)) or 0
-
 
 def asked_by_others(tx: Transaction, tenant: str, result_ids: Collection[int]) -> set[int]:
     """Those of these results that were computed for a question, and for none of this tenant's."""

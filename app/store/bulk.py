@@ -27,6 +27,8 @@ class _Verbatim(UserDefinedType[str]):
 
 def is_among(column: ColumnElement[Any], values: list[Any], is_sqlite: bool) -> ColumnElement[bool]:
     if numbers := _whole_numbers(values):
+        if len(values) > 100 and values == list(range(values[0], values[0] + len(values))):
+            return column.between(values[0], values[-1])
         operator, listed = ("IN", f"({numbers})") if is_sqlite else ("= ANY", f"('{{{numbers}}}')")
         return column.bool_op(operator)(literal(listed, _Verbatim(), literal_execute=True))
     if is_sqlite:

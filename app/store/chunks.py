@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, null, select
+from sqlalchemy import ColumnElement, Table, null, select, true
 
 from tidemill import codec
 from tidemill.media.content import Part
@@ -16,7 +16,7 @@ from tidemill.steps.passages import located
 from tidemill.store.columns import meta_of, output_of, printable
 from tidemill.store.database import Transaction
 from tidemill.store.routes import load_route
-from tidemill.store.tables import contents, items, jobs, needs, recency, recipes, results, sources
+from tidemill.store.tables import contents, items, needs, outputs, recipes, results, sources
 
 # The one step whose segments are chunks though they have no vectors.
 _WITHOUT_VECTORS = "chunk"
@@ -47,18 +47,24 @@ class _Maker(NamedTuple):
     recipe: str
 
 
-# A query for the items that `ChunkReader` takes.
-CHUNKED_ITEMS = (
-    select(*items.c["id", "source_id", "job_id", "status"], recency().label("recency"), items.c.meta)
-    .add_columns(jobs.c.meta.label("job_meta"), sources.c.name, *contents.c["sha256", "size"])
-    .select_from(items)
-    .join(sources, sources.c.id == items.c.source_id)
-    .join(jobs, jobs.c.id == items.c.job_id)
-    .join(contents, contents.c.id == items.c.content_id)
+def _described(own: Table, is_its_source: ColumnElement[bool]) -> Any:
+    facts = own.c.id, own.c.meta, sources.c.name, *contents.c["sha256", "size"]
+    return select(*facts).where(is_its_source, contents.c.id == own.c.content_id)
+
+
+# A row for each item or record, which `ChunkReader` takes.
+CHUNKED_ITEMS = _described(items, sources.c.id == items.c.source_id).add_columns(items.c.job_id)
+CHUNKED_RECORDS = _described(sources, true())
+_PLACES = (
+    select(*outputs.c["source_id", "item_id", "job_id", "stop"])
+    .join(recipes, recipes.c.id == outputs.c.recipe_id)
+    .where(outputs.c.state == "done", ~recipes.c.gives_text)
 )
 
 
 class ChunkReader:
+    """Gives chunks by their item's or source's id. They are put together later, outside the transaction."""
+
     def __init__(self, *, vectors: bool) -> None:
         self._makers: dict[int, dict[int, _Maker]] = {}
         is_chunked: ColumnElement[bool] = results.c.vectors.is_not(None)
@@ -72,28 +78,37 @@ class ChunkReader:
             .order_by(*needs.c["item_id", "stop", "ordinal"])
         )
 
-    def read(self, tx: Transaction, found: Sequence[Any]) -> dict[int, Iterator[Chunk]]:
-        """The chunks of these items by source. They are put together later, outside the transaction."""
-        self._makers = {
-            job_id: self._makers.get(job_id) or _makers_of(tx, job_id)
-            for job_id in {item.job_id for item in found}
-        }
-        stops = {stop for makers in self._makers.values() for stop in makers}
-        outputs = defaultdict(list)
+    def of_items(self, tx: Transaction, found: Sequence[Any]) -> dict[int, Iterator[Chunk]]:
+        self._learn(tx, {item.job_id for item in found})
+        return self._read(
+            tx, found, [(one[0], one[0], one[-1], stop) for one in found for stop in self._makers[one[-1]]]
+        )
+
+    def of_records(self, tx: Transaction, found: Sequence[Any]) -> dict[int, Iterator[Chunk]]:
+        places = tx.among(_PLACES, outputs.c.source_id, [source[0] for source in found])
+        self._learn(tx, {place[2] for place in places})
+        return self._read(tx, found, places)
+
+    def _learn(self, tx: Transaction, job_ids: set[int]) -> None:
+        self._makers = {job_id: self._makers.get(job_id) or _makers_of(tx, job_id) for job_id in job_ids}
+
+    def _read(
+        self, tx: Transaction, found: Sequence[Any], places: Sequence[Any]
+    ) -> dict[int, Iterator[Chunk]]:
+        given = defaultdict(list)
         # The sum keeps SQLite from probing once for each stop.
-        wanted = self._outputs.where((needs.c.stop + 0).in_(stops))
-        for item_id, stop, *output in tx.among(wanted, needs.c.item_id, [item[0] for item in found]):
-            outputs[item_id, stop].append(output)
-        # Of a source's items, the last to run a step speaks for it, unless it failed where another did not.
-        chosen: dict[int, dict[str, _Made]] = defaultdict(dict)
-        for item in sorted(found, key=lambda item: (item[3] == "done", item[4])):
-            item_id, source_id, job_id = item[:3]
-            for stop, maker in self._makers[job_id].items():
-                chosen[source_id][maker.step] = item, maker, outputs.get((item_id, stop), ())
-        return {source_id: _chunks(made) for source_id, made in chosen.items()}
+        wanted = self._outputs.where((needs.c.stop + 0).in_({place[3] for place in places}))
+        for item_id, stop, *output in tx.among(
+            wanted, needs.c.item_id, sorted({place[1] for place in places})
+        ):
+            given[item_id, stop].append(output)
+        made: dict[int, list[_Made]] = defaultdict(list)
+        for at, item_id, job_id, stop in places:
+            made[at].append((self._makers[job_id][stop], given.get((item_id, stop), ())))
+        return {one[0]: _chunks(one[1], one[2], one[3], made[one[0]]) for one in found}
 
 
-_Made = tuple[Any, _Maker, Iterable[list[Any]]]
+_Made = tuple[_Maker, Iterable[list[Any]]]
 
 
 def _makers_of(tx: Transaction, job_id: int) -> dict[int, _Maker]:
@@ -105,14 +120,13 @@ def _makers_of(tx: Transaction, job_id: int) -> dict[int, _Maker]:
     }
 
 
-def _chunks(made: dict[str, _Made]) -> Iterator[Chunk]:
+def _chunks(meta_column: str | None, name: bytes, content: bytes, made: list[_Made]) -> Iterator[Chunk]:
+    source, sha256, meta = printable(name), content.hex(), meta_of(meta_column)
     repeats: dict[str, int] = {}
     position = 0
     # So that a chunk has the same id and position in an export with vectors as in one without.
-    for step in sorted(made, key=lambda step: (step == _WITHOUT_VECTORS, step)):
-        (*_, own_meta, job_meta, name, content, _), maker, outputs = made[step]
-        source, sha256, meta = printable(name), content.hex(), meta_of(job_meta, own_meta)
-        for packed_part, packed, vectors in outputs:
+    for maker, given in sorted(made, key=lambda one: (one[0].step == _WITHOUT_VECTORS, one[0].step)):
+        for packed_part, packed, vectors in given:
             part, output = part_of(packed_part), output_of(packed)
             numbers = vectors and memoryview(vectors).cast("f")
             width = len(numbers) // len(output.segments) if numbers and output.segments else 0

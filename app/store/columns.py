@@ -1,5 +1,6 @@
 """How records are held in columns."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
@@ -42,9 +43,29 @@ def as_json_values(value: Any) -> Any:
     return value if value is None or isinstance(value, int) else printable(str(value))
 
 
-def meta_of(*columns: str | None) -> dict[str, Any]:
-    """Later columns overrule earlier ones."""
-    return {key: value for column in columns if column for key, value in msgspec.json.decode(column).items()}
+def meta_of(column: str | None) -> dict[str, Any]:
+    return msgspec.json.decode(column, type=dict[str, Any]) if column else {}
+
+
+@functools.lru_cache(256)
+def joined_changes(earlier: str | None, later: str | None) -> str | None:
+    """Two changes of metadata as one."""
+    return meta_column(meta_of(earlier) | meta_of(later)) if earlier and later else earlier or later
+
+
+@functools.lru_cache(256)
+def merged_meta(column: str | None, change: str | None) -> str | None:
+    """Metadata merges by key. A key that is given as null or as empty text is removed."""
+    if not change:
+        return column
+    given = meta_of(change)
+    return meta_column(
+        {
+            key: value
+            for key, value in (meta_of(column) | given).items()
+            if given.get(key, 0) not in (None, "")
+        }
+    )
 
 
 def output_of(packed: bytes, vectors: bytes | None = None, artifact_key: str | None = None) -> Output:

@@ -39,6 +39,7 @@ _LONGEST_LIST = 2000
 _SQLITE_PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA secure_delete = ON;
+    PRAGMA foreign_keys = ON;
     PRAGMA cache_size = -32000;
     PRAGMA wal_autocheckpoint = 20000;
     PRAGMA journal_size_limit = 134217728;
@@ -114,6 +115,14 @@ class Transaction:
     def next_sequence(self) -> int:
         """Writers take turns, so a reader that sees one number has seen all the commits before it."""
         return self._draw("sequence", 1)[0]
+
+    def next_listing(self) -> int:
+        """Orders the times at which sources are seen, found gone and forgotten."""
+        return self._draw("listing", 2)[-1]
+
+    def between_listings(self) -> int:
+        """After every listing so far, and before the next. It writes nothing."""
+        return self.counter("listing") + 1
 
     def _draw(self, name: str, count: int) -> range:
         counter = counters.update().where(counters.c.name == name)

@@ -8,19 +8,20 @@ import functools
 import logging
 import threading
 import time
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
+from cachetools import TTLCache
 from sqlalchemy import bindparam, func, select
 
 from tidemill.errors import Outage, SetupError
 from tidemill.store import pages
 from tidemill.store.database import chunked
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, needs, sources
+from tidemill.store.tables import contents, items, outputs, sources
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +33,23 @@ _MEMORY_BYTES = 64 << 20
 _REDIS_TIMEOUT = 0.25
 _REDIS_RETRY_SECONDS = 2
 
-_candidate = items.alias()
-_NEWEST = (
-    select(_candidate.c.id)
-    .join(sources, sources.c.id == _candidate.c.source_id)
-    .where(_candidate.c.content_id == contents.c.id, sources.c.tenant == bindparam("tenant"))
-    .where(sources.c.content_id == _candidate.c.content_id, _candidate.c.live, _candidate.c.status == "done")
-    .order_by(_candidate.c.id.desc())
+_holder = sources.alias()
+_STEPS_READ = select(func.count()).where(outputs.c.source_id == _holder.c.id, outputs.c.state == "done")
+_FULLEST = (
+    select(_holder.c.id)
+    # The sum keeps the planner to the index on contents.
+    .where(_holder.c.content_id == contents.c.id, _holder.c.tenant + "" == bindparam("tenant"))
+    .where((_holder.c.status == "done") | _holder.c.last_run_failed)
+    .order_by(_holder.c.last_run_failed, _STEPS_READ.scalar_subquery().desc(), _holder.c.item_id.desc())
     .limit(1)
     .correlate(contents)
     .scalar_subquery()
 )
-# Results never change and ids only grow, so their sum changes whenever an item's results do.
-_RESULTS = select(func.sum(needs.c.result_id)).where(needs.c.item_id == items.c.id).scalar_subquery()
+# A restored backup comes to the same revisions again, but at other times.
 _VERSIONS = (
-    select(contents.c.sha256, items.c.id, items.c.finished_at, _RESULTS)
-    .join_from(contents, items, items.c.id == _NEWEST)
+    select(contents.c.sha256, items.c.id, items.c.finished_at, sources.c.revision)
+    .join_from(contents, sources, sources.c.id == _FULLEST)
+    .join(items, items.c.id == sources.c.item_id)
     .where(contents.c.sha256.in_(bindparam("hashes", expanding=True)))
 )
 
@@ -82,7 +84,7 @@ class HotCache:
             return f"tidemill:hot:{tx.counter('store_id'):x}:"
 
     def look_up(self, wanted: Collection[Wanted]) -> dict[Wanted, Lookup]:
-        """Leaves out those for which the tenant has no finished item."""
+        """Leaves out those for which the tenant has no record that was read."""
         by_tenant = defaultdict(list)
         for tenant, sha256 in wanted:
             by_tenant[tenant].append(sha256)
@@ -90,8 +92,8 @@ class HotCache:
         with self._store.read() as tx:
             for tenant, hashes in by_tenant.items():
                 found = tx.connection.execute(_VERSIONS, {"tenant": tenant, "hashes": hashes})
-                for sha256, item_id, ended_at, results in sorted(found, key=lambda row: row.id):
-                    version = f"{item_id}-{ended_at}-{results}".encode()
+                for sha256, item_id, ended_at, revision in sorted(found, key=lambda row: row.id):
+                    version = f"{item_id}-{ended_at}-{revision}".encode()
                     current[Wanted(tenant, sha256)] = Lookup(item_id, version, None)
         keys = [self._key(one) for one in current]
         for one, entry in zip(current, self._use(lambda shelf: shelf.get(keys)), strict=True):
@@ -168,34 +170,22 @@ class _Redis:
 
 class _Memory:
     def __init__(self) -> None:
-        # With when each was last used, the oldest first.
-        self._entries: OrderedDict[str, tuple[bytes, float]] = OrderedDict()
-        self._size = 0
+        self._entries: TTLCache[str, bytes] = TTLCache(_MEMORY_BYTES, KEPT_SECONDS, time.monotonic, len)
         self._lock = threading.Lock()
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         with self._lock:
-            self._trim()
-            found = [self._entries.pop(key, (None,))[0] for key in keys]
-            now = time.monotonic()
-            self._entries.update((key, (entry, now)) for key, entry in zip(keys, found, strict=True) if entry)
+            found = [self._entries.get(key) for key in keys]
+            # Setting an entry again starts its hour anew.
+            self._entries.update((key, entry) for key, entry in zip(keys, found, strict=True) if entry)
             return found
 
     def set(self, key: str, entry: bytes) -> None:
         with self._lock:
-            self._size += len(entry) - len(self._entries.pop(key, (b"",))[0])
-            self._entries[key] = entry, time.monotonic()
-            self._trim()
+            self._entries[key] = entry
 
     def flush(self) -> int:
         with self._lock:
-            count, self._size = len(self._entries), 0
+            count = len(self._entries)
             self._entries.clear()
             return count
-
-    def _trim(self) -> None:
-        too_old = time.monotonic() - KEPT_SECONDS
-        while self._entries and (
-            self._size > _MEMORY_BYTES or next(iter(self._entries.values()))[1] < too_old
-        ):
-            self._size -= len(self._entries.popitem(last=False)[1][0])

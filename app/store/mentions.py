@@ -9,9 +9,9 @@ from sqlalchemy import Column, Index, Table, Text, select
 
 from tidemill.steps.mentions import INVOICE, Mention
 from tidemill.store.columns import output_of
-from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction
-from tidemill.store.tables import Id, items, metadata, needs, results, sources
+from tidemill.store.records import HOLDS, is_tenants
+from tidemill.store.tables import Id, metadata, needs, outputs, results, sources
 
 mentions = Table(
     "tidemill_mentions",
@@ -23,16 +23,12 @@ mentions = Table(
     Index("tidemill_mentions_by_key", "type", "key"),
 )
 
-_OF_ITEMS = mentions.join(needs, needs.c.result_id == mentions.c.result_id).join(
-    items, items.c.id == needs.c.item_id
-)
+_IS_MADE = (needs.c.result_id == mentions.c.result_id) & HOLDS & (sources.c.id == outputs.c.source_id)
 
 
 def shown_to(tenant: str, *columns: Any) -> Any:
     """A query on the mentions that the tenant's sources make now."""
-    held = _OF_ITEMS.join(sources, sources.c.id == items.c.source_id)
-    is_current = items.c.live & (sources.c.content_id == items.c.content_id)
-    return select(*columns).select_from(held).where(sources.c.tenant == tenant, is_current, IN_FORCE)
+    return select(*columns).where(_IS_MADE, is_tenants(tenant))
 
 
 def add(tx: Transaction, found: Iterable[tuple[int, Sequence[Mention]]]) -> None:
@@ -45,13 +41,14 @@ def remove(tx: Transaction, result_ids: Collection[int]) -> None:
 
 
 def sharing_an_invoice(tx: Transaction, source_ids: Collection[int]) -> set[int]:
-    """The sources, of any tenant, that have or had an invoice which one of these has or had."""
+    """The sources whose `same_as` may name one of these."""
     is_invoice = mentions.c.type == INVOICE
-    if not tx.first(select(mentions.c.result_id).where(is_invoice).limit(1)):
+    if not (source_ids and tx.first(select(mentions.c.result_id).where(is_invoice).limit(1))):
         return set()
-    own = select(mentions.c.key).select_from(_OF_ITEMS).where(is_invoice)
-    keys = {key for (key,) in tx.among(own, items.c.source_id, source_ids)}
-    return {one for (one,) in tx.among(own.with_only_columns(items.c.source_id), mentions.c.key, keys)}
+    made = select(sources.c.id, sources.c.tenant, mentions.c.key).where(_IS_MADE, is_invoice)
+    own = {(one.tenant, one.key) for one in tx.among(made, sources.c.id, source_ids)}
+    others = tx.among(made, mentions.c.key, {key for _, key in own})
+    return {one.id for one in others if (one.tenant, one.key) in own}
 
 
 def mismatches(tx: Transaction, pages: Iterator[Sequence[Any]]) -> list[int]:

@@ -1,4 +1,4 @@
-"""A tenant's items with their ids: one, a page, or in the order in which they ended."""
+"""A tenant's items and records with their ids: one, a page, or in the order in which they ended."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,10 +7,11 @@ import msgspec
 from sqlalchemy import exists, select, tuple_
 
 from tidemill.errors import NotFound, Problem
-from tidemill.store import carried
+from tidemill.store import job_items
 from tidemill.store.columns import UNFINISHED, printable, problem_of
 from tidemill.store.database import Transaction
-from tidemill.store.rows import Row, newest_item, rows_of_items
+from tidemill.store.records import is_tenants
+from tidemill.store.rows import Row, rows_of_items, rows_of_sources
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, jobs, needs, results, sources
 
@@ -46,16 +47,17 @@ class Ended(msgspec.Struct, frozen=True):
     finished_at: float
 
 
-_OWN = select(*items.c["id", "job_id", "finished_at", "size"], sources.c.name).join(
+_OWN = select(*items.c["id", "job_id", "source_id", "finished_at", "size"], sources.c.name).join(
     sources, sources.c.id == items.c.source_id
 )
 
 
 def one(store: Store, tenant: str, item_id: int, *, vectors: bool = False) -> Item:
+    """A source's last item stands for its record."""
     is_it = (items.c.id == min(max(item_id, 0), LARGEST_ID)) & (sources.c.tenant == tenant)
     with store.read() as tx:
-        found = tx.rows(_OWN.where(is_it))
-    for item in _with_rows(store, found, vectors):
+        found = tx.rows(_OWN.add_columns(sources.c.item_id).where(is_it))
+    for item in _with_rows(store, found, vectors, of_records=any(one.item_id == one.id for one in found)):
         return item
     raise NotFound(f"There is no item {item_id}.")
 
@@ -67,26 +69,27 @@ def page(
     job: int | None = None,
     status: str | None = None,
     code: str | None = None,
-    source_key: bytes | None = None,
+    source_id: int | None = None,
     after: int | None = None,
     limit: int = 100,
     descending: bool = False,
     vectors: bool = False,
 ) -> Page:
-    """Of a job's items or, with no job, of each source's newest. Large items make a page shorter."""
-    order = sources.c.id if job is None else items.c.id
-    query = _OWN.add_columns(order.label("at")).where(sources.c.tenant == tenant)
+    """Of a job's items or, with no job, of the records. Large ones make a page shorter."""
+    own = sources if job is None else items
+    order = own.c.id
+    query = _OWN.add_columns(order.label("at"))
     if job is None:
-        query = query.where(sources.c.gone.is_(None), items.c.id == newest_item())
+        query = query.where(is_tenants(tenant), items.c.id == sources.c.item_id)
     if status:
-        query = query.where(items.c.status.in_(UNFINISHED if status == "pending" else (status,)))
+        query = query.where(own.c.status.in_((*UNFINISHED, status) if status == "pending" else (status,)))
     if code:
-        query = query.where(items.c.error_code == printable(code))
-    if source_key:
-        query = query.where(sources.c.key == source_key)
+        query = query.where(own.c.error_code == printable(code))
+    if source_id:
+        query = query.where(sources.c.id == source_id)
     with store.read() as tx:
         if job is not None:
-            found: Sequence[Any] = carried.page(tx, job, query, after, limit + 1, descending)
+            found: Sequence[Any] = job_items.page(tx, job, query, after, limit + 1, descending)
         else:
             if after is not None:
                 query = query.where(order < after if descending else order > after)
@@ -96,13 +99,18 @@ def page(
         taken.append(item)
         if (size := size + item.size) > _PAGE_BYTES:
             break
-    shown = [item._replace(job=job or item.job) for item in _with_rows(store, taken, vectors)]
+    shown = [
+        item._replace(job=job or item.job)
+        for item in _with_rows(store, taken, vectors, of_records=job is None)
+    ]
     return Page(shown, taken[-1].at if len(found) > len(taken) else None)
 
 
-def _with_rows(store: Store, found: Sequence[Any], vectors: bool) -> list[Item]:
+def _with_rows(store: Store, found: Sequence[Any], vectors: bool, *, of_records: bool) -> list[Item]:
     """Each is of another source. One that is forgotten meanwhile is left out."""
-    rows = {row.source: row for row in rows_of_items(store, [item.id for item in found], vectors=vectors)}
+    read = rows_of_sources if of_records else rows_of_items
+    ids = [item.source_id if of_records else item.id for item in found]
+    rows = {row.source: row for row in read(store, ids, vectors=vectors)}
     return [
         Item(item.id, item.job_id, item.finished_at, row)
         for item in found
@@ -118,16 +126,16 @@ def ended_since(tx: Transaction, job_id: int, after: tuple[float, int], limit: i
         .where(items.c.finished_at.is_not(None))
     )
     own = tx.rows(
-        ended.where(items.c.job_id == job_id, tuple_(items.c.finished_at, items.c.id) > after)
+        ended.where(job_items.is_own(job_id), tuple_(items.c.finished_at, items.c.id) > after)
         .order_by(items.c.finished_at, items.c.id)
         .limit(limit)
     )
     found = [_ended(item, item.reused, item.finished_at) for item in own]
-    # For this job, carried items ended when it took them on.
-    carried_at = tx.scalar(select(jobs.c.carried_at).filter_by(id=job_id))
-    if carried_at and carried_at >= after[0]:
-        rest = carried.carried_page(tx, job_id, ended, after[1] if carried_at == after[0] else None, limit)
-        found += [_ended(item, item.status == "done", carried_at) for item in rest]
+    # For this job, unchanged files ended when all were listed.
+    listed_at = tx.scalar(select(jobs.c.listed_at).filter_by(id=job_id))
+    if listed_at and listed_at >= after[0]:
+        rest = job_items.unchanged_page(tx, job_id, ended, after[1] if listed_at == after[0] else None, limit)
+        found += [_ended(item, item.status == "done", listed_at) for item in rest]
     return sorted(found, key=lambda one: (one.finished_at, one.item))[:limit]
 
 
@@ -142,6 +150,6 @@ def has_artifact(tx: Transaction, tenant: str, key: str) -> bool:
         needs.c.result_id == results.c.id,
         items.c.id == needs.c.item_id,
         sources.c.id == items.c.source_id,
-        sources.c.tenant == tenant,
+        sources.c.tenant + "" == tenant,
     )
     return bool(tx.scalar(select(is_needed)))

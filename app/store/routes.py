@@ -1,5 +1,6 @@
 """A job's route as it is stored: its recipes, in order."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,6 +18,51 @@ class StoredRoute(NamedTuple):
     stops: Route
     recipe_ids: list[int]
     gives_text: list[bool]
+    # The kinds that each applies to, with commas between. None for all.
+    kinds: list[str | None]
+
+    def shown(self) -> list[tuple[int, str]]:
+        """The position and the step of each stop whose outputs rows show."""
+        return [(at, stop.recipe.step) for at, stop in enumerate(self.stops) if not stop.hidden]
+
+    def applies(self, position: int, kind: str | None) -> bool:
+        kinds = self.kinds[position]
+        return kind is not None and (kinds is None or kind in kinds.split(","))
+
+    def readers(self, positions: Collection[int]) -> set[int]:
+        """The stops that build on these stops' text. One that gives text, as OCR does, reads the file."""
+        later: set[int] = set()
+        for position, stop in enumerate(self.stops):
+            if not self.gives_text[position] and not {*positions, *later}.isdisjoint(stop.reads.values()):
+                later.add(position)
+        return later
+
+
+class Routes(dict[int, StoredRoute]):
+    """By job, each loaded when it is first asked for."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self.tx = tx
+
+    def __missing__(self, job_id: int) -> StoredRoute:
+        return self.setdefault(job_id, load_route(self.tx, job_id))
+
+
+class Place(NamedTuple):
+    """Where one step's results are: among an item's needs, at a stop of its route."""
+
+    item_id: int
+    route: StoredRoute
+    stop: int
+
+
+def in_reading_order(places: list[Place]) -> list[Place]:
+    """As on their route or, if they are several items', each after those that it may read."""
+    if all(place.item_id == places[0].item_id for place in places):
+        return sorted(places, key=lambda place: place.stop)
+    return sorted(
+        places, key=lambda place: (len((stop := place.route.stops[place.stop]).reads), stop.recipe.step)
+    )
 
 
 def recipe_of(row: Any) -> Recipe:
@@ -39,7 +85,7 @@ def save_route(tx: Transaction, job_id: int, route: Route) -> None:
 
 def load_route(tx: Transaction, job_id: int) -> StoredRoute:
     rows = tx.rows(
-        select(stops, recipes.c.definition, recipes.c.gives_text)
+        select(stops, *recipes.c["definition", "gives_text", "kinds"])
         .join(recipes, recipes.c.id == stops.c.recipe_id)
         .where(stops.c.job_id == job_id)
         .order_by(stops.c.position)
@@ -48,6 +94,7 @@ def load_route(tx: Transaction, job_id: int) -> StoredRoute:
         [Stop(recipe_of(row), msgspec.json.decode(row.reads), row.hidden) for row in rows],
         [row.recipe_id for row in rows],
         [row.gives_text for row in rows],
+        [row.kinds for row in rows],
     )
 
 
@@ -57,6 +104,7 @@ def recipe_id(tx: Transaction, recipe: Recipe) -> int:
         name: getattr(step, name)
         for name in ("gives_text", "infers", "calls_server", "reuses_copies", "batch_work")
     }
+    traits["kinds"] = ",".join(sorted(step.kinds))
     known: int | None = tx.scalar(select(recipes.c.id).filter_by(key=recipe.key()))
     if known:
         tx.update(recipes, [traits | {"id": known}])

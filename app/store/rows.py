@@ -1,13 +1,15 @@
-"""Items as users see them: one row each, put together from the results that it needed."""
+"""Records and items as users see them: one row each, put together from results."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import groupby, starmap
-from operator import attrgetter
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, starmap
+from operator import attrgetter, itemgetter
+from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import ColumnElement, case, func, null, select, true
+from msgspec.structs import replace
+from sqlalchemy import ColumnElement, Table, case, func, null, select
 
 from tidemill import codec
 from tidemill.errors import Problem
@@ -15,22 +17,23 @@ from tidemill.media.content import WHOLE, Kind, Shape
 from tidemill.steps.base import Label, Placed, Segment
 from tidemill.steps.giving import entries_of
 from tidemill.steps.passages import placed_segments, whole_text
-from tidemill.store import carried
+from tidemill.store import job_items
 from tidemill.store.chunks import part_of
-from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of
+from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of, unescaped
 from tidemill.store.copies import SAME_INPUT, Evidence, reuses
 from tidemill.store.corrections import IN_FORCE
-from tidemill.store.database import Transaction
+from tidemill.store.database import Transaction, chunked
+from tidemill.store.records import is_tenants
 from tidemill.store.refusals import families_for
 from tidemill.store.repeats import flag_repeats
-from tidemill.store.routes import StoredRoute, load_route
+from tidemill.store.routes import Place, Routes, in_reading_order
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, needs, recency, results, sources
+from tidemill.store.tables import contents, items, needs, outputs, results, sources
 from tidemill.store.tracebacks import tracebacks_of
 
 _PAGE_ITEMS = 1000
 _PAGE_BYTES = 64 << 20
-_STOP, _ORIGIN = attrgetter("stop"), attrgetter("origin_id")
+_ORIGIN, _ROW = attrgetter("origin_id"), itemgetter(2)
 
 
 class Reuse(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -57,6 +60,8 @@ class Row(msgspec.Struct):
     meta: dict[str, Any]
     # What each step gave besides text and labels. In JSON, each stands under its step's name.
     outputs: dict[str, Any]
+    # The steps that have yet to run on the file as it is now.
+    stale: list[str] = []
 
     def entries(self, step: str) -> list[dict[str, Any]]:
         """A step's output as records, also where it stands bare."""
@@ -69,7 +74,7 @@ class Row(msgspec.Struct):
 
 
 class _Item(msgspec.Struct, gc=False):
-    """A row of `_ITEMS`, whose own attributes are slow to read."""
+    """A row of `_ITEMS` or `_RECORDS`, whose own attributes are slow to read."""
 
     id: int
     job_id: int
@@ -83,13 +88,11 @@ class _Item(msgspec.Struct, gc=False):
     size: int | None
     shape: bytes | None
     meta: str | None
-    job_meta: str | None
     first_copy: int | None
     at: int
 
 
 class _Met(msgspec.Struct, gc=False):
-    stop: int
     placed: Placed
     artifact: str | None
     # The source that it was computed for, if the same tenant's.
@@ -99,115 +102,191 @@ class _Met(msgspec.Struct, gc=False):
     evidence: str | None
 
 
+class _Step(NamedTuple):
+    """What a row shows of one step."""
+
+    name: str
+    gives_text: bool
+    met: list[_Met]
+
+
+_NextPage = Callable[[Transaction, int], Sequence[Any]]
+# A row, after the id that it was found by and its family of copies.
+_Read = tuple[int, bytes | None, Row]
+_Places = dict[int, list[Place]]
+
 _earlier, _same = sources.alias(), contents.alias()
 _FIRST_COPY = (
     select(_earlier.c.id)
-    .where(
-        _earlier.c.content_id == _same.c.id, _earlier.c.tenant == sources.c.tenant, _earlier.c.gone.is_(None)
-    )
+    .where(_earlier.c.content_id == _same.c.id, _earlier.c.tenant + "" == sources.c.tenant)
     .order_by(_earlier.c.id)
     .limit(1)
     .correlate(sources, _same)
     .scalar_subquery()
 )
-_ITEMS = (
-    select(
-        *items.c["id", "job_id", "source_id", "status", "error_code", "error_message"],
-        *sources.c["name", "tenant"],
-    )
-    .add_columns(*contents.c["sha256", "size", "shape"], items.c.meta, jobs.c.meta.label("job_meta"))
-    .add_columns(
-        select(func.min(_FIRST_COPY))
-        .select_from(_same)
-        .where(_same.c.sha256 == contents.c.sha256)
-        .scalar_subquery()
-        .label("first_copy")
-    )
-    .select_from(items)
-    .join(sources, sources.c.id == items.c.source_id)
-    .join(jobs, jobs.c.id == items.c.job_id)
-    .outerjoin(contents, contents.c.id == items.c.content_id)
+_FIRST_WITH_ITS_BYTES = (
+    select(func.min(_FIRST_COPY))
+    .select_from(_same)
+    .where(_same.c.sha256 == contents.c.sha256)
+    .scalar_subquery()
 )
 
 
-def newest_item() -> Any:
-    """For a query on sources. A run that was cut short does not hide the last one that ended."""
-    other = items.alias()
-    was_cut_short = other.c.status.in_((*UNFINISHED, "cancelled"))
-    own = select(other.c.id).where(other.c.source_id == sources.c.id)
-    return own.order_by(was_cut_short, recency(other).desc()).limit(1).correlate(sources).scalar_subquery()
+def _described(own: Table) -> Any:
+    """Items, or records with their last items."""
+    return (
+        select(*items.c["id", "job_id"], sources.c.id.label("source_id"))
+        .add_columns(*own.c["status", "error_code", "error_message"], *sources.c["name", "tenant"])
+        .add_columns(
+            *contents.c["sha256", "size", "shape"], own.c.meta, _FIRST_WITH_ITS_BYTES, own.c.id.label("at")
+        )
+        .join_from(
+            sources,
+            items,
+            sources.c.id == items.c.source_id if own is items else items.c.id == sources.c.item_id,
+        )
+        .outerjoin(contents, contents.c.id == own.c.content_id)
+    )
+
+
+_ITEMS, _RECORDS = _described(items), _described(sources)
+_OUTPUTS = select(*outputs.c["source_id", "step", "state", "job_id", "stop", "item_id"]).where(
+    outputs.c.state.in_(("done", "failed", "stale"))
+)
 
 
 def rows_of_job(
     store: Store, job_id: int, *, vectors: bool = False, status: str | None = None, unique: bool = False
 ) -> Iterator[Row]:
-    wanted = items.c.status == status if status else true()
-    return _paged(store, wanted, items.c.id, vectors, unique, job_id)
+    query = _ITEMS.where(items.c.status == status) if status else _ITEMS
+    rows = _paged(
+        store,
+        lambda tx, after: job_items.page(tx, job_id, query, after, _PAGE_ITEMS),
+        vectors,
+        of_records=False,
+    )
+    return (
+        _unique(rows, lambda ids: rows_of_items(store, ids, vectors=vectors)) if unique else map(_ROW, rows)
+    )
+
+
+def records(store: Store, tenant: str, *, vectors: bool = False, unique: bool = False) -> Iterator[Row]:
+    rows = _paged(
+        store, _in_order(_RECORDS.where(is_tenants(tenant)), sources.c.id), vectors, of_records=True
+    )
+    return (
+        _unique(rows, lambda ids: rows_of_sources(store, ids, vectors=vectors)) if unique else map(_ROW, rows)
+    )
 
 
 def rows_of_items(store: Store, item_ids: Sequence[int], *, vectors: bool = False) -> Iterator[Row]:
     """They are all one tenant's."""
-    return _paged(store, items.c.id.in_(item_ids), items.c.id, vectors, False)
-
-
-def newest_rows(
-    store: Store, tenant: str, *, vectors: bool = False, key: bytes | None = None, unique: bool = False
-) -> Iterator[Row]:
-    wanted = (sources.c.tenant == tenant) & sources.c.gone.is_(None) & (items.c.id == newest_item())
-    return _paged(store, wanted & (sources.c.key == key) if key else wanted, sources.c.id, vectors, unique)
+    query = _ITEMS.where(items.c.id.in_(item_ids))
+    return map(_ROW, _paged(store, _in_order(query, items.c.id), vectors, of_records=False))
 
 
 def rows_of_sources(store: Store, source_ids: Sequence[int], *, vectors: bool = False) -> Iterator[Row]:
-    """The newest row of each that is not gone. They are all one tenant's."""
-    wanted = sources.c.id.in_(source_ids) & sources.c.gone.is_(None) & (items.c.id == newest_item())
-    return _paged(store, wanted, sources.c.id, vectors, False)
+    """The record of each that has one. They are all one tenant's."""
+    query = _RECORDS.where(sources.c.id.in_(source_ids))
+    return map(_ROW, _paged(store, _in_order(query, sources.c.id), vectors, of_records=True))
 
 
-def _paged(
-    store: Store,
-    wanted: ColumnElement[bool],
-    order: ColumnElement[int],
-    vectors: bool,
-    unique: bool,
-    of_job: int | None = None,
-) -> Iterator[Row]:
+def _in_order(query: Any, order: ColumnElement[int]) -> _NextPage:
+    return lambda tx, after: tx.rows(query.where(order > after).order_by(order).limit(_PAGE_ITEMS))
+
+
+def _paged(store: Store, next_page: _NextPage, vectors: bool, *, of_records: bool) -> Iterator[_Read]:
     """A page to a transaction, so that a slow reader holds nothing open."""
     after = 0
-    shown: set[tuple[bytes, str]] = set()
-    routes: dict[int, StoredRoute] = {}
     while True:
         with store.read() as tx:
-            query = _ITEMS.add_columns(order.label("at")).where(wanted)
-            found = (
-                tx.rows(query.where(order > after).order_by(order).limit(_PAGE_ITEMS))
-                if of_job is None
-                else carried.page(tx, of_job, query, after, _PAGE_ITEMS)
-            )
             page, size = [], 0
-            for item in starmap(_Item, found):
+            for item in starmap(_Item, next_page(tx, after)):
                 page.append(item)
                 if (size := size + (item.size or 0)) > _PAGE_BYTES:
                     break
             if not page:
                 return
-            routes = {
-                job_id: routes.get(job_id) or load_route(tx, job_id)
-                for job_id in {item.job_id for item in page}
+            tenant, routes = page[0].tenant, Routes(tx)
+            places, stale = (
+                _places_in_records(tx, routes, page) if of_records else _places_in_items(routes, page)
+            )
+            met = _met_needs(tx, tenant, sorted({one[0] for own in places.values() for one in own}), vectors)
+            steps = {
+                at: [
+                    _Step(route.stops[stop].recipe.step, route.gives_text[stop], met[item_id, stop])
+                    for item_id, route, stop in own
+                    if (item_id, stop) in met
+                ]
+                for at, own in places.items()
             }
-            met = _met_needs(tx, page, vectors)
-            outputs = ((item.source_id, need.placed.output) for item in page for need in met[item.id])
-            flag_repeats(tx, page[0].tenant, outputs)
-            family = families_for(tx, page[0].tenant, {item.sha256 for item in page if item.shape})
-            traces = tracebacks_of(tx, [item.id for item in page if item.status == "failed"])
+            given = ((item, step) for item in page for step in steps.get(item.at, ()))
+            flag_repeats(
+                tx, tenant, ((item.source_id, one.placed.output) for item, step in given for one in step.met)
+            )
+            family = families_for(tx, tenant, {item.sha256 for item in page if item.shape})
+            failed = {
+                item.at: [item.id, *(one[0] for one in places.get(item.at, ()))]
+                for item in page
+                if item.status == "failed"
+            }
+            traces = tracebacks_of(tx, set(chain.from_iterable(failed.values())))
             originals = _first_sources(tx, page, family)
         for item in page:
-            if unique and item.shape:
-                # A copy that failed must not hide one that was read.
-                if (key := (family[item.sha256], item.status)) in shown:
-                    continue
-                shown.add(key)
-            yield _row(item, routes[item.job_id], met[item.id], originals.get(item.id), traces.get(item.id))
+            trace = next(filter(None, map(traces.get, failed[item.at])), None) if item.at in failed else None
+            row = _row(item, steps.get(item.at, ()), stale.get(item.at, []), originals.get(item.id), trace)
+            yield item.at, family.get(item.sha256), row
         after = page[-1].at
+
+
+def _places_in_items(routes: Routes, page: Sequence[_Item]) -> tuple[_Places, dict[int, list[str]]]:
+    shown = {job_id: routes[job_id].shown() for job_id in {item.job_id for item in page}}
+    return {
+        item.id: [Place(item.id, routes[item.job_id], stop) for stop, _ in shown[item.job_id]]
+        for item in page
+    }, {}
+
+
+def _places_in_records(
+    tx: Transaction, routes: Routes, page: Sequence[_Item]
+) -> tuple[_Places, dict[int, list[str]]]:
+    """Also their stale steps."""
+    places: _Places = defaultdict(list)
+    stale = defaultdict(list)
+    for source_id, step, state, job_id, stop, item_id in tx.among(
+        _OUTPUTS, outputs.c.source_id, [one.at for one in page]
+    ):
+        if state == "stale":
+            stale[source_id].append(step)
+        else:
+            places[source_id].append(Place(item_id, routes[job_id], stop))
+    return {at: in_reading_order(own) for at, own in places.items()}, {
+        at: sorted(own) for at, own in stale.items()
+    }
+
+
+def _unique(read: Iterator[_Read], again: Callable[[list[int]], Iterator[Row]]) -> Iterator[Row]:
+    """One of each family of copies. Those whose files are no longer there come last, if none of theirs is."""
+    # By status too, since a copy that failed must not hide one that was read.
+    shown: set[tuple[bytes, str]] = set()
+    absent: dict[tuple[bytes, str], int] = {}
+    for at, family, row in read:
+        if family is None:
+            yield row
+        elif (key := (family, row.status)) in shown:
+            continue
+        elif is_there(unescaped(row.source.encode())):
+            shown.add(key)
+            yield replace(row, duplicate_of=None) if absent.pop(key, None) else row
+        else:
+            absent.setdefault(key, at)
+    for chunk in chunked(absent.values(), _PAGE_ITEMS):
+        yield from again(chunk)
+
+
+def is_there(path: bytes) -> bool:
+    """Whether a source's file, or its container's, is on this machine. Any URL counts."""
+    return not path.startswith(b"/") or os.path.exists(path) or os.path.isfile(path.partition(b"!/")[0])
 
 
 def _first_sources(tx: Transaction, page: Sequence[_Item], family: dict[bytes, bytes]) -> dict[int, bytes]:
@@ -216,7 +295,7 @@ def _first_sources(tx: Transaction, page: Sequence[_Item], family: dict[bytes, b
     holders = (
         select(contents.c.sha256, sources.c.id)
         .join(sources, sources.c.content_id == contents.c.id)
-        .where(sources.c.tenant == page[0].tenant, sources.c.gone.is_(None))
+        .where(is_tenants(page[0].tenant))
     )
     found = tx.among(holders, contents.c.sha256, [one for one, root in family.items() if sizes[root] > 1])
     in_family = {family[sha256]: source_id for sha256, source_id in sorted(found, key=lambda row: -row.id)}
@@ -231,8 +310,11 @@ def _first_sources(tx: Transaction, page: Sequence[_Item], family: dict[bytes, b
     return {item_id: names[first] for item_id, first in firsts.items()}
 
 
-def _met_needs(tx: Transaction, page: Sequence[_Item], vectors: bool) -> dict[int, list[_Met]]:
-    is_visible = sources.c.tenant == page[0].tenant
+def _met_needs(
+    tx: Transaction, tenant: str, item_ids: Sequence[int], vectors: bool
+) -> dict[tuple[int, int], list[_Met]]:
+    """By item and stop."""
+    is_visible = sources.c.tenant == tenant
     query = (
         select(
             *needs.c["item_id", "stop", "part"], results.c.output, results.c.vectors if vectors else null()
@@ -248,20 +330,19 @@ def _met_needs(tx: Transaction, page: Sequence[_Item], vectors: bool) -> dict[in
     )
     met = defaultdict(list)
     for item_id, stop, part, output, vector, artifact, origin_id, origin, evidence in tx.among(
-        query, needs.c.item_id, [item.id for item in page]
+        query, needs.c.item_id, item_ids
     ):
         placed = Placed(part_of(part), output_of(output, vector))
-        met[item_id].append(_Met(stop, placed, artifact, origin_id, origin, evidence))
+        met[item_id, stop].append(_Met(placed, artifact, origin_id, origin, evidence))
     return met
 
 
 def _row(
-    item: _Item, route: StoredRoute, met: Sequence[_Met], original: bytes | None, trace: str | None
+    item: _Item, steps: Sequence[_Step], stale: list[str], original: bytes | None, trace: str | None
 ) -> Row:
     shape = codec.decode(item.shape, Shape) if item.shape else None
-    by_stop = [(stop, [*own]) for stop, own in groupby(met, _STOP) if not route.stops[stop].hidden]
-    texts = [need.placed for stop, own in by_stop if route.gives_text[stop] for need in own]
-    labels = [label for _, own in by_stop for need in own for label in need.placed.output.labels]
+    texts = [need.placed for step in steps if step.gives_text for need in step.met]
+    labels = [label for step in steps for need in step.met for label in need.placed.output.labels]
     segments = placed_segments(texts)
     return Row(
         source=printable(item.name),
@@ -272,14 +353,15 @@ def _row(
         text=_text(texts, segments),
         segments=segments,
         labels=_best(labels) if labels else [],
-        reuse=_reuse(item, met),
+        reuse=_reuse(item, [need for step in steps for need in step.met]),
         duplicate_of=printable(original) if original else None,
         format=shape.format if shape else None,
         size=item.size,
         pages=shape.pages if shape else None,
         seconds=shape.seconds if shape else None,
-        meta=meta_of(item.job_meta, item.meta),
-        outputs=_outputs(route, by_stop),
+        meta=meta_of(item.meta),
+        outputs=_outputs(steps),
+        stale=stale,
     )
 
 
@@ -310,18 +392,17 @@ def _reuse(item: _Item, met: Sequence[_Met]) -> Reuse | None:
     return Reuse("verified" if evidence else "exact", printable(origin or b""), evidence)
 
 
-def _outputs(route: StoredRoute, by_stop: Sequence[tuple[int, list[_Met]]]) -> dict[str, Any]:
+def _outputs(steps: Sequence[_Step]) -> dict[str, Any]:
     """By step: its value for the whole item, or else its entries."""
-    outputs: dict[str, Any] = {}
-    for stop, met in by_stop:
-        step = route.stops[stop].recipe.step
+    given: dict[str, Any] = {}
+    for step, gives_text, met in steps:
         part, output = met[0].placed
         is_all_there_is = not (output.data or output.vectors or met[0].artifact)
         if output.value is not None and len(met) == 1 and part == WHOLE and is_all_there_is:
-            outputs[step] = output.value
-        elif entries := [entry for need in met for entry in _entries(need, route.gives_text[stop])]:
-            outputs[step] = entries
-    return outputs
+            given[step] = output.value
+        elif entries := [entry for need in met for entry in _entries(need, gives_text)]:
+            given[step] = entries
+    return given
 
 
 def _entries(need: _Met, gives_text: bool) -> list[dict[str, Any]]:

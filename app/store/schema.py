@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 # Revisions are numbered in order, so that one from a newer release is known for what it is.
-REVISION = "0001"
+REVISION = "0002"
 
 versions = Table("tidemill_version", MetaData(), Column("version_num", String(32), primary_key=True))
 ALEMBIC_OPTIONS: dict[str, Any] = {
@@ -92,12 +92,15 @@ def _create(tx: Transaction) -> None:
         # Not in the tables themselves, where it would make every command import PostgreSQL's dialect.
         for index in (index for table in tables.metadata.tables.values() for index in table.indexes):
             index.dialect_options["postgresql"]["where"] = index.dialect_options["sqlite"]["where"]
-    tables.metadata.create_all(tx.connection, checkfirst=False)
+    for table in tables.metadata.sorted_tables:
+        # One at a time, since a foreign key may need a unique index of an earlier table.
+        table.create(tx.connection)
     words.create_index(tx)
     versions.create(tx.connection)
     tx.insert(versions, [{"version_num": REVISION}])
     counted = [table.name for table in tables.metadata.sorted_tables if "id" in table.c]
-    start = dict.fromkeys([*counted, "sequence", "swept_at", "storage_marked"], 0) | {
-        "store_id": secrets.randbits(62)
-    }
+    start = dict.fromkeys(
+        [*counted, "sequence", "listing", "swept_at", "storage_marked", "storage_purges"], 0
+    )
+    start["store_id"] = secrets.randbits(62)
     tx.insert(tables.counters, [{"name": name, "value": value} for name, value in start.items()])

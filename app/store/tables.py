@@ -9,9 +9,9 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
-    ColumnElement,
     Double,
-    FromClause,
+    ForeignKey,
+    ForeignKeyConstraint,
     Index,
     Integer,
     LargeBinary,
@@ -19,7 +19,6 @@ from sqlalchemy import (
     Table,
     Text,
     false,
-    func,
     text,
 )
 
@@ -71,7 +70,7 @@ jobs = Table(
     _required("state", Text),
     _required("priority", Integer),
     _flag("detached"),
-    # A reindex: its items answer searches only once it is whole.
+    # A reindex: outputs of a new recipe are published only once it is whole.
     _flag("staged"),
     # The user's own keys and values, as JSON.
     Column("meta", Text),
@@ -90,10 +89,13 @@ jobs = Table(
     # How long it lay finished before retries and corrections opened it again.
     _count("idle_ms"),
     *map(_count, ("total", "done", "failed", "skipped", "cancelled", "reused", "computed")),
-    # Which spans of earlier items it carries, and since when. With no edition, it carries none.
-    Column("series", LargeBinary),
-    Column("edition", Id),
-    Column("carried_at", Double),
+    # The earlier items that stand for the files that it found unchanged, and when it had listed them all.
+    Column("unchanged", LargeBinary, ForeignKey("tidemill_item_sets.digest")),
+    Column("listed_at", Double),
+    # When it began to look, among the listings. What is forgotten after that, it does not bring back.
+    _count("began"),
+    # Set if it only computes again what an earlier job did, so that it replaces no other recipe's output.
+    _flag("repeats"),
     # A count, or a share with %.
     Column("max_failures", Text),
     # At this many failures it may stop early; the items that decide it, as JSON; and why it has stopped.
@@ -103,18 +105,13 @@ jobs = Table(
     _index("jobs_by_state", "state"),
 )
 
-spans = Table(
-    "tidemill_spans",
+item_sets = Table(
+    "tidemill_item_sets",
     metadata,
-    _id(),
-    _required("series", LargeBinary),
-    _required("first_item", Id),
-    _required("last_item", Id),
-    # The first edition that has it, and the first that no longer does.
-    _required("since", Id),
-    Column("until", Id),
-    _index("spans_by_series", "series", "last_item"),
-    _index("spans_by_item", "last_item"),
+    # Jobs that found the same files unchanged share a row.
+    Column("digest", LargeBinary, primary_key=True),
+    # Ids, as a 64-bit Roaring bitmap.
+    _required("bitmap", LargeBinary),
 )
 
 recipes = Table(
@@ -130,6 +127,8 @@ recipes = Table(
     _flag("infers"),
     _flag("calls_server"),
     _flag("reuses_copies"),
+    # With commas between. Null for all.
+    Column("kinds", Text),
     _required("batch_work", Double),
     _index("recipes_by_key", "key", unique=True),
 )
@@ -144,6 +143,7 @@ stops = Table(
     _flag("hidden"),
 )
 
+# Each source's record. `pipeline.records` keeps it, with `outputs`.
 sources = Table(
     "tidemill_sources",
     metadata,
@@ -152,13 +152,28 @@ sources = Table(
     # Bytes, since a path need not be UTF-8. Found by `key`, since it can be too long for an index.
     _required("name", LargeBinary),
     _required("key", LargeBinary),
-    # What it held when it was last read, and what would show that it has changed since.
+    # The bytes that its outputs are of, and what would show that it has changed since.
     Column("content_id", Id),
     Column("stamp", Text),
     # The archive or mail that it is a member of.
     Column("container_id", Id),
     # deleted or forgotten
     Column("gone", Text),
+    # The listing that saw those bytes, or that found it gone.
+    _count("listing"),
+    # The last item that was published into it, or else its first.
+    Column("item_id", Id),
+    # Of all of its steps together: pending, done, failed, skipped or cancelled.
+    Column("status", Text),
+    Column("error_code", Text),
+    Column("error_message", Text),
+    # Set if the error is that of a run that left earlier outputs in place.
+    _flag("last_run_failed"),
+    # The user's own keys and values, as JSON.
+    Column("meta", Text),
+    # When its row or chunks last changed.
+    _count("revision"),
+    _index("sources_by_revision", "tenant", "revision", "id"),
     _index("sources_by_container", "container_id", where="container_id IS NOT NULL"),
     _index("sources_by_key", "key", unique=True),
     _index("sources_by_content", "content_id", where="content_id IS NOT NULL"),
@@ -193,7 +208,7 @@ items = Table(
     # new, identifying and waiting; then done, failed, skipped or cancelled
     _required("status", Text),
     _required("size", BigInteger),
-    # The source's stamp when it was submitted, and the hash of its bytes if they were put in storage then.
+    # The source's stamp when it was last seen, and the hash of its bytes if they were put in storage then.
     Column("stamp", Text),
     Column("upload", LargeBinary),
     # Whether its file is read on the word of someone who may not follow every link, as `pinning` has it.
@@ -204,31 +219,69 @@ items = Table(
     Column("batch_id", Id),
     _count("attempts"),
     _flag("reused"),
-    # Whether it answers searches, as `visibility` has it.
-    _flag("live"),
-    # If a later job has put it in front again, an id drawn then. It cannot be once it is `outworn`: it missed
-    # a correction or a refusal while it was retired. A member starts with its container's `recency`.
-    Column("renewed", Id),
-    _flag("outworn"),
-    # The user's own keys and values as JSON, beyond those of its job.
+    # Orders the items of one source. A member has its container's.
+    _count("listing"),
+    # Set while it has ended, and waits for its reindex to be whole.
+    _flag("held"),
+    # Set once another has taken its place in its job, as in a retry.
+    _flag("replaced"),
+    # Its source's metadata when it was listed, as JSON.
     Column("meta", Text),
     Column("error_code", Text),
     Column("error_message", Text),
     Column("finished_at", Double),
-    _index("items_by_source", "source_id", "job_id", unique=True),
+    _index("items_by_source", "source_id", "id", unique=True),
+    _index("items_in_job", "source_id", "job_id", where="replaced IS FALSE", unique=True),
     _index("items_by_job", "job_id", "id"),
     _index("items_by_status", "job_id", "status", "id"),
     _index("items_by_end", "job_id", "finished_at", "id", where="finished_at IS NOT NULL"),
     _index("items_by_content", "content_id", where="content_id IS NOT NULL"),
-    _index("items_live", "job_id", where="live IS TRUE"),
     _index("items_by_batch", "batch_id", where="batch_id IS NOT NULL"),
 )
 
+outputs = Table(
+    "tidemill_outputs",
+    metadata,
+    Column("source_id", Id, ForeignKey(sources.c.id), primary_key=True, autoincrement=False),
+    Column("step", Text, primary_key=True),
+    # done or failed; empty if it found nothing to read; skipped if it is for other kinds; or stale
+    _required("state", Text),
+    # The place on the route of the job that asked for it, and the recipe there.
+    _required("job_id", Id),
+    _required("stop", Integer),
+    _required("recipe_id", Id),
+    _required("listing", Id),
+    # Its results are this item's needs at that stop. Null if it is skipped or stale.
+    Column("item_id", Id),
+    ForeignKeyConstraint(["job_id", "stop"], [stops.c.job_id, stops.c.position]),
+    ForeignKeyConstraint(["source_id", "item_id"], [items.c.source_id, items.c.id]),
+    _index("outputs_by_stop", "job_id", "stop", where="state = 'done'"),
+    sqlite_with_rowid=False,
+)
 
-def recency(table: FromClause = items) -> ColumnElement[int]:
-    """The highest among a source's items is its newest."""
-    return func.coalesce(table.c.renewed, table.c.id)
+watches = Table(
+    "tidemill_watches",
+    metadata,
+    # The key that a source with the root's name would have, and the steps that were named.
+    Column("place", LargeBinary, primary_key=True),
+    Column("steps", Text, primary_key=True),
+    _required("tenant", Text),
+    # An Order with one root, as JSON, and the metadata that new files get.
+    _required("order", Text),
+    Column("meta", Text),
+    # The last ingest that named it.
+    Column("job_id", Id, ForeignKey(jobs.c.id), nullable=False),
+)
 
+# What each `forget` named. Work that began before it stores nothing of that.
+deletions = Table(
+    "tidemill_deletions",
+    metadata,
+    Column("tenant", Text, primary_key=True),
+    Column("listing", Id, primary_key=True, autoincrement=False),
+    # As MessagePack.
+    _required("names", LargeBinary),
+)
 
 results = Table(
     "tidemill_results",

@@ -4,14 +4,13 @@ from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import Table, select
 
 from tidemill.errors import Problem
 from tidemill.media.content import Kind
-from tidemill.pipeline.intake import source_key
-from tidemill.store import carried
+from tidemill.store import job_items
 from tidemill.store.columns import UNFINISHED, printable, problem_of, unescaped
-from tidemill.store.rows import newest_item
+from tidemill.store.records import source_key
 from tidemill.store.store import Store
 from tidemill.store.tables import contents, items, sources
 
@@ -32,35 +31,37 @@ class Listing(msgspec.Struct):
     has_next: bool
 
 
-_FILES = (
-    select(*items.c["id", "job_id", "size", "status", "error_code", "error_message", "reused"])
-    .add_columns(sources.c.name, contents.c.kind)
-    .join(sources, sources.c.id == items.c.source_id)
-    .outerjoin(contents, contents.c.id == items.c.content_id)
-)
+def _files(own: Table) -> Any:
+    """As items or as records have them."""
+    return (
+        select(*items.c["id", "job_id", "size", "reused"], *own.c["status", "error_code", "error_message"])
+        .add_columns(sources.c.name, contents.c.kind)
+        .join_from(items, sources, sources.c.id == items.c.source_id)
+        .outerjoin(contents, contents.c.id == own.c.content_id)
+    )
 
 
 def files_of_job(
     store: Store, job_id: int, status: str | None, code: str | None, after: int, before: int, limit: int
 ) -> Listing:
     """The first `limit` after an item or, if `before` is given, the last before that one."""
-    query = _FILES
+    query = _files(items)
     if status:
         query = query.where(items.c.status.in_(UNFINISHED if status == "pending" else (status,)))
     if code:
         query = query.where(items.c.error_code == printable(code))
     with store.read() as tx:
-        found = carried.page(tx, job_id, query, before or after, limit + 1, descending=bool(before))
+        found = job_items.page(tx, job_id, query, before or after, limit + 1, descending=bool(before))
     files, has_more = [_listed(row, job_id) for row in found[:limit]], len(found) > limit
     return Listing(files[::-1], has_more, True) if before else Listing(files, after > 0, has_more)
 
 
 def files_named(store: Store, tenant: str, names: Collection[str]) -> list[ListedFile]:
-    """The newest item of each of these sources, named as rows show them."""
+    """The record of each of these sources, named as rows show them."""
     spellings = {spelling for name in names for spelling in (name.encode(), unescaped(name.encode()))}
     keys = [source_key(tenant, spelling) for spelling in spellings]
     with store.read() as tx:
-        found = tx.among(_FILES.where(items.c.id == newest_item()), sources.c.key, keys)
+        found = tx.among(_files(sources).where(items.c.id == sources.c.item_id), sources.c.key, keys)
     return [_listed(row, row.job_id) for row in found]
 
 

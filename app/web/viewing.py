@@ -4,24 +4,24 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import case, select, tuple_
 
 from tidemill import codec
 from tidemill.corrections import LONGEST_TEXT, listing
 from tidemill.errors import NotFound
 from tidemill.media.content import Part, Shape
 from tidemill.media.document_formats import can_render
-from tidemill.pipeline.correcting import readings_of
+from tidemill.pipeline.correcting import places_of, readings_of
 from tidemill.steps.amending import text_at
 from tidemill.steps.base import Placed
 from tidemill.steps.passages import placed_segments
 from tidemill.store import pages
 from tidemill.store.columns import output_of, printable
 from tidemill.store.copies import Evidence, reuses
-from tidemill.store.routes import load_route
+from tidemill.store.records import MAY_BE_OPENED
 from tidemill.store.rows import Reuse, Row
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, needs, recipes, results, sources
+from tidemill.store.tables import contents, items, needs, recipes, results, sources
 from tidemill.web.listing import files_named
 from tidemill.web.step_outputs import StepOutput, step_outputs
 from tidemill.web.wording import Marked, marked
@@ -39,10 +39,9 @@ _COPIED_TEXT = (
 
 
 class Subject(NamedTuple):
-    """An item of the caller's."""
+    """An item of the caller's, or the record that it is the last item of."""
 
     id: int
-    job_id: int
     content_id: int | None
     sha256: bytes | None
     shape: Shape | None
@@ -100,8 +99,10 @@ def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
     item, subject = pages.one(store, tenant, item_id), subject_of(store, tenant, item_id)
     row = msgspec.structs.replace(item.row, text="", segments=[], outputs={})
     with store.read() as tx:
-        steps = [stop.recipe.step for stop in load_route(tx, item.job).stops if not stop.hidden]
-        copied = tx.first(_COPIED_TEXT.where(needs.c.item_id == item_id, sources.c.tenant == tenant))
+        places = places_of(tx, item_id)
+        is_shown = tuple_(needs.c.item_id, needs.c.stop).in_([(one.item_id, one.stop) for one in places])
+        copied = tx.first(_COPIED_TEXT.where(is_shown, sources.c.tenant == tenant))
+    steps = [one.route.stops[one.stop].recipe.step for one in places]
     text_reuse = (
         Reuse("verified", printable(copied.name), Evidence.from_json(copied.evidence)) if copied else None
     )
@@ -126,24 +127,26 @@ def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
 
 
 def subject_of(store: Store, tenant: str, item_id: int) -> Subject:
+    is_record = sources.c.item_id == items.c.id
+    was_read = (items.c.status != "failed") | (items.c.error_code == "partial")
     with store.read() as tx:
         item = tx.first(
-            select(*items.c["job_id", "content_id", "status", "error_code"])
-            .add_columns(contents.c.sha256, contents.c.shape)
-            .join(jobs, jobs.c.id == items.c.job_id)
-            .outerjoin(contents, contents.c.id == items.c.content_id)
-            .where(items.c.id == item_id, jobs.c.tenant == tenant)
+            select(*contents.c["id", "sha256", "shape"], case((is_record, MAY_BE_OPENED), else_=was_read))
+            .join_from(items, sources, sources.c.id == items.c.source_id)
+            .outerjoin(
+                contents, contents.c.id == case((is_record, sources.c.content_id), else_=items.c.content_id)
+            )
+            .where(items.c.id == item_id, sources.c.tenant == tenant)
         )
     if item is None:
         raise NotFound(f"There is no item {item_id}.")
-    shape = codec.decode(item.shape, Shape) if item.shape else None
-    may_be_opened = item.status != "failed" or item.error_code == "partial"
-    return Subject(item_id, item.job_id, item.content_id, item.sha256, shape, may_be_opened)
+    content_id, sha256, shape, may_be_opened = item
+    return Subject(item_id, content_id, sha256, shape and codec.decode(shape, Shape), bool(may_be_opened))
 
 
 def page_text(store: Store, tenant: str, subject: Subject, page: int) -> PageText:
     with store.read() as tx:
-        readings = readings_of(tx, subject.id, load_route(tx, subject.job_id))
+        readings = readings_of(tx, places_of(tx, subject.id))
     shown = [Placed(one.placed.part, output_of(one.shown.output)) for one in readings]
     if subject.is_recording:
         place = Part(start=0, end=float("inf"))

@@ -76,7 +76,7 @@ def test_a_disk_that_is_unmounted_within_the_folder_deletes_nothing(embedded):
 def test_search_answers_from_the_old_recipe_until_an_interrupted_reindex_is_whole(site):
     site.ingest(site.write([f"sack {n}" for n in range(100)]), steps=f"parse,{ECHO}")
     site.block_after(140)
-    live = "SELECT job_id, count(*) FROM tidemill_items WHERE live GROUP BY job_id"
+    live = "SELECT job_id, count(DISTINCT source_id) FROM tidemill_outputs GROUP BY job_id"
     command = "reindex", "--set", f"{ECHO}.fits=500", "--json"
     client = site.start(*command)
     site.until(
@@ -123,7 +123,7 @@ def test_two_beats_rescan_a_folder_without_harm(embedded):
     embedded.until(lambda: "0 new" in "".join(beat.log.read_text() for beat in beats))
     assert embedded.rows()["second.txt"]["text"] == echo("second")
     assert embedded.ledger("inferred") == ["first", "second"]
-    assert embedded.sql("SELECT count(*) FROM tidemill_items WHERE live") == [(2,)]
+    assert embedded.sql("SELECT count(*) FROM tidemill_outputs") == [(2,)]
     assert [beat.poll() for beat in beats] == [None, None]
 
 
@@ -159,7 +159,7 @@ def test_files_that_a_job_with_fewer_steps_read_first_get_their_folder_s_steps(e
     embedded.write({"edited.txt": "wheat", "added.txt": "maize", "replaced/inner.txt": "kept"})
     embedded.ingest(inbox / "edited.txt", inbox / "added.txt", steps="parse")
     before = len(embedded.ledger("inferred"))
-    assert changes(embedded.json("reindex")) == {"new": 3, "deleted": 1}
+    assert changes(embedded.json("reindex")) == {"new": 2, "changed": 1, "deleted": 1}
     assert sorted(embedded.ledger("inferred")[before:]) == ["maize", "wheat"]
     assert found(embedded, "rye") == []
     assert changes(embedded.json("reindex")) == {}

@@ -157,7 +157,7 @@ def test_a_search_with_no_worker_about_has_the_index_built_and_mended(embedded, 
     best = max(shelf.cosines, key=lambda name: shelf.cosines[name].max())
     embedded.sql(f"UPDATE tidemill_results SET superseded_at = 1 WHERE id = {shelf.results[best]}")
     assert compact_indexes(shelf.store) == 0
-    embedded.sql(f"UPDATE tidemill_items SET live = false WHERE id = {shelf.client.search(QUERY)[0].item}")
+    embedded.sql(f"DELETE FROM tidemill_outputs WHERE item_id = {shelf.client.search(QUERY)[0].item}")
     del shelf.cosines[best]
     shelf.assert_right()
     assert compact_indexes(shelf.store) == 1

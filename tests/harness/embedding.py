@@ -7,11 +7,11 @@ import numpy as np
 
 from tidemill import codec
 from tidemill.media.content import WHOLE, Part
-from tidemill.pipeline.intake import source_key
+from tidemill.pipeline.records import publish
 from tidemill.steps.base import Input, Label, Output, Segment, Step
 from tidemill.steps.passages import passages
 from tidemill.store import words
-from tidemill.store.changes import note_sources
+from tidemill.store.records import source_key
 from tidemill.store.routes import load_route
 from tidemill.store.tables import items, needs, results, sources
 
@@ -72,12 +72,10 @@ def plant(store, job_id, named_vectors):
         )
         for (name, vectors), (source, item, result) in zip(named_vectors.items(), ids, strict=True):
             key = source_key("default", name.encode())
-            rows[sources].append(
-                {"id": source, "tenant": "default", "name": name.encode(), "key": key, "content_id": 1}
-            )
+            rows[sources].append({"id": source, "tenant": "default", "name": name.encode(), "key": key})
             rows[items].append(
                 {"id": item, "job_id": job_id, "source_id": source, "content_id": 1, "size": 1}
-                | {"status": "done", "live": True, "finished_at": tx.now}
+                | {"status": "done", "finished_at": tx.now}
             )
             output = codec.encode(Output([Segment(f"chunk {at}") for at in range(len(vectors))]))
             rows[results].append(
@@ -95,5 +93,5 @@ def plant(store, job_id, named_vectors):
             )
         for table, new in rows.items():
             tx.insert(table, new)
-        note_sources(tx, [row["id"] for row in rows[sources]])
+        publish(tx, job_id, [row["id"] for row in rows[items]])
     return dict(zip(named_vectors, (row["id"] for row in rows[results]), strict=True))

@@ -24,8 +24,8 @@ def by_source(records):
 
 
 class Mirror:
-    def __init__(self, mill, *, chunks):
-        self._mill, self._options = mill, {"chunks": chunks, "vectors": True}
+    def __init__(self, mill, *, chunks, vectors=True):
+        self._mill, self._options = mill, {"chunks": chunks, "vectors": vectors}
         self.cursor, self.held = "start", {}
 
     def pull(self, meanwhile=None):

@@ -38,11 +38,15 @@ class Inline:
             dispatch(tx)
             return tx.rows(select(batches).order_by(batches.c.id))
 
-    def advance(self, batch):
+    def attempt(self, batch):
+        """Whether the stage passed."""
         started = time.process_time()
         passed = self._runner.run(batch.id, batch.stage).passed
         self.seconds[batch.stage] += time.process_time() - started
-        assert passed, f"{batch.label} could not {batch.stage}"
+        return passed
+
+    def advance(self, batch):
+        assert self.attempt(batch), f"{batch.label} could not {batch.stage}"
 
     def run(self, held=lambda batch: False):
         """Until only the batches that are `held` are left. They take turns, as on several workers."""

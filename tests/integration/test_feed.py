@@ -206,7 +206,7 @@ def test_a_foreign_or_garbled_cursor_is_refused(service, tmp_path):
 
 
 def test_check_mends_a_lost_entry(service):
-    service.site.sql("DELETE FROM tidemill_changes WHERE source_id = 1")
+    service.site.sql("UPDATE tidemill_sources SET revision = 0 WHERE id = 1")
     cursor = service.mill.export().cursor
     assert [finding.code for finding in service.mill.check(repair=True)] == ["change"]
     assert len(list(service.mill.export(since=cursor))) == 1

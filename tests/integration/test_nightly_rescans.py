@@ -1,4 +1,4 @@
-"""A repeated ingest carries the items of unchanged sources, and every reader sees them as the job's."""
+"""A repeated ingest stores nothing for unchanged sources, yet every reader sees them as the job's."""
 
 import io
 import random
@@ -9,7 +9,7 @@ import pytest
 
 from harness.nightly import opened
 from harness.steps import ECHO, OTHER, echo
-from tidemill.store import carried, pages
+from tidemill.store import job_items, pages
 from tidemill.web.listing import files_of_job
 
 
@@ -71,8 +71,7 @@ def expected(files):
 
 @pytest.mark.parametrize(("setup", "seed"), [("embedded", 1), ("embedded", 2), ("redis", 3)])
 def test_every_job_keeps_its_rows_whatever_happens_later(make_site, setup, seed, monkeypatch):
-    monkeypatch.setattr(carried, "_SHORT_SPAN", 3)
-    monkeypatch.setattr(carried, "_AT_ONCE", 4)
+    monkeypatch.setattr(job_items, "_AT_ONCE", 4)
     monkeypatch.setattr("tidemill.pipeline.submit._CHUNK_SOURCES", 9)
     rng, site, files, history = random.Random(seed), make_site(setup), {}, []
 
@@ -146,23 +145,23 @@ def test_a_month_of_rescans_grows_the_store_by_its_changes(nightly):
         }
     )
     nightly.job(site.inbox), nightly.job(site.inbox)
-    tables = "items", "needs", "results", "sources", "spans"
+    tables = "items", "needs", "results", "sources", "outputs", "item_sets"
     before = list(map(nightly.count, tables))
-    changes = site.sql("SELECT * FROM tidemill_changes")
+    records = site.sql("SELECT * FROM tidemill_sources")
     for _ in range(30):
         progress = nightly.mill.ingest(site.inbox, steps=[ECHO]).progress()
     assert (progress.state, progress.done, progress.reused, progress.failed) == ("finished", 153, 153, 1)
     assert list(map(nightly.count, tables)) == before
-    assert site.sql("SELECT * FROM tidemill_changes") == changes
+    assert site.sql("SELECT * FROM tidemill_sources") == records
     for night in range(15):
         site.write({f"{night * 7:05}.txt": f"night {night}", f"new{night}.txt": "new"})
         # As a shell expands `folder/*`.
         nightly.job(*sorted(site.inbox.glob("*.txt")))
     assert nightly.count("items") == before[0] + 30
-    assert nightly.count("spans") <= before[-1] + 15 * 4
+    assert site.sql("SELECT sum(length(bitmap)) FROM tidemill_item_sets")[0][0] < 16 * 150
 
 
-def test_retrying_mends_a_carried_failure_for_that_job(nightly):
+def test_retrying_mends_an_unchanged_failure_for_that_job(nightly):
     site, mill = nightly.site, nightly.mill
     site.write({"good.txt": "fine", "bad.txt": "infer:raise"})
     first, second, third = (nightly.job(site.inbox) for _ in range(3))
@@ -176,17 +175,21 @@ def test_retrying_mends_a_carried_failure_for_that_job(nightly):
 
 
 @pytest.mark.parametrize("is_cancelled", [False, True])
-def test_jobs_follow_an_item_that_its_own_job_retries(nightly, is_cancelled):
+def test_a_retry_leaves_later_jobs_as_they_ended(nightly, is_cancelled):
     nightly.site.write({"good.txt": "fine", "bad.txt": "infer:raise"})
     first, second = nightly.job(nightly.site.inbox), nightly.job(nightly.site.inbox)
     nightly.site.flag("mended")
     nightly.mill.retry(first.id)
     first.cancel() if is_cancelled else nightly.run()
-    assert seen_by_readers(nightly, second)["bad.txt"][0] == ("cancelled" if is_cancelled else "done")
+    assert seen_by_readers(nightly, first)["bad.txt"][0] == ("cancelled" if is_cancelled else "done")
+    assert seen_by_readers(nightly, second)["bad.txt"][0] == "failed"
+    assert nightly.mill.result(nightly.site.inbox / "bad.txt").status == (
+        "failed" if is_cancelled else "done"
+    )
     assert not nightly.mill.check()
 
 
-def test_nothing_is_carried_that_would_come_out_otherwise(nightly):
+def test_nothing_counts_as_unchanged_that_would_come_out_otherwise(nightly):
     site = nightly.site
     site.write({"a.txt": "twin", "b.txt": "twin"})
     nightly.job(site.inbox), nightly.job(site.inbox, steps=[OTHER])
@@ -197,11 +200,13 @@ def test_nothing_is_carried_that_would_come_out_otherwise(nightly):
     nightly.job(site.inbox)
     nightly.job(site.inbox / "a.txt", force=True)
     nightly.job(site.inbox)
-    live = "SELECT 1 FROM tidemill_items i, tidemill_needs n, tidemill_results r WHERE n.item_id = i.id"
-    assert not site.sql(f"{live} AND i.live AND r.id = n.result_id AND r.superseded_at IS NOT NULL")
+    shown = (
+        "SELECT 1 FROM tidemill_outputs o, tidemill_needs n, tidemill_results r WHERE n.item_id = o.item_id"
+    )
+    assert not site.sql(f"{shown} AND r.id = n.result_id AND r.superseded_at IS NOT NULL")
 
 
-def test_search_narrows_to_what_a_job_carries(site):
+def test_search_narrows_to_a_jobs_unchanged_files(site):
     site.write({"in/a.txt": "otter one", "in/b.txt": "otter two", "c.txt": "otter three"})
     with opened(site) as nightly:
         nightly.job(site.inbox)
@@ -210,7 +215,7 @@ def test_search_narrows_to_what_a_job_carries(site):
         assert nightly.names(nightly.mill.search("otter", job=part.id)) == ["in/a.txt", "in/b.txt"]
 
 
-def test_check_mends_the_counts_of_a_job_that_carries(nightly):
+def test_check_mends_the_counts_of_a_job_with_unchanged_files(nightly):
     nightly.site.write(["a", "b"])
     _, second = nightly.job(nightly.site.inbox), nightly.job(nightly.site.inbox)
     nightly.site.sql(f"UPDATE tidemill_jobs SET done = 0, total = 0 WHERE id = {second.id}")

@@ -1,4 +1,4 @@
-"""Commands that take turns on one folder carry their own items, and the last one still has the say."""
+"""Commands that take turns on one folder add to its records, and store nothing once each has run."""
 
 import random
 import sys
@@ -13,7 +13,7 @@ from harness.site import zipped
 from harness.steps import ECHO, echo
 from tidemill import UsageError
 from tidemill.job import Job
-from tidemill.pipeline.unchanged import Sifter
+from tidemill.pipeline.unchanged import ChangeDetector
 
 FILES = {"a.txt": "tide", "b.txt": "mill", "c.zip": zipped({"d.txt": "pond"}), "empty.txt": "", ".x": "x"}
 COMMANDS = [
@@ -34,10 +34,10 @@ def test_taking_turns_stores_nothing_and_gives_no_chunk_again(make_site, setup, 
         for night in range(3):
             for steps in (STEPS, [other]):
                 job = nightly.job(inbox, steps=steps)
-                assert list(nightly.mill.results()) == list(job.results())
-                assert rows.check()
+                assert job.progress().total == len(list(job.results())) == len(list(nightly.mill.results()))
+                assert not rows.check() or not night
                 assert not chunks.check() or not night
-            sizes.append(list(map(nightly.count, ("items", "needs", "results", "spans", "changes"))))
+            sizes.append(list(map(nightly.count, ("items", "needs", "results", "item_sets", "revisions"))))
         assert sizes[1] == sizes[-1]
         assert not nightly.mill.check()
 
@@ -51,14 +51,14 @@ def shown(mill):
 
 
 def take_turns(nightly, seed, turns):
-    """Beside a tenant that gets a new item wherever this one gets an old one back."""
+    """Beside a tenant that gets a new item even for an unchanged file."""
     chance, inbox = random.Random(seed), nightly.site.write(FILES)
     mill, plain = both = nightly.mill, nightly.mill.for_tenant("plain")
     mirrors = [Mirror(mill, chunks=chunks) for chunks in (False, True)]
     for _ in range(turns):
         command = chance.choice(COMMANDS)
         mill.ingest(inbox, **command)
-        with mock.patch.object(Sifter, "_earlier", return_value=[]):
+        with mock.patch.object(ChangeDetector, "_same", return_value={}):
             plain.ingest(inbox, **command)
         nightly.run()
         assert shown(mill) == shown(plain)
@@ -74,19 +74,18 @@ def take_turns(nightly, seed, turns):
     assert not mill.check()
 
 
-def test_an_item_that_comes_back_shows_what_a_new_one_would(embedded):
+def test_an_unchanged_file_shows_what_a_new_item_would(embedded):
     with opened(embedded) as nightly:
         take_turns(nightly, 2, 8)
 
 
 @pytest.mark.parametrize("setup", ["embedded", "redis"])
-def test_a_reindex_for_one_command_is_not_lost_to_a_quicker_one_for_another(make_site, setup):
+def test_one_reindex_runs_the_steps_of_both_commands(make_site, setup):
     with opened(make_site(setup)) as nightly:
         inbox = nightly.site.write({"a.txt": "tide"})
         nightly.job(inbox, steps=STEPS), nightly.job(inbox, steps=[ECHO])
         nightly.site.write({"a.txt": "old doctor", "b.txt": "red car"})
-        slow, _ = nightly.mill.reindex().start()
-        nightly.run(held=lambda batch: batch.job_id == slow.id and batch.stage != "identify")
+        assert len(nightly.mill.reindex().start()) == 1
         nightly.run()
         assert nightly.names(nightly.mill.export(chunks=True)) == ["a.txt", "b.txt"]
         assert not nightly.mill.reindex().start()
@@ -127,7 +126,7 @@ def test_a_command_that_goes_on_after_a_later_job_has_the_last_word(embedded, fo
         nightly.site.write({"a.txt": "red car"})
         assert nightly.job(inbox, steps=[ECHO, *STEPS], force=force).progress().done == 2
         rows = list(nightly.mill.export())
-        assert "red car" in rows[0].text and not any(row.meta for row in rows)
+        assert "red car" in rows[0].text and [row.meta for row in rows] == [{"run": "between"}] * 2
         assert nightly.site.ledger("inferred").count("mill") == 1
         assert stopped.progress().state == "cancelled"
         assert not nightly.mill.check()
@@ -146,10 +145,9 @@ def test_a_job_that_ends_late_brings_back_no_chunk_of_an_old_content(embedded):
         assert not list(nightly.mill.export(chunks=True))
 
 
-@pytest.mark.parametrize("renewed_at_once", [1, 100])
-def test_the_later_line_for_a_source_counts_night_after_night(embedded, monkeypatch, renewed_at_once):
-    monkeypatch.setattr("tidemill.pipeline.submit._CHUNK_SOURCES", 1)
-    monkeypatch.setattr("tidemill.pipeline.unchanged._RENEWED_AT_ONCE", renewed_at_once)
+@pytest.mark.parametrize("at_once", [1, 100])
+def test_the_later_line_for_a_source_counts_night_after_night(embedded, monkeypatch, at_once):
+    monkeypatch.setattr("tidemill.pipeline.submit._CHUNK_SOURCES", at_once)
     with opened(embedded) as nightly:
         file = nightly.site.write({"a.zip": zipped({"b.txt": "tide"})}) / "a.zip"
         for runs in ("ab", "ab", "ab", "a", "b", "ba", "bc", "abb", "cbc"):

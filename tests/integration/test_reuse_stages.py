@@ -169,7 +169,7 @@ def test_a_refused_pair_stays_apart_for_good(open_bench, site):
         bench.mill.refuse_duplicate(rows["a.png"].source, rows["d.png"].source)
     [job] = bench.mill.refuse_duplicate(rows["b.jpg"].source, rows["a.png"].source)
     bench.run()
-    assert (job.progress().done, job.progress().reused, bench.inferences) == (4, 2, 2)
+    assert (job.progress().done, job.progress().reused, bench.inferences) == (1, 0, 2)
     assert bench.row("b.jpg").reuse is bench.row("b.jpg").duplicate_of is None
     assert bench.row("b.jpg").text != rows["a.png"].text
     assert bench.groups()[1:] == [("verified", ["a.png", "c.webp", "d.png"])]

@@ -14,7 +14,7 @@ from tidemill.steps.base import Output, Segment
 from tidemill.store import schema, tables, words
 from tidemill.store.database import Database
 
-STORED_HOMES = sorted((Path(__file__).parents[1] / "fixtures" / "homes").glob("*.tar.xz"))
+STORED_HOMES = sorted((Path(__file__).parents[1] / "fixtures" / "homes").glob("format-????.tar.xz"))
 
 
 def test_the_migrations_give_the_schema_that_the_code_has(site, make_site):

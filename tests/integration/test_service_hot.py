@@ -71,7 +71,7 @@ def test_an_answer_changes_as_soon_as_its_item_does(open_service, site):
     tag = api.call("GET", f"/contents/{sha('one')}").headers["etag"]
     api.call("GET", f"/contents/{sha('one')}", 304, {"If-None-Match": tag})
     service.done(texts=["one"], steps=["parse"])
-    assert api.get(f"/contents/{sha('one')}", 200, {"If-None-Match": tag})["text"] == "one"
+    assert api.get(f"/contents/{sha('one')}", 200, {"If-None-Match": tag})["text"] == f"{item['text']}\n\none"
     service.mill.forget(item["source"])
     look(api, "one", 404)
 

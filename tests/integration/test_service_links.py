@@ -21,7 +21,10 @@ def relink(link, target):
 def outcomes(service):
     service.run()
     items = service.api.get("/items")["items"]
-    return {item["source"].rpartition("/")[2]: item["text"] or item["error"]["code"] for item in items}
+    return {
+        item["source"].rpartition("/")[2]: item["error"]["code"] if item["error"] else item["text"]
+        for item in items
+    }
 
 
 @pytest.fixture

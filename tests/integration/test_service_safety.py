@@ -175,15 +175,13 @@ def test_a_retry_goes_by_what_the_operator_lists_now(open_service, site):
         added.answers["/b.txt"] = [(200, "open")]
         before = open_service(site, allowed_addresses=struck.address)
         urls = [f"{struck.url}/a.txt", f"{added.url}/b.txt"]
-        # The later job's items are retried with the first's.
         for _ in range(2):
             assert [item["error"]["code"] for item in before.done(urls=urls)] == ["missing", "forbidden"]
         after = open_service(site, allowed_addresses=added.address)
         after.api.post("/jobs/1/retry")
         after.run()
-        for job in (1, 2):
-            outcomes = [item["text"] or item["error"]["code"] for item in after.api.items({"job": job})]
-            assert outcomes == ["forbidden", echo("open")]
+        for rows in (after.api.items({"job": 1}), after.api.get("/items")["items"]):
+            assert [row["text"] or row["error"]["code"] for row in rows] == ["forbidden", echo("open")]
         assert len(struck.seen) == 2
 
 

@@ -91,6 +91,8 @@ def test_a_secret_with_the_standard_prefix_is_its_decoded_bytes():
 
 @pytest.mark.parametrize(("remote", "local"), [(Remote, Tidemill), (RemoteJob, Job)])
 def test_the_client_for_a_server_takes_the_same_arguments(remote, local):
-    for name in (name for name in vars(remote) if not name.startswith("_") and name != "forecast"):
+    for name in (
+        name for name in vars(remote) if not name.startswith("_") and name not in ("forecast", "tenant")
+    ):
         own, wanted = (set(inspect.signature(getattr(kind, name)).parameters) for kind in (remote, local))
-        assert wanted - {"found_in"} <= own, name
+        assert wanted - {"found_in", "_began"} <= own, name
