@@ -1,0 +1,295 @@
+"""The five rules of the record, on plain dictionaries. It knows nothing of Tidemill's code or tables.
+
+A file's content is a text, or for an archive a tuple of (name, content). Steps are a dictionary from a step's
+name to its level, which only `weigh` heeds. The model is told when a run reads its file and when it ends,
+since workers choose that, and says what every record then holds.
+"""
+
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+TEXT_STEPS = ("parse", "reverse")
+_UNREAD = ("unreached", "cancelled")
+
+
+def is_within(name, folder):
+    return name == folder or name.startswith((f"{folder}/", f"{folder}!/"))
+
+
+def top_of(name):
+    return name.partition("!/")[0]
+
+
+def is_archive(content):
+    return isinstance(content, tuple)
+
+
+def members_of(name, content):
+    return {f"{name}!/{inner}": held for inner, held in content} if is_archive(content) else {}
+
+
+def family_of(name, content):
+    """The file and all that lies within it, however deep."""
+    family = {name: content}
+    for member, held in members_of(name, content).items():
+        family |= family_of(member, held)
+    return family
+
+
+def applies(step, content):
+    """Every step counts for an archive."""
+    return bool(content) and not (isinstance(content, str) and step == "look")
+
+
+def with_required(steps):
+    return steps | {"parse": 0} if "chunk" in steps and not steps.keys() & TEXT_STEPS else steps
+
+
+def merged(meta, given):
+    return {key: value for key, value in (meta | given).items() if value not in (None, "")}
+
+
+@dataclass
+class Run:
+    """One file in one job."""
+
+    name: str
+    steps: dict
+    # Its place among all listings.
+    listing: int
+    # Unset until it has read its file.
+    content: Any = None
+    # Whether it only computes again what a run with these steps once gave.
+    repeats: bool = False
+
+
+@dataclass
+class Result:
+    listing: int
+    level: int
+    output: Any
+    failed: bool = False
+
+
+@dataclass
+class Record:
+    meta: dict = field(default_factory=dict)
+    content: Any = None
+    # Of the latest run that has had a say.
+    listing: int = 0
+    # Every step that it has been through, on these bytes or earlier ones.
+    steps: dict = field(default_factory=dict)
+    # For each, the steps of the run that last asked for it.
+    asked_with: dict = field(default_factory=dict)
+    # Of these bytes alone.
+    results: dict = field(default_factory=dict)
+    # How the latest run ended, if it gave nothing: `unreached`, `failed`, `skipped` or `cancelled`.
+    mishap: str | None = None
+
+    @property
+    def stale(self):
+        return sorted(step for step in self.steps if step not in self.results and applies(step, self.content))
+
+    @property
+    def status(self):
+        if self.mishap:
+            return "failed" if self.mishap == "unreached" else self.mishap
+        if self.content == "" or any(result.failed for result in self.results.values()):
+            return "failed"
+        if self.results:
+            return "done"
+        return "pending"
+
+    def note(self, run, steps):
+        self.steps |= {step: run.steps[step] for step in steps}
+        self.asked_with |= dict.fromkeys(steps, run.steps)
+
+    def output(self, step):
+        return self.results[step].output if step in self.results else None
+
+
+class Model:
+    """One tenant."""
+
+    def __init__(self):
+        self.records = {}
+        # Each ingest of a folder, oldest first: (folder, steps, meta).
+        self.watches = []
+        # By content.
+        self.corrections = {}
+        self.forgotten = set()
+        # When a reindex found each of these gone.
+        self.deleted = {}
+        self._listings = count(1)
+
+    def tick(self):
+        return next(self._listings)
+
+    def list(self, name, steps, meta=None):
+        """Rule 2: metadata merges as the file is listed."""
+        record = self.records.setdefault(name, Record())
+        record.meta = merged(record.meta, meta or {})
+        self.forgotten.discard(name)
+        return Run(name, with_required(steps), self.tick())
+
+    def repeat(self, name, steps):
+        """It has not looked at the file, so it is as old as the record."""
+        return Run(name, with_required(steps), self.records[name].listing, repeats=True)
+
+    def unpack(self, run):
+        """The runs of an archive's members."""
+        is_current = run.name in self.records and self.records[run.name].content == run.content
+        names = members_of(run.name, run.content)
+        for name in names if is_current else ():
+            self.records.setdefault(name, Record())
+        return [Run(name, run.steps, run.listing, repeats=run.repeats) for name in names]
+
+    def end(self, run, how="read"):
+        """Rules 1, 3 and 4. `how` is `read`, `cancelled` or `unreached`."""
+        if run.listing < self.deleted.get(top_of(run.name), 0):
+            return
+        if run.name == top_of(run.name):
+            self.records.setdefault(run.name, Record())
+        if (record := self.records.get(run.name)) is None:
+            return
+        is_latest = run.listing >= record.listing
+        if how == "unreached":
+            record.note(run, run.steps if record.content is None else ())
+            if is_latest:
+                record.listing, record.mishap = run.listing, how
+        elif run.content is None:
+            record.mishap = record.mishap or (how if record.content is None else None)
+        elif run.content != record.content and not is_latest and record.content is not None:
+            record.note(run, run.steps.keys() - record.steps.keys() if how == "read" else ())
+        elif how == "read":
+            is_skipped = run.content != "" and not any(applies(step, run.content) for step in run.steps)
+            if run.content != record.content:
+                record.mishap = "skipped" if is_skipped else None
+            elif record.mishap in ("skipped", "cancelled"):
+                record.mishap = record.mishap if is_skipped else None
+            elif is_latest and not run.repeats:
+                record.mishap = None
+            self._take_bytes(run, record)
+            self._take_outputs(run, record)
+        elif run.content != record.content:
+            self._take_bytes(run, record)
+            record.mishap = how
+
+    def _take_outputs(self, run, record):
+        for step in run.steps:
+            old = record.results.get(step)
+            is_anothers = run.repeats and record.asked_with.get(step, run.steps) != run.steps
+            new = self._result(run, step, run.steps[step]) if applies(step, run.content) else None
+            if old and (is_anothers or (old.listing > run.listing and not (old.failed and not new.failed))):
+                continue
+            if old and new.failed and old.output:
+                record.mishap = "failed"
+                continue
+            record.note(run, [step])
+            if new:
+                new.listing = old.listing if old and run.repeats else new.listing
+                record.results[step] = new
+
+    def _take_bytes(self, run, record):
+        record.listing = max(run.listing, record.listing)
+        if run.content == record.content:
+            return
+        kept = members_of(run.name, run.content)
+        for former in members_of(run.name, record.content).keys() - kept.keys():
+            self._drop(former)
+        record.content, record.results = run.content, {}
+
+    def _result(self, run, step, level):
+        if is_archive(run.content):
+            return Result(run.listing, level, None)
+        texts = {"parse": run.content, "reverse": run.content[::-1]}
+        if step == "weigh":
+            failed = run.content.startswith(f"sour{level}")
+            return Result(run.listing, level, None if failed else {"level": level, "of": run.content}, failed)
+        if step == "chunk":
+            read = [texts[one] for one in TEXT_STEPS if one in run.steps]
+            correction = self.corrections.get(run.content)
+            return Result(run.listing, level, [correction] if correction else read)
+        return Result(run.listing, level, texts[step])
+
+    def _drop(self, name):
+        self.records = {one: record for one, record in self.records.items() if not is_within(one, name)}
+
+    def texts(self, name):
+        record = self.records[name]
+        read = [text for step in TEXT_STEPS if (text := record.output(step))]
+        return [self.corrections[record.content]] if read and record.content in self.corrections else read
+
+    def meta(self, name):
+        return self.records[top_of(name)].meta
+
+    def holders(self, content):
+        return {name: record for name, record in self.records.items() if record.content == content}
+
+    def correct(self, content, text):
+        """Returns the files whose chunks must be made again."""
+        self.corrections[content] = text
+        return [name for name, record in self.holders(content).items() if record.results.pop("chunk", None)]
+
+    def clear(self, content):
+        for record in self.holders(content).values():
+            if record.results or record.stale:
+                record.results, record.mishap = {}, None
+
+    def forget(self, name):
+        """Rule 5. Returns how many records go."""
+        gone = [one for one in self.records if is_within(one, name)]
+        self.forgotten |= {one for one in (*gone, *self.deleted) if is_within(one, name)}
+        self.watches = [watch for watch in self.watches if not is_within(watch[0], name)]
+        self._drop(name)
+        return len(gone)
+
+    def delete(self, name):
+        self.deleted[name] = self.tick()
+        self._drop(name)
+
+    def watched(self, name):
+        """The steps and metadata of the watches over it."""
+        steps, meta = {}, {}
+        for folder, own_steps, own_meta in self.watches:
+            if is_within(name, folder):
+                steps, meta = steps | with_required(own_steps), merged(meta, own_meta)
+        return steps, meta
+
+    def set_level(self, scope, level):
+        for folder, steps, _ in self.watches:
+            if (
+                level is not None
+                and "weigh" in steps
+                and (is_within(folder, scope) or is_within(scope, folder))
+            ):
+                steps["weigh"] = level
+
+    def has_another_level(self, run):
+        record = self.records.get(run.name)
+        old = record and record.content == run.content and record.results.get("weigh")
+        return bool(old) and run.steps.get("weigh", old.level) != old.level
+
+    def wanted(self, name, level=None):
+        """Rule 5: the steps that a reindex runs on it. `level` is a new one for `weigh`."""
+        steps = self.watched(name)[0] | (self.records[name].steps if name in self.records else {})
+        return steps | {"weigh": level} if level is not None and "weigh" in steps else steps
+
+    def is_behind(self, name, content, steps):
+        """Whether running these steps on this content would mend a record of the file or of a member."""
+        for member, held in family_of(name, content).items():
+            record = self.records.get(member)
+            if not record or record.content != held or record.mishap in _UNREAD or record.stale:
+                return True
+            if record.mishap == "failed":
+                # It need not be tried again while nothing has changed.
+                continue
+            # Chunks are of all the text.
+            if record.output("chunk") and not steps.keys() & TEXT_STEPS <= record.asked_with["chunk"].keys():
+                return True
+            own = steps if member == name else self.watched(name)[0] | record.steps
+            for step in (step for step in own if applies(step, held)):
+                if step not in record.results or record.results[step].level != steps.get(step, own[step]):
+                    return True
+        return False

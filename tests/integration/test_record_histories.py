@@ -1,0 +1,55 @@
+"""Whatever users do, and in whatever order, every view of the records agrees with the five rules."""
+
+import pytest
+from hypothesis import HealthCheck, settings, stateful, strategies
+
+from harness.histories import OPERATIONS, START, History, bench
+
+
+def _strategies(choices):
+    return {name: strategies.sampled_from(values) for name, values in choices.items()}
+
+
+def _rule(operation, choices):
+    def play(self, arguments):
+        self.history.play(operation, **arguments)
+
+    play.__name__ = operation
+    return stateful.rule(arguments=strategies.fixed_dictionaries(_strategies(choices)))(play)
+
+
+class _Machine(stateful.RuleBasedStateMachine):
+    def __init__(self, nightly):
+        super().__init__()
+        self.nightly, self.history = nightly, None
+
+    @stateful.initialize(
+        start=strategies.fixed_dictionaries(_strategies(START)),
+        first=strategies.fixed_dictionaries(_strategies(OPERATIONS["ingest"][1])),
+    )
+    def begin(self, start, first):
+        self.history = History(self.nightly, **start)
+        self.history.play("ingest", **first | {"target": ""})
+
+    def teardown(self):
+        if self.history:
+            with self.history:
+                self.history.finish()
+
+
+Machine = type("Machine", (_Machine,), {name: _rule(name, one) for name, (_, one) in OPERATIONS.items()})
+
+
+@pytest.mark.parametrize(("setup", "histories"), [("embedded", 20), ("redis", 5)])
+def test_every_view_agrees_with_the_model(make_site, setup, histories):
+    chosen = settings(
+        max_examples=histories,
+        stateful_step_count=14,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    with bench(make_site(setup)) as nightly:
+        stateful.run_state_machine_as_test(lambda: Machine(nightly), settings=chosen)
+        assert nightly.mill.check() == []
