@@ -1,6 +1,6 @@
 """An operator's overrides of Celery's settings, read when CELERY_CONFIG_MODULE=celeryconfig.
 
-The defaults are in tasks/config.py. Leave prefetching, acknowledgement and the start method alone.
+The defaults are in app/broker/celery_app.py. Leave prefetching, acknowledgement and the start method alone.
 """
 
 # Record tasks for Flower from the start, not just from when it connects.

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any
 from tidemill.errors import InputError, SetupError, TidemillError, UsageError
 
 if TYPE_CHECKING:
-    from tidemill.asking.records import Reply
-    from tidemill.asynchronous import AsyncTidemill
-    from tidemill.client import Tidemill
+    from tidemill.asking.messages import Reply
+    from tidemill.client.asynchronous import AsyncTidemill
+    from tidemill.client.local import Tidemill
+    from tidemill.client.remote import Remote
     from tidemill.exports import Export, Removal
-    from tidemill.job import Job, StoppedEarly
-    from tidemill.models.devices import Device
-    from tidemill.pipeline.standing import Progress
-    from tidemill.remote import Remote
-    from tidemill.search import Hit
+    from tidemill.jobs.job import Job, StoppedEarly
+    from tidemill.jobs.progress import Progress
+    from tidemill.models.runtime.devices import Device
     from tidemill.search.entities import Entity
+    from tidemill.search.hits import Hit
     from tidemill.steps.base import Artifact, Label, Output, Segment, Step
-    from tidemill.store.chunks import Chunk
-    from tidemill.store.repeats import Repeat
-    from tidemill.store.rows import Row
+    from tidemill.store.queries.chunks import Chunk
+    from tidemill.store.queries.repeats import Repeat
+    from tidemill.store.queries.rows import Row
 
 __all__ = [
     "Artifact",
@@ -49,20 +49,20 @@ __all__ = [
 ]
 
 _NAMES = {
-    "asynchronous": ("AsyncTidemill",),
+    "client.asynchronous": ("AsyncTidemill",),
     "search.entities": ("Entity",),
-    "store.repeats": ("Repeat",),
-    "asking.records": ("Reply",),
-    "client": ("Tidemill",),
+    "store.queries.repeats": ("Repeat",),
+    "asking.messages": ("Reply",),
+    "client.local": ("Tidemill",),
     "exports": ("Export", "Removal"),
-    "job": ("Job", "StoppedEarly"),
-    "models.devices": ("Device",),
-    "pipeline.standing": ("Progress",),
-    "remote": ("Remote",),
-    "search": ("Hit",),
+    "jobs.job": ("Job", "StoppedEarly"),
+    "models.runtime.devices": ("Device",),
+    "jobs.progress": ("Progress",),
+    "client.remote": ("Remote",),
+    "search.hits": ("Hit",),
     "steps.base": ("Artifact", "Label", "Output", "Segment", "Step"),
-    "store.chunks": ("Chunk",),
-    "store.rows": ("Row",),
+    "store.queries.chunks": ("Chunk",),
+    "store.queries.rows": ("Row",),
 }
 
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 import platformdirs
 
-from tidemill.config import TABLES, ConfigFile, for_another_process
 from tidemill.errors import UsageError
+from tidemill.system.config_file import TABLES, ConfigFile, for_another_process
 
 DATABASE_FILE = "tidemill.db"
 

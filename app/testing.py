@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tidemill import codec
+from tidemill.datatypes import codec, passages
+from tidemill.datatypes.media_info import WHOLE
 from tidemill.errors import InputError, Problem, UsageError
-from tidemill.media.content import WHOLE
 from tidemill.media.sniff import sniff
-from tidemill.models.devices import Device
+from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.plan import Finished, Outcome, plan
-from tidemill.steps import passages, reading
+from tidemill.steps import inputs as step_inputs
 from tidemill.steps.base import AnyStep, File, Input, Output, Placed, Segment
-from tidemill.steps.giving import holds_value, value_of
+from tidemill.steps.outputs import holds_value, value_of
 from tidemill.steps.registry import lent, step_for
 from tidemill.steps.route import Route, build_route
 
@@ -65,7 +65,7 @@ def run_step(
             return [_given(trial, name) for trial in run_route(inputs, route, device)]
         if isinstance(inputs[0], str) and instance.reads in ("pixels", "samples", "bytes"):
             raise UsageError(f"{name} reads {instance.reads}, not text. Give a file as a Path.")
-        ends = [instance.prepare_value(reading.as_read(instance, one)) for one in inputs]
+        ends = [instance.prepare_value(step_inputs.as_read(instance, one)) for one in inputs]
         batch = [_as_carried(instance, end) for end in ends if not isinstance(end, Output)]
         inferred = iter(instance.run(_model(instance, device), batch) if batch else ())
         return [_value(end if isinstance(end, Output) else next(inferred)) for end in ends]

@@ -28,12 +28,12 @@ from harness.chat_server import ChatServer, images_of
 from harness.service import serve
 from harness.site import Site
 from tidemill import Remote
-from tidemill.generation.choosing import Task
 from tidemill.generation.messages import Message, Picture, Prompt
 from tidemill.generation.router import Router
-from tidemill.models.devices import Device
+from tidemill.generation.selection import Task
+from tidemill.models.runtime.devices import Device
 from tidemill.settings import Settings
-from tidemill.workers.hardware import core_count
+from tidemill.system.hardware import core_count
 
 _TEXT_MODEL, _VISION_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct", "smolvlm-256m"
 _BULK_FILES = 2000

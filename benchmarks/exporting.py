@@ -14,7 +14,7 @@ import pyarrow.parquet
 
 from benchmarks.measure import TIDEMILL, Measured, measure
 from benchmarks.search_million import CHUNKS_PER_DOCUMENT, Library, fill
-from tidemill.models.networks import Floats, unit_rows
+from tidemill.models.runtime.networks import Floats, unit_rows
 
 TARGET_CHUNKS_PER_SECOND = 50_000
 _WIDTH, _WORDS_PER_CHUNK = 384, 50

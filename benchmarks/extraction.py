@@ -18,9 +18,9 @@ from typing import Any
 from dateutil import parser as dates
 
 from benchmarks.measure import TIDEMILL, measure
-from tidemill.understanding.printed import Printed
-from tidemill.understanding.receipts import SCHEMA
-from tidemill.understanding.review import unheld
+from tidemill.steps.extraction.printed_values import Printed
+from tidemill.steps.extraction.receipts import SCHEMA
+from tidemill.steps.extraction.review import unheld
 
 _FIELDS = "vendor", "date", "total"
 

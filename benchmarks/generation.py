@@ -16,17 +16,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from harness.chat_server import ChatServer
-from tidemill.generation.choosing import Task
+from tidemill.datatypes.media_info import WHOLE, Shape
+from tidemill.generation.image_inputs import fitted, picture_of
 from tidemill.generation.messages import Prompt
-from tidemill.generation.pictures import fitted, picture_of
 from tidemill.generation.router import Router
+from tidemill.generation.selection import Task
 from tidemill.generation.writer import Writer
-from tidemill.media.content import WHOLE, Shape
-from tidemill.models.devices import Device
+from tidemill.models.runtime.devices import Device
+from tidemill.pipeline.execution.shared_limits import SharedLimiter
 from tidemill.settings import Settings
-from tidemill.store.calls import SharedLimiter
 from tidemill.store.store import Store
-from tidemill.workers.hardware import core_count
+from tidemill.system.hardware import core_count
 
 _CAMERA = 4032, 3024
 _JPEG = Shape("image", "jpeg")

@@ -36,7 +36,7 @@ from benchmarks.scores import file_f1
 from tidemill import Tidemill
 from tidemill.errors import TidemillError
 from tidemill.models.hub import fetch, pin
-from tidemill.pipeline.lanes import live_workers
+from tidemill.pipeline.queues import live_workers
 from tidemill.store.store import Store
 
 _SECONDS = 570

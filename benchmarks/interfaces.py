@@ -28,7 +28,7 @@ from reportlab.pdfgen.canvas import Canvas
 from benchmarks.measure import TIDEMILL, measure
 from benchmarks.throughput import make_files
 from tidemill import Tidemill
-from tidemill.remote import Remote
+from tidemill.client.remote import Remote
 
 _numbers = itertools.count()
 

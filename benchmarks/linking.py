@@ -13,9 +13,9 @@ import random
 import time
 from collections.abc import Iterator
 
-from tidemill.index.library import faiss
-from tidemill.understanding.linking import Linker
-from tidemill.understanding.names import ORGANISATION, PERSON, PLACE, key_of
+from tidemill.models.runtime.faiss import faiss
+from tidemill.steps.extraction.linking import Linker
+from tidemill.steps.extraction.names import ORGANISATION, PERSON, PLACE, key_of
 
 _LOCALES = ["en_US", "en_GB", "en_IE", "de_DE", "fr_FR", "es_ES", "it_IT", "nl_NL", "sv_SE", "pl_PL", "pt_BR"]
 _MISREADINGS = ("o", "0"), ("l", "1"), ("m", "rn"), ("i", "l"), ("s", "5")

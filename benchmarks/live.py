@@ -22,7 +22,7 @@ import psutil
 
 from benchmarks.interfaces import serving
 from tidemill import Remote
-from tidemill.live_messages import LiveEvent
+from tidemill.datatypes.live_messages import LiveEvent
 from tidemill.models.speaking import speak
 
 _TINY = "openai/whisper-tiny"

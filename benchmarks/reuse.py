@@ -32,14 +32,14 @@ from tests.fixtures.documents import drawn_pdf, paste, scan_of, text_pdf
 from tests.fixtures.invoices import CHANGES, Style, any_copying, encoded, invoice
 from tests.harness.inline import Inline
 from tidemill import Tidemill
-from tidemill.media.images import read_image
+from tidemill.media.images.reader import read_image
 from tidemill.media.sniff import sniff
 from tidemill.reuse.proof import Picture, could_shrink_to, prove
 from tidemill.reuse.sketch import Sketch
 from tidemill.steps.base import File, Output
-from tidemill.steps.ocr import Ocr
+from tidemill.steps.builtin.ocr import Ocr
+from tidemill.store.schema.core import recipes, results
 from tidemill.store.store import Store
-from tidemill.store.tables import recipes, results
 
 PAIRS = 2400
 INVOICES = 1000

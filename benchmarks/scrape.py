@@ -13,7 +13,7 @@ import time
 
 from sqlalchemy import text
 
-from tidemill.monitoring.metrics import exposition
+from tidemill.api.metrics import exposition
 from tidemill.settings import Settings
 from tidemill.store.store import Store
 

@@ -16,16 +16,16 @@ from sqlalchemy import func, select
 from benchmarks.measure import TIDEMILL, measure
 from benchmarks.search_million import Library, embedded, fill, sentences
 from tidemill import Tidemill
-from tidemill.index.extent import indexed_recipes, member_bytes
-from tidemill.index.files import verified_file
-from tidemill.index.reader import IndexReader
-from tidemill.index.stored import VECTORS, Block
-from tidemill.index.upkeep import compact_indexes
+from tidemill.search.index.extent import indexed_recipes, member_bytes
+from tidemill.search.index.files import verified_file
+from tidemill.search.index.reader import IndexReader
+from tidemill.search.index.snapshots import snapshots_of
+from tidemill.search.index.upkeep import compact_indexes
+from tidemill.search.index.vectors import VECTORS, Block
 from tidemill.search.ranking import first_depth
 from tidemill.store.database import chunked
-from tidemill.store.snapshots import snapshots_of
+from tidemill.store.schema.core import sources
 from tidemill.store.store import Store
-from tidemill.store.tables import sources
 
 _QUERIES = 400
 _COLD_RUNS = 7

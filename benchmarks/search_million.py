@@ -17,20 +17,21 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
-from tidemill import Tidemill, codec
-from tidemill.media.content import WHOLE, Part, Shape
-from tidemill.models.networks import Floats, unit_rows
-from tidemill.pipeline.records import publish
+from tidemill import Tidemill
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.models.runtime.networks import Floats, unit_rows
+from tidemill.pipeline.state.records import publish
 from tidemill.search.embedders import DEVICE
 from tidemill.steps.base import Input, Output, Segment
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route
 from tidemill.store import words
 from tidemill.store.database import Transaction
-from tidemill.store.records import source_key
-from tidemill.store.routes import load_route
+from tidemill.store.queries.records import source_key
+from tidemill.store.queries.routes import load_route
+from tidemill.store.schema.core import contents, items, jobs, needs, results, sources
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, jobs, needs, results, sources
 
 STEPS = ["parse", "embed-text"]
 CHUNKS_PER_DOCUMENT = 4

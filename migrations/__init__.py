@@ -1,1 +1,1 @@
-"""Alembic's migrations. `tidemill.store.schema` runs them."""
+"""Alembic's migrations. `tidemill.store.migration` runs them."""

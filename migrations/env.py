@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from tidemill.store.schema import ALEMBIC_OPTIONS
+from tidemill.store.migration import ALEMBIC_OPTIONS
 
 # Alembic runs this file with a context; a plain import has none.
 if hasattr(context, "config"):

@@ -6,8 +6,8 @@ from typing import Any
 
 @functools.cache
 def _app() -> Any:
+    from tidemill.broker.celery_app import make_app
     from tidemill.settings import Settings
-    from tidemill.tasks.config import make_app
 
     return make_app(Settings.load())
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, get_args
 
+from tidemill.broker.publish import publish
 from tidemill.pipeline.leases import Stage
-from tidemill.tasks.publishing import publish
-from tidemill.workers.hardware import return_free_memory
+from tidemill.system.hardware import return_free_memory
 from tidemill.workers.pool_process import runner
 
 

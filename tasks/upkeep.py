@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tidemill.index.upkeep import compact_indexes
+from tidemill.broker.publish import publish
 from tidemill.pipeline import sweeper
 from tidemill.pipeline.dispatch import dispatch
-from tidemill.store import copies
+from tidemill.search.index.upkeep import compact_indexes
 from tidemill.store.artifacts import compress_cold
-from tidemill.tasks.publishing import publish
+from tidemill.store.queries import copies
 from tidemill.workers.pool_process import own_store
 
 

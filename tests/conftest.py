@@ -4,7 +4,7 @@ import pytest
 
 from harness import servers as real_servers
 from harness.site import Site
-from tidemill.startup import claim_process
+from tidemill.system.startup import claim_process
 
 claim_process()
 
@@ -78,5 +78,19 @@ def open_service(monkeypatch, request):
         service = Service(site, monkeypatch, **settings)
         request.addfinalizer(service.close)
         return service
+
+    return opened
+
+
+@pytest.fixture
+def open_bench(monkeypatch, request):
+    """Opens the test module's own `Bench` on a site, to run its stages in this process."""
+
+    def opened(site):
+        for name, value in (site.environment | {"TIDEMILL_OWN_WORKERS": "0"}).items():
+            monkeypatch.setenv(name, value)
+        bench = request.module.Bench(site)
+        request.addfinalizer(bench.close)
+        return bench
 
     return opened

@@ -6,17 +6,18 @@ from typing import Any
 
 from celery import bootsteps, signals
 
+from tidemill.broker.publish import publish
 from tidemill.errors import TidemillError
-from tidemill.models.devices import SpareCores
+from tidemill.models.runtime.devices import SpareCores
 from tidemill.monitoring import logs, tracing
-from tidemill.pipeline.lanes import Offer
-from tidemill.processes import process_name
+from tidemill.pipeline.queues import Offer
 from tidemill.settings import Settings
-from tidemill.tasks.publishing import publish
-from tidemill.workers import hardware, pool_process
-from tidemill.workers.keeper import Keeper
+from tidemill.system import hardware
+from tidemill.system.processes import process_name
+from tidemill.workers import pool_process
 from tidemill.workers.layout import WorkerSpec, lay_out
 from tidemill.workers.pool_process import Assignment
+from tidemill.workers.watchdog import Keeper
 
 
 def pin(spec: WorkerSpec) -> None:

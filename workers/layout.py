@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tidemill.errors import UsageError
-from tidemill.pipeline.lanes import CALLS, POOL, inference_queue
+from tidemill.pipeline.queues import CALLS, POOL, inference_queue
 
 # Each runs one batch's calls at once. Several keep a slow server from holding up the others.
 _CALLING_PROCESSES = 4

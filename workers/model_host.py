@@ -4,14 +4,14 @@ import gc
 import threading
 from typing import Any
 
-from tidemill import activity
 from tidemill.errors import SetupError
-from tidemill.models.devices import Device
-from tidemill.outages import as_outage
-from tidemill.pipeline.blame import is_out_of_memory
+from tidemill.models.runtime.devices import Device
 from tidemill.steps.base import AnyStep
-from tidemill.tracebacks import one_line
-from tidemill.workers.hardware import return_free_memory
+from tidemill.steps.blame import is_out_of_memory
+from tidemill.system import activity
+from tidemill.system.hardware import return_free_memory
+from tidemill.system.outages import as_outage
+from tidemill.system.tracebacks import one_line
 
 # Twice the default steps, so that a worker that lives for months does not keep every recipe it ever met.
 _MOST_MODELS = 10
@@ -27,7 +27,7 @@ class ModelHost:
 
     def get(self, step: AnyStep) -> Any:
         if self._models and step is not self.loaded()[-1]:
-            from tidemill.models.compiled import release_buffers
+            from tidemill.models.runtime.compiled import release_buffers
 
             # One model works at a time, so only one need hold its working memory.
             release_buffers()

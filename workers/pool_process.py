@@ -12,17 +12,17 @@ from pathlib import Path
 import msgspec
 
 from tidemill.errors import TidemillError
-from tidemill.models.devices import Device
-from tidemill.outages import patiently
+from tidemill.models.runtime.devices import Device
+from tidemill.pipeline.heartbeat import Pulse
 from tidemill.pipeline.leases import Holder
-from tidemill.pipeline.pulse import Pulse
 from tidemill.pipeline.runner import Runner
 from tidemill.settings import Settings
-from tidemill.startup import claim_process
-from tidemill.steps import importing
+from tidemill.steps import loader
 from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
 from tidemill.store.store import Store
+from tidemill.system.outages import patiently
+from tidemill.system.startup import claim_process
 from tidemill.workers.model_host import ModelHost
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def runner() -> Runner:
 def start() -> None:
     claim_process()
     os.nice(_NICENESS)
-    importing.take_charge()
+    loader.take_charge()
     # If the machine runs out of memory, the kernel should pick this process: its worker replaces it.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("500")

@@ -29,7 +29,7 @@ class _Standby:
         self.line, theirs = socket.socketpair()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "tidemill.on_demand"],
+                [sys.executable, "-P", "-m", "tidemill.workers.on_demand"],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -91,7 +91,7 @@ def _inherited() -> dict[str, str]:
     """Without what an application, or the Celery worker that this may be a task of, has set for itself."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_CELERY)}
     if module := os.environ.get("CELERY_CONFIG_MODULE"):
-        from tidemill.tasks.overrides import operators_overrides
+        from tidemill.broker.overrides import operators_overrides
 
         kept |= {"CELERY_CONFIG_MODULE": module} if operators_overrides() else {}
     return kept

@@ -20,21 +20,20 @@ import psutil
 from billiard.util import get_pdeathsig
 from sqlalchemy import select
 
-from tidemill import lifeline
+from tidemill.broker.celery_app import make_app
+from tidemill.broker.doorbell import bells_beside, ring
 from tidemill.errors import Outage, SetupError
 from tidemill.monitoring import tracing
-from tidemill.pipeline.lanes import INFERENCE, POOL, any_job_calls_server
+from tidemill.pipeline.queues import INFERENCE, POOL, any_job_calls_server
 from tidemill.pipeline.sweeper import clear_litter, sweep
-from tidemill.processes import is_stopped
 from tidemill.settings import Settings
 from tidemill.steps.base import Recipe
-from tidemill.store import s3
+from tidemill.store.blobs import s3
 from tidemill.store.read_only import refusal
+from tidemill.store.schema.core import batches
 from tidemill.store.store import Store
-from tidemill.store.tables import batches
-from tidemill.tasks.config import make_app
-from tidemill.tasks.doorbell import bells_beside, ring
-from tidemill.workers import hardware
+from tidemill.system import hardware, lifeline
+from tidemill.system.processes import is_stopped
 from tidemill.workers.forking_pool import FIRST_START, ForkingPool
 from tidemill.workers.hooks import pin
 from tidemill.workers.layout import WorkerSpec, calls_worker, lay_out

@@ -10,11 +10,11 @@ from starlette.requests import HTTPConnection
 
 from tidemill.api.bodies import as_json, gives
 from tidemill.api.limits import RateLimit
-from tidemill.client import Tidemill
+from tidemill.client.local import Tidemill
+from tidemill.datatypes.http_messages import Identity
 from tidemill.errors import Forbidden
-from tidemill.messages import Identity
 from tidemill.steps.registry import installed
-from tidemill.store import keys
+from tidemill.store.queries import keys
 
 COOKIE = "tidemill_session"
 # So long can a key still work after it is revoked.

@@ -10,10 +10,10 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 
 from tidemill.api.bodies import as_json
+from tidemill.datatypes.http_messages import Refusal
 from tidemill.errors import Forbidden, Malformed, NotFound, Problem, SetupError, TooLarge, UsageError
-from tidemill.messages import Refusal
-from tidemill.outages import as_outage
 from tidemill.store.columns import printable
+from tidemill.system.outages import as_outage
 
 log = logging.getLogger(__name__)
 

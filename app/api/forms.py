@@ -10,9 +10,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from tidemill.api.bodies import LARGEST_JSON
+from tidemill.datatypes.http_messages import MOST_SOURCES
 from tidemill.errors import TooLarge
-from tidemill.messages import MOST_SOURCES
-from tidemill.pipeline.uploads import Received, Spool
+from tidemill.sources.uploads import Received, Spool
 from tidemill.store.store import Store
 
 FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}

@@ -10,7 +10,7 @@ from fastapi.openapi.utils import get_openapi
 from tidemill.api.bodies import SCHEMAS, gives
 from tidemill.api.callers import COOKIE
 from tidemill.api.faults import CODES
-from tidemill.messages import Refusal
+from tidemill.datatypes.http_messages import Refusal
 
 _SCHEMES = {
     "key": {"type": "http", "scheme": "bearer"},

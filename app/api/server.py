@@ -7,9 +7,12 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from tidemill.api import (
+from tidemill.api import callers, openapi
+from tidemill.api.background import Tender
+from tidemill.api.faults import handle_faults
+from tidemill.api.guard import Guard
+from tidemill.api.routes import (
     ask,
-    callers,
     contents,
     events,
     export,
@@ -19,17 +22,13 @@ from tidemill.api import (
     live,
     models,
     monitoring,
-    openapi,
     page,
     relations,
     search,
 )
-from tidemill.api.faults import handle_faults
-from tidemill.api.guard import Guard
-from tidemill.api.tender import Tender
-from tidemill.client import Tidemill
-from tidemill.pipeline.reach import Reach, entries
-from tidemill.store.hot import HotCache
+from tidemill.client.local import Tidemill
+from tidemill.sources.access_policy import Reach, entries
+from tidemill.store.queries.hot_cache import HotCache
 
 PREFIX = "/api/v1"
 

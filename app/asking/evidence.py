@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from tidemill.asking.identifying import Subject
+from tidemill.asking.subjects import Subject
+from tidemill.datatypes.media_info import Part
 from tidemill.generation.messages import Picture
-from tidemill.media.content import Part
 from tidemill.steps.chunks import chunk
 
 

@@ -6,23 +6,23 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from tidemill.asking.records import MOST_INPUTS, Asked, check_inputs
+from tidemill.asking.messages import MOST_INPUTS, Asked, check_inputs
+from tidemill.datatypes.http_messages import Text
 from tidemill.errors import Forbidden, NotFound, Problem
-from tidemill.generation.choosing import AUTO
 from tidemill.generation.registry import Registry
-from tidemill.messages import Text
+from tidemill.generation.selection import AUTO
+from tidemill.jobs.http_submission import checked_name
 from tidemill.models.speaking import DEFAULT_VOICE
-from tidemill.pipeline import uploads
-from tidemill.pipeline.accepting import checked_name
-from tidemill.pipeline.confining import confined
-from tidemill.pipeline.fetching import UPLOAD
 from tidemill.pipeline.intake import Found
 from tidemill.pipeline.plan import Outcome
-from tidemill.pipeline.reach import Reach, entries
-from tidemill.pipeline.uploads import Spool
-from tidemill.pipeline.walk import HIDDEN, resolve, walk
 from tidemill.settings import Settings
-from tidemill.store.records import source_named
+from tidemill.sources import uploads
+from tidemill.sources.access_policy import Reach, entries
+from tidemill.sources.confinement import confined
+from tidemill.sources.fetch import UPLOAD
+from tidemill.sources.uploads import Spool
+from tidemill.sources.walk import HIDDEN, resolve, walk
+from tidemill.store.queries.records import source_named
 from tidemill.store.store import Store
 
 

@@ -8,29 +8,31 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from tidemill.asking import finding, prompts
-from tidemill.asking.desk import Desk
+from tidemill.asking import prompts, retrieval
+from tidemill.asking.answer_cache import Memory
+from tidemill.asking.citations import marks_in
+from tidemill.asking.event_stream import Telling
 from tidemill.asking.evidence import Evidence
-from tidemill.asking.fusing import Fuser, Written
-from tidemill.asking.identifying import Identifier, Subject
 from tidemill.asking.inputs import Given
-from tidemill.asking.marks import marks_in
-from tidemill.asking.memory import Memory
+from tidemill.asking.messages import Citation, Delta, Event, Failure, Question, Reply, Status
 from tidemill.asking.outputs import Outputs
-from tidemill.asking.preparing import Preparer
-from tidemill.asking.records import Citation, Delta, Event, Failure, Question, Reply, Status
-from tidemill.asking.telling import Telling
+from tidemill.asking.preparation import Preparer
+from tidemill.asking.resources import Desk
+from tidemill.asking.subjects import Identifier, Subject
+from tidemill.asking.synthesis import Fuser, Written
 from tidemill.asking.threads import Stopped
 from tidemill.errors import InputError, SetupError, TidemillError
-from tidemill.generation.choosing import AUTO, Task
 from tidemill.generation.messages import summed
+from tidemill.generation.selection import AUTO, Task
 from tidemill.generation.writer import Writer
-from tidemill.outages import as_outage
 from tidemill.pipeline.intake import Found
-from tidemill.search import Filters, Hit, Searcher
+from tidemill.search.filters import Filters
+from tidemill.search.hits import Hit
+from tidemill.search.searcher import Searcher
 from tidemill.search.snippets import snippet
 from tidemill.search.terms import Terms
 from tidemill.store.columns import printable, unescaped
+from tidemill.system.outages import as_outage
 
 log = logging.getLogger("tidemill")
 
@@ -126,8 +128,8 @@ class Inquiry:
     def _from_store(self) -> Reply:
         query = self._question.question
         self.telling.tell(Status("searching", "Searching what has been ingested"))
-        hits = finding.telling_hits(
-            self._searcher.search(self._tenant, query, None, finding.MOST_SOURCES, Filters())
+        hits = retrieval.telling_hits(
+            self._searcher.search(self._tenant, query, None, retrieval.MOST_SOURCES, Filters())
         )
         found: dict[Subject, Hit] = {}
         for hit in hits:
@@ -140,13 +142,13 @@ class Inquiry:
                 found[subject] = hit
         scored: dict[Evidence, float] = {}
         if found:
-            writer = self._writer(wants_images=finding.is_picture(hits[0]))
+            writer = self._writer(wants_images=retrieval.is_picture(hits[0]))
             if self._question.fusion in ("early", "late"):
                 scored = dict.fromkeys(self._preparer.evidence(list(found), writer.model), 0)
             else:
                 for subject, hit in found.items():
                     passages = self._preparer.ingested(subject)
-                    scored |= finding.scored_around(query, hit, subject, passages, sees=writer.model.sees)
+                    scored |= retrieval.scored_around(query, hit, subject, passages, sees=writer.model.sees)
         if not scored:
             self.telling.tell(Delta(NOTHING_FOUND))
             return Reply(NOTHING_FOUND, left_out=self.telling.left_out)

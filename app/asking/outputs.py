@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from tidemill.asking import helper
-from tidemill.asking.desk import Desk
-from tidemill.asking.marks import unmarked
-from tidemill.asking.memory import Memory
-from tidemill.asking.records import Media, Question, Reply, Status
-from tidemill.asking.telling import Telling
+from tidemill.asking import subprocess_calls
+from tidemill.asking.answer_cache import Memory
+from tidemill.asking.citations import unmarked
+from tidemill.asking.event_stream import Telling
+from tidemill.asking.messages import Media, Question, Reply, Status
+from tidemill.asking.resources import Desk
 from tidemill.generation.messages import summed
 from tidemill.models.speaking import DEFAULT_VOICE, is_voice_name, require_speech
 
@@ -32,7 +32,9 @@ class Outputs:
             return replace(reply, media=media, cached=reply.cached or not reply.usage)
         self._telling.tell(Status("output", "Speaking the answer" if is_speech else "Making the image"))
         if is_speech:
-            sound = self._desk.readers.call(self._telling.allowance(None), helper.speak, text, self._voice)
+            sound = self._desk.readers.call(
+                self._telling.allowance(None), subprocess_calls.speak, text, self._voice
+            )
             # A voice that is a file may change under its name.
             media, usage, lasts = Media("audio/wav", sound), [], is_voice_name(self._voice)
         else:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tidemill.asking.evidence import Evidence
-from tidemill.asking.identifying import Subject
+from tidemill.asking.subjects import Subject
 from tidemill.generation.messages import Picture, Prompt
 from tidemill.store.columns import printable
 

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tidemill.asking import helper
-from tidemill.asking.desk import Desk
+from tidemill.asking import subprocess_calls
+from tidemill.asking.event_stream import Telling
 from tidemill.asking.evidence import Evidence
-from tidemill.asking.identifying import INPUTS_AT_ONCE, Subject
-from tidemill.asking.preparing import Preparer
-from tidemill.asking.telling import Telling
+from tidemill.asking.preparation import Preparer
+from tidemill.asking.resources import Desk
+from tidemill.asking.subjects import INPUTS_AT_ONCE, Subject
 from tidemill.asking.threads import side_by_side
 from tidemill.errors import TidemillError
 from tidemill.search.terms import Terms
@@ -79,7 +79,7 @@ class Ranker:
             found = [pair for own in side_by_side(embedded, list(by_subject), INPUTS_AT_ONCE) for pair in own]
             vectors = b"".join(output.vectors or b"" for _, output in found)
             allowance = self._telling.allowance(None)
-            scores = self._desk.inferrer.call(allowance, helper.relevances, recipe, query, vectors)
+            scores = self._desk.inferrer.call(allowance, subprocess_calls.relevances, recipe, query, vectors)
         except TidemillError as error:
             self._without(name, self._telling.worded(error))
             return {}

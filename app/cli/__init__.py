@@ -28,7 +28,7 @@ from tidemill.errors import TidemillError, UsageError
 from tidemill.monitoring import logs
 from tidemill.monitoring.redaction import redact
 from tidemill.settings import Settings
-from tidemill.startup import claim_process, collect_seldom, suspend_between_writes
+from tidemill.system.startup import claim_process, collect_seldom, suspend_between_writes
 
 _SETUP_OR_USAGE = 2
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tidemill.cli.common import client, json_option, say, say_json, shown
-from tidemill.files import open_file
+from tidemill.system.files import open_file
 
 if TYPE_CHECKING:
-    from tidemill.asking.records import Event, Reply
+    from tidemill.asking.messages import Event, Reply
 
 _FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -49,7 +49,7 @@ def ask(
     """Answer a question about files, folders and URLs or, with none, about all that has been ingested."""
     from msgspec.structs import replace
 
-    from tidemill.asking.records import Failure, Reply
+    from tidemill.asking.messages import Failure, Reply
 
     if speak and draw:
         raise click.UsageError("Give --speak or --draw, not both.")
@@ -82,7 +82,7 @@ class _Printer:
         self._is_watched = sys.stderr.isatty()
 
     def print(self, event: "Event") -> None:
-        from tidemill.asking.records import Delta, Reply, Status
+        from tidemill.asking.messages import Delta, Reply, Status
 
         if isinstance(event, Delta):
             click.echo(shown(event.text), nl=False)

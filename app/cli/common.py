@@ -9,7 +9,7 @@ import msgspec
 from tidemill.settings import Settings
 
 if TYPE_CHECKING:
-    from tidemill.client import Tidemill
+    from tidemill.client.local import Tidemill
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once, and let the work go on.")
@@ -27,11 +27,11 @@ def client() -> "Tidemill":
     if Settings.load().server_url and command not in _NEVER_REMOTE:
         if command not in (*_REMOTE, *_REMOTE_LISTS):
             raise click.UsageError(f"Run {command} on the server itself, without TIDEMILL_SERVER_URL.")
-        from tidemill.remote import Remote
+        from tidemill.client.remote import Remote
 
         # It has every method that those commands call.
         return cast("Tidemill", context.with_resource(Remote()))
-    from tidemill.client import Tidemill
+    from tidemill.client.local import Tidemill
 
     return context.with_resource(Tidemill())
 

@@ -8,11 +8,11 @@ import click
 import msgspec
 
 from tidemill.cli.common import json_option, say, say_json
-from tidemill.config import NAME, ConfigFile
 from tidemill.errors import UsageError
 from tidemill.monitoring import logs
 from tidemill.monitoring.redaction import MASK, redact
 from tidemill.settings import Settings
+from tidemill.system.config_file import NAME, ConfigFile
 
 
 def _use(_: click.Context, __: click.Parameter, path: str | None) -> None:

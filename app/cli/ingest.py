@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from tidemill.cli.common import client, comma_list, detach_option, json_option, pairs, say, say_json
-from tidemill.cli.reporting import ProgressDisplay, conclude, describe, see_through
+from tidemill.cli.progress import ProgressDisplay, conclude, describe, see_through
 from tidemill.settings import Settings
 
 model_option = click.option(

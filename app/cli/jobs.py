@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from tidemill.cli.common import client, detach_option, duration, json_option, say, say_json
-from tidemill.cli.reporting import (
+from tidemill.cli.progress import (
     ProgressDisplay,
     conclude,
     counts,
@@ -18,8 +18,8 @@ from tidemill.cli.reporting import (
 )
 
 if TYPE_CHECKING:
-    from tidemill.client import Tidemill
-    from tidemill.pipeline.standing import Progress
+    from tidemill.client.local import Tidemill
+    from tidemill.jobs.progress import Progress
     from tidemill.pipeline.timings import Timing
 
 _WATCH_SECONDS = 0.5

@@ -7,7 +7,7 @@ import click
 from tidemill.cli.common import client, json_option, say, say_json
 
 if TYPE_CHECKING:
-    from tidemill.generation.listing import Listed
+    from tidemill.generation.catalog import Listed
 
 _HEADINGS = "name", "runs", "takes", "gives", "quality", "speed", "price", "context", "chosen for"
 

@@ -17,7 +17,7 @@ from tidemill.cli.ingest import (
     set_option,
     stopping_cleanly,
 )
-from tidemill.cli.reporting import ProgressDisplay, conclude, describe, see_through
+from tidemill.cli.progress import ProgressDisplay, conclude, describe, see_through
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _MOST_DAYS = 3650

@@ -13,8 +13,8 @@ from tidemill.cli.common import client, duration, json_option, say, say_json
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from tidemill.client import Tidemill
-    from tidemill.store.rows import Row
+    from tidemill.client.local import Tidemill
+    from tidemill.store.queries.rows import Row
 
 _TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
 _VIEWS = ("markdown", "html", "srt", "vtt", "minutes")
@@ -62,7 +62,7 @@ def export(
 ) -> None:
     """Write a row for each item of a job or, with no JOB, the record of each source."""
     from tidemill import exports
-    from tidemill.files import write_atomically
+    from tidemill.system.files import write_atomically
 
     form = form or exports.format_of(output)
     if cursor_file and job_id is not None:

@@ -8,7 +8,7 @@ import click
 from tidemill.cli.common import client, comma_list, duration, json_option, pairs, say, say_json
 
 if TYPE_CHECKING:
-    from tidemill.search import Hit
+    from tidemill.search.hits import Hit
 
 
 def _moment(_: click.Context, __: click.Parameter, value: str | None) -> date | None:

@@ -22,7 +22,7 @@ def serve(host: str, port: int) -> None:
 
     from tidemill.api.guard import is_loopback
     from tidemill.api.server import make_app
-    from tidemill.live_messages import LARGEST_MESSAGE
+    from tidemill.datatypes.live_messages import LARGEST_MESSAGE
     from tidemill.workers.standby import keep_workers_in_this_session
 
     keep_workers_in_this_session()

@@ -64,9 +64,9 @@ def worker(
 @click.command()
 def beat() -> None:
     """Run the scheduled rescans, and the upkeep. Two at once do no harm."""
-    from tidemill.rescans import run_rescans
+    from tidemill.broker.celery_app import make_app
+    from tidemill.client.scheduler import run_rescans
     from tidemill.settings import Settings
-    from tidemill.tasks.config import make_app
 
     settings = Settings.load()
     # So that a wrong set-up stops it here.
@@ -82,8 +82,8 @@ def beat() -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=5555, show_default=True)
 def flower(address: str, port: int) -> None:
     """Show workers, queues and tasks in a browser. FLOWER_BASIC_AUTH=USER:PASSWORD asks for a password."""
+    from tidemill.broker.celery_app import make_app
     from tidemill.settings import Settings
-    from tidemill.tasks.config import make_app
 
     if not _is_loopback(address) and ":" not in os.environ.get("FLOWER_BASIC_AUTH", ""):
         raise click.UsageError(

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tidemill.cli.common import client, json_option, say, say_json
-from tidemill.cli.reporting import seeing_reopened_jobs_through
+from tidemill.cli.progress import seeing_reopened_jobs_through
 
 
 @click.command()

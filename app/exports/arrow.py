@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 from msgspec.structs import astuple
 
+from tidemill.datatypes.columns import ColumnType
 from tidemill.exports.records import (
     Layout,
     Record,
@@ -20,10 +21,9 @@ from tidemill.exports.records import (
     vector_of,
     without_vectors,
 )
-from tidemill.steps.columns import ColumnType
-from tidemill.store.chunks import Chunk
-from tidemill.store.rows import Row
-from tidemill.store.step_columns import StepColumn
+from tidemill.store.queries.chunks import Chunk
+from tidemill.store.queries.rows import Row
+from tidemill.store.queries.step_columns import StepColumn
 
 CURSOR_KEY = "tidemill.cursor"
 

@@ -9,9 +9,9 @@ from operator import attrgetter
 from typing import Any, BinaryIO
 
 from tidemill.exports.records import Layout, Record, Removal, json_text, op_of, step_value
-from tidemill.store.chunks import Chunk
-from tidemill.store.rows import Row
-from tidemill.store.step_columns import StepColumn
+from tidemill.store.queries.chunks import Chunk
+from tidemill.store.queries.rows import Row
+from tidemill.store.queries.step_columns import StepColumn
 
 Cell = str | int | float | bool | None
 _Columns = dict[str, Callable[[Any], Cell]]

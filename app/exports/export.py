@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from tidemill.errors import UsageError
 from tidemill.exports.records import Record
 from tidemill.exports.tables import format_of, table_for
-from tidemill.files import atomic_writer
+from tidemill.system.files import atomic_writer
 
 if TYPE_CHECKING:
     import pyarrow

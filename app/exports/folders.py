@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tidemill.exports.views import VIEWS
-from tidemill.files import make_folder, open_file, write_atomically
-from tidemill.store.rows import Row
+from tidemill.store.queries.rows import Row
+from tidemill.system.files import make_folder, open_file, write_atomically
 
 _LONGEST_NAME_BYTES = 200
 

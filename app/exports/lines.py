@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from tidemill.exports.records import UPSERT, Layout, Record, Removal
-from tidemill.store.rows import Row
+from tidemill.store.queries.rows import Row
 
 # Valid in JSON as they are, but many programs take them for line ends.
 _LINE_ENDS = [(character.encode(), rb"\u%04x" % ord(character)) for character in "\x85\u2028\u2029"]

@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from tidemill.steps.columns import WHOLE_OUTPUT
-from tidemill.store.chunks import Chunk
-from tidemill.store.rows import Row
-from tidemill.store.step_columns import StepColumn
+from tidemill.datatypes.columns import WHOLE_OUTPUT
+from tidemill.store.queries.chunks import Chunk
+from tidemill.store.queries.rows import Row
+from tidemill.store.queries.step_columns import StepColumn
 
 UPSERT = "upsert"
 

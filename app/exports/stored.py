@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from tidemill.exports.export import Export, Selection
 from tidemill.exports.records import Layout, Record, Removal
 from tidemill.exports.tables import TABLES
-from tidemill.store import changes, job_items
-from tidemill.store.chunks import CHUNKED_ITEMS, CHUNKED_RECORDS, Chunk, ChunkReader
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
-from tidemill.store.records import is_tenants
-from tidemill.store.refusals import families_for
-from tidemill.store.rows import is_there, records, rows_of_job, rows_of_sources
-from tidemill.store.step_columns import columns_of
+from tidemill.store.queries import changes, job_items
+from tidemill.store.queries.chunks import CHUNKED_ITEMS, CHUNKED_RECORDS, Chunk, ChunkReader
+from tidemill.store.queries.records import is_tenants
+from tidemill.store.queries.refusals import families_for
+from tidemill.store.queries.rows import is_there, records, rows_of_job, rows_of_sources
+from tidemill.store.queries.step_columns import columns_of
+from tidemill.store.schema.core import sources
 from tidemill.store.store import Store
-from tidemill.store.tables import sources
 
 if TYPE_CHECKING:
     import pyarrow

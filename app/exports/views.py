@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 
 from tidemill.steps.base import Segment
-from tidemill.store.rows import Row
+from tidemill.store.queries.rows import Row
 
 _LOAD_NOTHING = "default-src 'none'; style-src 'unsafe-inline'"
 # The two tags that readers write, for powers and for lines within a cell. Within code they stay text.

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from tidemill.errors import InputError
 from tidemill.generation.limits import Turn
 from tidemill.generation.messages import Answer, Message, Picture, Prompt, too_long
+from tidemill.generation.reasoning import ThoughtFilter
 from tidemill.generation.registry import Entry
 from tidemill.generation.server import Manner, Server
-from tidemill.generation.thoughts import ThoughtFilter
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -187,7 +187,7 @@ def _like(prompt: Prompt) -> Prompt:
     """One that asks the same of the server, but holds none of the input."""
     pictures = []
     if prompt.pictures:
-        from tidemill.generation.pictures import blank
+        from tidemill.generation.image_inputs import blank
 
         pictures = [blank()]
     *earlier, _ = (Message(message.role, ("Say OK.",)) for message in prompt.messages)

@@ -5,14 +5,14 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from tidemill.generation.messages import Answer, Picture, Prompt, too_long
+from tidemill.generation.reasoning import ThoughtFilter
 from tidemill.generation.registry import Entry
-from tidemill.generation.thoughts import ThoughtFilter
-from tidemill.models.chat import shared_model
-from tidemill.models.devices import Device
+from tidemill.models.chat.model import shared_model
 from tidemill.models.hub import ModelRef
+from tidemill.models.runtime.devices import Device
 
 if TYPE_CHECKING:
-    from tidemill.models.chat_tokens import Conversation
+    from tidemill.models.chat.tokens import Conversation
 
 
 class LocalChat:

@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from tidemill.errors import SetupError, UsageError
 from tidemill.generation.chat import ServerChat
-from tidemill.generation.choosing import AUTO, Task, Wishes, choose, fallbacks
 from tidemill.generation.embeddings import Embedder
+from tidemill.generation.image_generation import Painter
 from tidemill.generation.limits import Limiter
 from tidemill.generation.local import LocalChat
 from tidemill.generation.messages import Usage
-from tidemill.generation.painting import Painter
 from tidemill.generation.registry import Entry, Registry
+from tidemill.generation.selection import AUTO, Task, Wishes, choose, fallbacks
 from tidemill.generation.server import Manner
 from tidemill.generation.writer import Chain, Chat, Writer
-from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef
+from tidemill.models.runtime.devices import Device
 from tidemill.settings import Settings
 
 _NO_WISHES = Wishes()

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tidemill import activity
+from tidemill.datatypes.media_info import Shape
 from tidemill.errors import InputError
-from tidemill.media.content import Shape
 from tidemill.media.document_formats import MAIL_FORMATS, is_archive_format
+from tidemill.system import activity
 
 
 class Member(NamedTuple):
@@ -29,7 +29,9 @@ def is_archive(shape: Shape) -> bool:
 
 def members(path: Path, shape: Shape) -> Iterator[Member]:
     """Raises `InputError`, perhaps after some members, if the container is damaged or past a limit."""
-    from tidemill.media import archives, mail, nesting
+    from tidemill.media.archives import nesting
+    from tidemill.media.archives import reader as archives
+    from tidemill.media.text import mail
 
     if shape.format in MAIL_FORMATS:
         found = (Member(name, _chunks(data)) for name, data in mail.load(path, shape.format).attachments)
@@ -49,7 +51,7 @@ def _chunks(data: bytes | InputError) -> Iterator[bytes]:
 
 
 def _relative(name: str) -> str:
-    from tidemill.media.text import clean
+    from tidemill.media.text.encoding import clean
 
     folders = clean(name).replace("\n", " ").replace("\t", " ").replace("\\", "/").split("/")
     return "/".join(folder for folder in folders if folder not in ("", ".", "..")) or "unnamed"

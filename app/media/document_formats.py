@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+from tidemill.datatypes.media_info import Shape
 from tidemill.errors import SkippedInput
-from tidemill.media import image_formats, sound_formats, stand_ins
-from tidemill.media.content import Shape
-from tidemill.media.reading import MAX_OFFICE_BYTES, MAX_PDF_BYTES, MAX_TEXT_BYTES, check_size
+from tidemill.media import placeholders
+from tidemill.media.audio import formats as sound_formats
+from tidemill.media.base import MAX_OFFICE_BYTES, MAX_PDF_BYTES, MAX_TEXT_BYTES, check_size
+from tidemill.media.images import formats as image_formats
 
 OFFICE_FORMATS = frozenset({"doc", "docx", "epub", "odp", "ods", "odt", "ppt", "pptx", "rtf", "xls", "xlsx"})
 MAIL_FORMATS = frozenset({"eml", "msg"})
@@ -56,11 +58,11 @@ def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
     if format is None:
         return None
     if format in ("html", "text") and suffix in _BINARY_SUFFIXES:
-        stand_ins.check(head, format, suffix)
+        placeholders.check(head, format, suffix)
     size = len(head) if len(head) < _SURELY_WHOLE_BYTES else path.stat().st_size
     check_size(size, _BYTE_LIMITS.get(format, size))
     if format == "pdf":
-        from tidemill.media import pdf
+        from tidemill.media.pdf import document as pdf
 
         return Shape("document", format, pages=pdf.page_count(path), size=size)
     return Shape("document", format, size=size)
@@ -97,7 +99,7 @@ def _format(path: Path, head: bytes, suffix: str) -> str | None:
     if (suffix == ".pdf" or not is_text) and not head.startswith(PACKED) and b"%PDF-" in head[:1024]:
         return "pdf"
     if head.startswith(PACKED):
-        from tidemill.media.packages import packed_format
+        from tidemill.media.archives.packages import packed_format
 
         if format := packed_format(path, head, suffix):
             return format
@@ -116,7 +118,7 @@ def _is_text(head: bytes, suffix: str) -> bool:
     # A name that says "text" excuses a stray control byte. Of random bytes, a tenth are such.
     if len(head) - len(head.translate(None, _CONTROLS)) <= (2 + len(head) // 50 if is_named else 0):
         return True
-    from tidemill.media.text import detect
+    from tidemill.media.text.encoding import detect
 
     # Arrays of small numbers look like UTF-16 too, so without such a name chardet must be certain.
     encoding, confidence = detect(head)

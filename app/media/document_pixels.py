@@ -6,10 +6,10 @@ from pathlib import Path
 
 from PIL.Image import Image
 
+from tidemill.datatypes.media_info import Part, Shape
 from tidemill.errors import InputError
-from tidemill.media import pdf
-from tidemill.media.content import Part, Shape
-from tidemill.media.pdf_pictures import Box, Drawing, Raster
+from tidemill.media.pdf import document as pdf
+from tidemill.media.pdf.pictures import Box, Drawing, Raster
 
 MAX_RENDERED_PIXELS = 36_000_000
 _LONGEST_SIDE = 30_000
@@ -60,7 +60,8 @@ def _natural_scale(area: Box, rasters: Sequence[Raster]) -> float:
 
 
 def _office_picture(path: Path, shape: Shape, part: Part, shorter: int | None) -> Image:
-    from tidemill.media import images, office
+    from tidemill.media.images import reader as images
+    from tidemill.media.office import reader as office
 
     if not part.picture:
         raise InputError("unsupported", "This document has no pages to show. Export it as PDF.")

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from tidemill.media import text
-from tidemill.media.content import Part, Shape
+from tidemill.datatypes.media_info import Part, Shape
+from tidemill.media.base import Page, Reading
 from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS, is_archive_format
-from tidemill.media.reading import Page, Reading
-from tidemill.media.sections import sections
+from tidemill.media.text import encoding
+from tidemill.media.text.sections import sections
 
 
 def read(path: Path, shape: Shape, part: Part) -> Reading:
     """Its pages are cleaned and none is empty. Long ones are cut into sections, except those of a PDF."""
     reading = _read(path, shape, part)
-    pages = [page._replace(markdown=text.clean(page.markdown)) for page in reading.pages]
+    pages = [page._replace(markdown=encoding.clean(page.markdown)) for page in reading.pages]
     if shape.format != "pdf":
         pages = [Page(section, page.number) for page in pages for section in sections(page.markdown)]
     return reading._replace(pages=[page for page in pages if page.markdown])
@@ -20,31 +20,31 @@ def read(path: Path, shape: Shape, part: Part) -> Reading:
 
 def _read(path: Path, shape: Shape, part: Part) -> Reading:
     if shape.format == "pdf":
-        from tidemill.media import pdf_text
+        from tidemill.media.pdf import reader as pdf_reader
 
-        return pdf_text.read(path, part.page or 1, part.last_page or part.page or shape.pages or 1)
+        return pdf_reader.read(path, part.page or 1, part.last_page or part.page or shape.pages or 1)
     if shape.format in OFFICE_FORMATS:
-        from tidemill.media import office
+        from tidemill.media.office import reader as office
 
         return office.read(path, shape.format)
     if shape.format in MAIL_FORMATS:
-        from tidemill.media import mail
+        from tidemill.media.text import mail
 
         return mail.load(path, shape.format).reading
     if is_archive_format(shape.format):
         return Reading([])
-    source, unread = text.read(path.read_bytes())
+    source, unread = encoding.read(path.read_bytes())
     reading = _from_text(source, shape.format)
     return reading._replace(unread=reading.unread or unread)
 
 
 def _from_text(source: str, format: str) -> Reading:
     if format == "html":
-        from tidemill.media import html
+        from tidemill.media.text import html
 
         return html.read(source)
     if format == "csv":
-        from tidemill.media import tables
+        from tidemill.media.text import delimited
 
-        return tables.read(text.clean(source))
+        return delimited.read(encoding.clean(source))
     return Reading([Page(source)])

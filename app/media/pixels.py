@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL.Image import Image
 
-from tidemill.media.content import Part, Shape
+from tidemill.datatypes.media_info import Part, Shape
 
 
 def pixels(path: Path, shape: Shape, part: Part, *, shorter: int | None = None) -> Image:
@@ -15,11 +15,11 @@ def pixels(path: Path, shape: Shape, part: Part, *, shorter: int | None = None) 
     With `shorter`, a reader may save time by giving less, down to a shorter side of that many pixels.
     """
     if shape.kind == "image":
-        from tidemill.media.images import read_image
+        from tidemill.media.images.reader import read_image
 
         return read_image(path, part.page or 1, shorter)
     if shape.kind == "video":
-        from tidemill.media.video import read_frame
+        from tidemill.media.video.frames import read_frame
 
         return read_frame(path, part.start or 0)
     from tidemill.media.document_pixels import render

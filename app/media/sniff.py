@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+from tidemill.datatypes.media_info import Shape
 from tidemill.errors import InputError, SkippedInput
-from tidemill.media import document_formats, image_formats, sound_formats
-from tidemill.media.content import Shape
+from tidemill.media import document_formats
+from tidemill.media.audio import formats as sound_formats
+from tidemill.media.images import formats as image_formats
 
 _HEAD_BYTES = 8192
 # Plain text has no signature, so documents come last.

@@ -11,11 +11,11 @@ from typing import Any
 
 import msgspec
 
-from tidemill import activity
 from tidemill.errors import SetupError, UsageError
-from tidemill.files import write_atomically
 from tidemill.models.cache import cache_folder
-from tidemill.tracebacks import first_line
+from tidemill.system import activity
+from tidemill.system.files import write_atomically
+from tidemill.system.tracebacks import first_line
 
 # Fixed here so that a default job needs no network to start, and means the same on every machine.
 _DEFAULT_REVISIONS = {

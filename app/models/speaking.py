@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from tidemill.errors import InputError, UsageError
-from tidemill.media.spoken_text import sentences, sentences_as_written
-from tidemill.models.compiled import Network, openvino
-from tidemill.models.devices import Device
+from tidemill.media.text.speech import sentences, sentences_as_written
 from tidemill.models.hub import fetch_file, pin
 from tidemill.models.phonemes import espeak, phonemes
+from tidemill.models.runtime.compiled import Network, openvino
+from tidemill.models.runtime.devices import Device
 
 # Trained from scratch on recordings in the public domain. Many others are for non-commercial use only.
 DEFAULT_VOICE = "en_US-ljspeech-medium"

@@ -19,9 +19,9 @@ from sqlalchemy import select
 from tidemill.errors import Outage
 from tidemill.monitoring import logs
 from tidemill.monitoring.tracing import EXPORT_SECONDS, otlp_setting
-from tidemill.processes import this_machine
+from tidemill.store.schema.core import jobs, results
 from tidemill.store.store import Store
-from tidemill.store.tables import jobs, results
+from tidemill.system.processes import this_machine
 
 # For an export with its retries. A process waits for its last one as it ends.
 _TIMEOUT_SECONDS = 2

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, func, select
 
-from tidemill.pipeline.lanes import POOL, Lane, lanes_of, live_workers
 from tidemill.pipeline.leases import Origin, Ticket, open_batch
-from tidemill.pipeline.sampling import sample_of
+from tidemill.pipeline.queues import POOL, Lane, lanes_of, live_workers
+from tidemill.pipeline.state.early_stop import sample_of
 from tidemill.store.database import Transaction
-from tidemill.store.tables import batches, items, jobs, needs, recipes, results, stops
+from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, stops
 
 _BATCHES_PER_CONSUMER = 2
 _SCRATCH_PER_CONSUMER = 1 << 30

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 from sqlalchemy import case, select
 
 from tidemill.errors import Problem
-from tidemill.pipeline import records
-from tidemill.pipeline.jobs import Ending, add_counts, drop_unchanged, end_items, reopen, restart_items
-from tidemill.pipeline.members import members_by_name
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.plan import Outcome
-from tidemill.pipeline.stamps import UNLOCKED, content_stamp
-from tidemill.store.changes import new_revision
+from tidemill.pipeline.state import records
+from tidemill.pipeline.state.jobs import Ending, add_counts, drop_unchanged, end_items, reopen, restart_items
+from tidemill.pipeline.state.members import members_by_name
+from tidemill.sources.stamps import UNLOCKED, content_stamp
 from tidemill.store.columns import joined_changes, merged_meta
 from tidemill.store.database import Transaction, chunked
-from tidemill.store.deletions import forgotten_since, with_containers
-from tidemill.store.records import source_key
-from tidemill.store.tables import contents, items, jobs, sources
+from tidemill.store.queries.changes import new_revision
+from tidemill.store.queries.deletions import forgotten_since, with_containers
+from tidemill.store.queries.records import source_key
+from tidemill.store.schema.core import contents, items, jobs, sources
 
 DEEPEST_NESTING = 4
 _TOO_DEEP = Problem(

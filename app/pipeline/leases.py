@@ -6,10 +6,10 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import select
 
 from tidemill.errors import Outage, SetupError
-from tidemill.pipeline.lanes import POOL
+from tidemill.pipeline.queues import POOL
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
-from tidemill.store.tables import batches, items, results
+from tidemill.store.schema.core import batches, items, results
 
 Stage = Literal["identify", "prepare", "dedupe", "infer", "store"]
 

@@ -6,24 +6,24 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import exists, select
 
-from tidemill import codec
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import Part, Shape
 from tidemill.errors import Problem
-from tidemill.media.content import Part, Shape
-from tidemill.monitoring.counting import count_exact_reuse
-from tidemill.pipeline.apart import Wanted, own_hashes
-from tidemill.pipeline.blame import blame_input
-from tidemill.pipeline.correcting import CORRECTED_ITEMS, has_corrections, put_in_force
-from tidemill.pipeline.jobs import Ending, end_items
+from tidemill.monitoring.counters import count_exact_reuse
 from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
+from tidemill.pipeline.state.corrections import CORRECTED_ITEMS, has_corrections, put_in_force
+from tidemill.pipeline.state.jobs import Ending, end_items
+from tidemill.reuse.refused_results import Wanted, own_hashes
+from tidemill.steps.blame import blame_input
 from tidemill.steps.registry import step_for
-from tidemill.store.asked import NO_ITEM, asked_by_others
 from tidemill.store.columns import output_of, problem_of
-from tidemill.store.corrections import IN_FORCE
 from tidemill.store.database import Transaction, chunked
-from tidemill.store.dropping import drop_unneeded_results
-from tidemill.store.refusals import disputed_by
-from tidemill.store.routes import load_route
-from tidemill.store.tables import contents, items, jobs, needs, results
+from tidemill.store.queries.corrections import IN_FORCE
+from tidemill.store.queries.questions import NO_ITEM, asked_by_others
+from tidemill.store.queries.refusals import disputed_by
+from tidemill.store.queries.routes import load_route
+from tidemill.store.queries.unused_results import drop_unneeded_results
+from tidemill.store.schema.core import contents, items, jobs, needs, results
 
 # Items are planned together up to these bounds, since their texts are all in memory meanwhile.
 _GROUP_ITEMS = 2000

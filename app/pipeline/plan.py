@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from tidemill import codec
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import Part, Shape
 from tidemill.errors import InputError, Problem, SkippedInput
-from tidemill.media.content import Part, Shape
 from tidemill.steps.base import AnyStep, Input, Output, Placed
 from tidemill.steps.route import Route
 

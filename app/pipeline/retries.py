@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from tidemill.errors import Problem
-from tidemill.monitoring.counting import count_mishap
-from tidemill.pipeline.blame import OUT_OF_MEMORY
-from tidemill.pipeline.jobs import Ending, end_items
+from tidemill.monitoring.counters import count_mishap
 from tidemill.pipeline.leases import Origin, Ticket, dissolve, open_batch
 from tidemill.pipeline.plan import Outcome
-from tidemill.pipeline.storing import fail_result
+from tidemill.pipeline.stages.store import fail_result
+from tidemill.pipeline.state.jobs import Ending, end_items
+from tidemill.steps.blame import OUT_OF_MEMORY
 from tidemill.steps.registry import is_built_in
 from tidemill.store.database import Transaction, chunked
-from tidemill.store.tables import items, results
+from tidemill.store.schema.core import items, results
 
 _PIECES = 4
 _REMEDY = "Save it afresh and ingest that, or run `tidemill retry`."

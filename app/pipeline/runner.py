@@ -5,26 +5,27 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from tidemill import activity
 from tidemill.errors import SetupError
 from tidemill.monitoring import logs, tracing
-from tidemill.monitoring.counting import StageMeter
-from tidemill.outages import as_outage, patiently
-from tidemill.pipeline import leases, scratch, timings
-from tidemill.pipeline.blame import is_out_of_memory
-from tidemill.pipeline.dedupe import dedupe
+from tidemill.monitoring.counters import StageMeter
+from tidemill.pipeline import leases, timings
 from tidemill.pipeline.dispatch import dispatch
-from tidemill.pipeline.identify import identify
-from tidemill.pipeline.infer import infer
+from tidemill.pipeline.execution import scratch
+from tidemill.pipeline.execution.context import Commit, Models, StageRun
+from tidemill.pipeline.heartbeat import Pulse
 from tidemill.pipeline.leases import Holder, Stage, Ticket
-from tidemill.pipeline.prepare import prepare
-from tidemill.pipeline.pulse import Pulse
 from tidemill.pipeline.retries import CRASH, EXHAUSTION, take_back
-from tidemill.pipeline.stage import Commit, Models, StageRun
-from tidemill.pipeline.storing import store
+from tidemill.pipeline.stages.dedupe import dedupe
+from tidemill.pipeline.stages.identify import identify
+from tidemill.pipeline.stages.infer import infer
+from tidemill.pipeline.stages.prepare import prepare
+from tidemill.pipeline.stages.store import store
+from tidemill.steps.blame import is_out_of_memory
 from tidemill.store.database import Transaction
-from tidemill.store.purging import Purged
+from tidemill.store.purge import Purged
 from tidemill.store.store import Store
+from tidemill.system import activity
+from tidemill.system.outages import as_outage, patiently
 
 log = logging.getLogger(__name__)
 

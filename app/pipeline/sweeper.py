@@ -8,16 +8,16 @@ from typing import Any
 
 from sqlalchemy import select
 
-from tidemill.files import UNFINISHED_SUFFIX
-from tidemill.pipeline import scratch
-from tidemill.pipeline.jobs import ENDED, set_state
-from tidemill.pipeline.lanes import Lane, lanes_of, live_workers
+from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.leases import DELIVERY_SECONDS, Ticket, dissolve, queue_of, stages_left, ticket_for
+from tidemill.pipeline.queues import Lane, lanes_of, live_workers
 from tidemill.pipeline.retries import LOSS, take_back
-from tidemill.processes import has_ended
+from tidemill.pipeline.state.jobs import ENDED, set_state
 from tidemill.store.database import Transaction
+from tidemill.store.schema.core import batches, jobs, workers
 from tidemill.store.store import Store
-from tidemill.store.tables import batches, jobs, workers
+from tidemill.system.files import UNFINISHED_SUFFIX
+from tidemill.system.processes import has_ended
 
 _LONGEST_RESEND = 60.0
 _LITTER_SECONDS = 3600.0

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from tidemill.steps.base import AnyStep
 from tidemill.store.database import Transaction
-from tidemill.store.tables import timings
+from tidemill.store.schema.core import timings
 
 _RECENT_ROWS = 40
 

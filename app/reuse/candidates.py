@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from sqlalchemy import func, select
 
-from tidemill.index.library import faiss
+from tidemill.models.runtime.faiss import faiss
 from tidemill.reuse.sketch import COARSE_SIDE, Sketch
-from tidemill.store.copies import sketches
 from tidemill.store.database import Transaction
+from tidemill.store.schema.reuse import sketches
 from tidemill.store.store import Store
 
 Key = TypeVar("Key", int, bytes)

@@ -15,12 +15,12 @@ import msgspec
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, JpegImagePlugin
 
-from tidemill import activity
-from tidemill.media.images import MAX_PIXELS, read_image
+from tidemill.media.images.reader import MAX_PIXELS, read_image
 from tidemill.reuse import webp
 from tidemill.reuse.scaling import Floats, Size, likeliest_filters, scaled
 from tidemill.steps.base import File
-from tidemill.store.copies import Evidence
+from tidemill.store.queries.copies import Evidence
+from tidemill.system import activity
 
 LOSSY_FORMATS = ("jpeg", "webp")
 # A smaller or coarser copy could have lost the one mark that tells its real original from this one.

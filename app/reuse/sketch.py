@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemill import codec
+from tidemill.datatypes import codec
 from tidemill.reuse.proof import LOSSY_FORMATS, could_shrink_to
 
 Cells = NDArray[np.uint8]

@@ -7,10 +7,10 @@ import numpy as np
 import soundfile
 from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
-from tidemill import activity
 from tidemill.reuse.proof import Picture, prove
 from tidemill.steps.base import File
-from tidemill.store.copies import Evidence
+from tidemill.store.queries.copies import Evidence
+from tidemill.system import activity
 
 
 def prove_file(original: File, copy: File) -> Evidence | None:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from tidemill.search.terms import Terms, is_code
+from tidemill.search.word_queries import Term, passage_count, passages_with
 from tidemill.store.database import Transaction
-from tidemill.store.word_queries import Term, passage_count, passages_with
 from tidemill.store.words import POSITION_BITS
 
 if TYPE_CHECKING:
-    from tidemill.index.reader import IndexReader
-    from tidemill.index.stored import Floats
+    from tidemill.search.index.reader import IndexReader
+    from tidemill.search.index.vectors import Floats
 
 # Words that this many passages hold single none of them out.
 _COMMON = 1000

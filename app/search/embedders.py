@@ -7,7 +7,7 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from tidemill.errors import TidemillError
-from tidemill.models.devices import Device
+from tidemill.models.runtime.devices import Device
 from tidemill.search.channels import Closeness
 from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
@@ -15,7 +15,7 @@ from tidemill.store.store import Store
 
 if TYPE_CHECKING:
     from tidemill.generation.router import Router
-    from tidemill.index.stored import Floats
+    from tidemill.search.index.vectors import Floats
 
 log = logging.getLogger("tidemill")
 
@@ -70,7 +70,7 @@ class Embedder:
 
     @functools.cached_property
     def router(self) -> "Router":
-        from tidemill.pipeline.generating import resident_router
+        from tidemill.pipeline.execution.model_calls import resident_router
 
         return resident_router(self._store, DEVICE)
 
@@ -87,7 +87,7 @@ class Embedder:
 
     @functools.cached_property
     def _reader(self) -> Any:
-        from tidemill.index.reader import IndexReader
+        from tidemill.search.index.reader import IndexReader
 
         return IndexReader(self._store, self.recipe_id)
 

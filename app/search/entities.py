@@ -12,15 +12,16 @@ import msgspec
 from cachetools import LRUCache
 from sqlalchemy import ColumnElement, false, func, or_
 
+from tidemill.datatypes.mentions import SHORT
 from tidemill.errors import UsageError
-from tidemill.index.library import can_load_faiss, faiss
-from tidemill.steps.mentions import SHORT
-from tidemill.store.changes import cursor_at, latest_revision
+from tidemill.models.runtime.faiss import can_load_faiss, faiss
+from tidemill.steps.extraction.linking import Linker
+from tidemill.steps.extraction.names import TYPES, key_of
 from tidemill.store.database import Transaction
-from tidemill.store.mentions import mentions, shown_to
-from tidemill.store.tables import sources
-from tidemill.understanding.linking import Linker
-from tidemill.understanding.names import TYPES, key_of
+from tidemill.store.queries.changes import cursor_at, latest_revision
+from tidemill.store.queries.mentions import shown_to
+from tidemill.store.schema.core import sources
+from tidemill.store.schema.indexes import mentions
 
 _KEPT_TENANTS = 8
 _MOST_NAMES = 20

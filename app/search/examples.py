@@ -11,19 +11,19 @@ from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from tidemill.errors import SetupError, UsageError
-from tidemill.pipeline.walk import resolve, walk
 from tidemill.search.embedders import DEVICE, Embedder
+from tidemill.sources.walk import resolve, walk
 from tidemill.steps.base import Output
 from tidemill.steps.route import Route
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
-from tidemill.store.records import SHOWN, source_named
-from tidemill.store.routes import load_route
+from tidemill.store.queries.records import SHOWN, source_named
+from tidemill.store.queries.routes import load_route
+from tidemill.store.schema.core import jobs, needs, recipes, results, sources, stops
 from tidemill.store.store import Store
-from tidemill.store.tables import jobs, needs, recipes, results, sources, stops
 
 if TYPE_CHECKING:
-    from tidemill.index.stored import Floats
+    from tidemill.search.index.vectors import Floats
 
 # A long example is stood for by this many of its vectors, spread evenly over it.
 _SAMPLES = 4

@@ -11,19 +11,19 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 from sqlalchemy import ColumnElement, exists, func, select
 
+from tidemill.datatypes.media_info import Kind
 from tidemill.errors import UsageError
-from tidemill.media.content import Kind
-from tidemill.pipeline.control import find_job
-from tidemill.pipeline.fetching import is_url
-from tidemill.pipeline.walk import is_within, resolve
+from tidemill.jobs.control import find_job
 from tidemill.search.entities import names_all
 from tidemill.search.meta import has_value
+from tidemill.sources.fetch import is_url
+from tidemill.sources.walk import is_within, resolve
 from tidemill.steps.base import Label
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
-from tidemill.store.job_items import unchanged_of
-from tidemill.store.records import HOLDS, IS_SHOWN, SHOWN, is_tenants
-from tidemill.store.tables import contents, items, needs, outputs, recipes, results, sources
+from tidemill.store.queries.job_items import unchanged_of
+from tidemill.store.queries.records import HOLDS, IS_SHOWN, SHOWN, is_tenants
+from tidemill.store.schema.core import contents, items, needs, outputs, recipes, results, sources
 
 # A picture is given its few likeliest labels however unlikely they are, so those far behind do not count.
 _LABEL_SHARE = 0.25

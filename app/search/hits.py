@@ -8,17 +8,17 @@ from typing import Any
 import msgspec
 from sqlalchemy import select
 
-from tidemill import codec
-from tidemill.media.content import WHOLE, Kind, Part
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import WHOLE, Kind, Part
+from tidemill.datatypes.passages import passages, placed_segments
 from tidemill.search.filters import telling_labels
 from tidemill.search.ranking import Ranked
 from tidemill.search.snippets import overlap, snippet
 from tidemill.steps.base import Placed, Segment
-from tidemill.steps.passages import passages, placed_segments
 from tidemill.store.columns import output_of, printable
 from tidemill.store.database import Transaction
-from tidemill.store.records import SHOWN
-from tidemill.store.tables import contents, items, needs, recipes, results, sources
+from tidemill.store.queries.records import SHOWN
+from tidemill.store.schema.core import contents, items, needs, recipes, results, sources
 
 # How much of a chunk's beginning is looked for in the speech, to tell when it was said.
 _OPENING_CHARACTERS = 40

@@ -10,7 +10,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 from tidemill.errors import UsageError
 from tidemill.store.columns import as_json_values, printable
 from tidemill.store.database import Transaction
-from tidemill.store.tables import sources
+from tidemill.store.schema.core import sources
 
 _Value = str | int | float | bool
 

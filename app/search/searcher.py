@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from sqlalchemy import select
 
 from tidemill.errors import UsageError
-from tidemill.index.extent import HAS_VECTORS
 from tidemill.search.channels import Begun, Channel, Closeness, Words
 from tidemill.search.embedders import Embedder
 from tidemill.search.examples import example_of
 from tidemill.search.filters import Filters, Scope
 from tidemill.search.hits import Hit, hits_of
+from tidemill.search.index.extent import HAS_VECTORS
 from tidemill.search.ranking import (
     Gathered,
     Ranked,
@@ -25,11 +25,11 @@ from tidemill.search.ranking import (
 )
 from tidemill.search.terms import Terms
 from tidemill.store.database import Transaction
-from tidemill.store.records import recipes_shown
-from tidemill.store.routes import recipe_of
+from tidemill.store.queries.records import recipes_shown
+from tidemill.store.queries.routes import recipe_of
+from tidemill.store.schema.core import recipes
 from tidemill.store.store import Store
 from tidemill.store.switches import keeps_indexes
-from tidemill.store.tables import recipes
 
 # No model reads further than this.
 _LONGEST_QUERY = 4000

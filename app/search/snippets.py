@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from tidemill.media.scripts import as_typed
+from tidemill.media.text.script_tags import as_typed
 from tidemill.store.words import words
 
 _CHARACTERS = 200

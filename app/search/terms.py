@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple, Self
 
-from tidemill.store.word_queries import Phrase, Term
+from tidemill.search.word_queries import Phrase, Term
 from tidemill.store.words import UNSPACED_RUN, words
 
 # A pasted page is matched by its first words, and by its meaning.

@@ -1,1 +1,1 @@
-"""The steps, each behind the interface in `base`."""
+"""The interface of a step, in `base`, and how steps are found, versioned and put in order."""

@@ -9,12 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 import msgspec
 from typing_extensions import TypeVar
 
-from tidemill.errors import Problem, SetupError
-from tidemill.media.content import Kind, Shape
-from tidemill.models.devices import Device
-from tidemill.models.hub import ModelRef, fetch, pin
-from tidemill.steps import giving, reading
-from tidemill.steps.records import (
+from tidemill.datatypes.media_info import Kind, Shape
+from tidemill.datatypes.results import (
     Artifact,
     Earlier,
     File,
@@ -27,10 +23,15 @@ from tidemill.steps.records import (
     Seen,
     Segment,
 )
+from tidemill.errors import Problem, SetupError
+from tidemill.models.hub import ModelRef, fetch, pin
+from tidemill.models.runtime.devices import Device
+from tidemill.steps import inputs as step_inputs
+from tidemill.steps import outputs as step_outputs
 
 if TYPE_CHECKING:
-    from tidemill.steps.choice import Choice
-    from tidemill.steps.columns import Column
+    from tidemill.datatypes.columns import Column
+    from tidemill.steps.model_choice import Choice
 
 __all__ = [
     "AnyStep",
@@ -78,7 +79,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     # the hash of its code, and of these `assets`: files that it reads, relative to its module.
     version: ClassVar[str] = "1"
     assets: ClassVar[tuple[str, ...]] = ()
-    kinds: ClassVar[frozenset[Kind]] = reading.ALL_KINDS
+    kinds: ClassVar[frozenset[Kind]] = step_inputs.ALL_KINDS
     default_model: ClassVar[str | None] = None
     # For a step with no model: the step that it requires, which gets any model that is named for this one.
     model_goes_to: ClassVar[str | None] = None
@@ -96,7 +97,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if "reads" in vars(cls) and "kinds" not in vars(cls):
-            cls.kinds = reading.kinds_with(cls.reads)
+            cls.kinds = step_inputs.kinds_with(cls.reads)
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -134,7 +135,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     @property
     def reads_text(self) -> bool:
         """Whether it takes the text of every step of its job that gives any."""
-        return self.reads in reading.TEXTS
+        return self.reads in step_inputs.TEXTS
 
     @property
     def infers(self) -> bool:
@@ -155,15 +156,15 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         """The steps that it cannot do without, in a job that names `named`. They run before it."""
-        return reading.requirements(self)
+        return step_inputs.requirements(self)
 
     def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
         """What to read of one file, given the outputs of `after` and `requires` by step. Does no I/O."""
-        return reading.inputs(self, shape, earlier)
+        return step_inputs.inputs(self, shape, earlier)
 
     def columns(self) -> Sequence["Column"]:
         """The keys of its outputs that tables show as columns. By default, from its return annotation."""
-        return giving.columns(self)
+        return step_outputs.columns(self)
 
     def makes_up_for(self, problem: Problem) -> bool:
         """Whether it reads what another step left unread, so that a job with both lacks nothing."""
@@ -171,7 +172,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     def prepare(self, input: Input, file: File | None) -> PreparedT | Output:
         """Decode one input, on the CPU pool. An `Output` ends it there. `InputError` fails it alone."""
-        value = reading.read(self, input, file)
+        value = step_inputs.read(self, input, file)
         return value if isinstance(value, Output) else self.prepare_value(value)
 
     def prepare_value(self, value: Any) -> PreparedT | Output:
@@ -209,7 +210,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
         It takes pictures of `image_size`, which it normalises, and gives an array with a row for each.
         """
-        from tidemill.models.own_networks import picture_network
+        from tidemill.models.vision.own_networks import picture_network
 
         if not isinstance(self.image_size, tuple):
             raise SetupError(f"{self.recipe.step} has no fixed size. Set image_size to a width and a height.")
@@ -219,7 +220,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     def output_of(self, given: Any) -> Output:
         """Takes an `Output`, labels, segments, a vector, an artifact, text, or any JSON value."""
-        return giving.output_of(given, gives_text=self.gives_text)
+        return step_outputs.output_of(given, gives_text=self.gives_text)
 
     def run(self, model: ModelT, batch: Sequence[PreparedT]) -> list[Output]:
         """`infer`, checked. It is what the pipeline calls."""

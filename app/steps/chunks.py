@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from tidemill import activity
+from tidemill.system import activity
 
 Count = Callable[[str], int]
 

@@ -5,16 +5,16 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from tidemill.datatypes.media_info import Part
 from tidemill.errors import InputError
-from tidemill.generation.choosing import AUTO, Task, choose
 from tidemill.generation.messages import Answer, Picture, Prompt, summed
 from tidemill.generation.router import Router
+from tidemill.generation.selection import AUTO, Task, choose
 from tidemill.generation.writer import Session, Writer
-from tidemill.media.content import Part
-from tidemill.models.devices import Device
 from tidemill.models.hub import ModelRef
+from tidemill.models.runtime.devices import Device
 from tidemill.steps.base import File, Output, ParamsT, PreparedT, Step
-from tidemill.steps.choice import Choice
+from tidemill.steps.model_choice import Choice
 
 CUT_OFF = "The model's answer was cut off at its length limit. Allow more tokens, or choose another model."
 
@@ -50,7 +50,7 @@ class GenerativeStep(Step[ParamsT, PreparedT, Writer]):
 
     def picture(self, file: File, part: Part) -> Picture:
         """For `prepare`: an image, a page or a frame, as small as the model can use."""
-        from tidemill.generation.pictures import picture_of
+        from tidemill.generation.image_inputs import picture_of
 
         return picture_of(file.path, file.shape, part, self.model)
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from tidemill.steps.records import Segment
+from tidemill.datatypes.results import Segment
 
 # From the widest to the narrowest.
 _BREAKS = [re.compile(pattern) for pattern in (r"\n\s*\n", r"[.!?…؟।]\s+|[。！？]", r"\n", r"\s+")]

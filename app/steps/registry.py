@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 from tidemill.errors import SetupError, UsageError
 from tidemill.steps import versions
 from tidemill.steps.base import AnyStep, Recipe, is_tidemills
-from tidemill.steps.checking import checked
-from tidemill.steps.importing import Edition, import_step, is_imported_by_the_application
+from tidemill.steps.loader import Edition, import_step, is_imported_by_the_application
 from tidemill.steps.source_code import Code, read_code
-from tidemill.tracebacks import one_line
+from tidemill.steps.validation import checked
+from tidemill.system.tracebacks import one_line
 
 T = TypeVar("T")
 

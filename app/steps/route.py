@@ -7,10 +7,10 @@ import msgspec
 import msgspec.inspect
 
 from tidemill.errors import UsageError
-from tidemill.generation.choosing import ROUTER, Wishes
+from tidemill.generation.selection import ROUTER, Wishes
 from tidemill.settings import Settings
 from tidemill.steps.base import AnyStep, Recipe, Requirement
-from tidemill.steps.choice import Choice
+from tidemill.steps.model_choice import Choice
 from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_class, step_for
 
 

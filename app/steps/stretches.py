@@ -1,6 +1,6 @@
 """Divides a recording by time, so that its work spreads over batches and workers."""
 
-from tidemill.media.content import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, Part, Shape
 
 
 def stretches(shape: Shape, length: float) -> list[tuple[Part, float]]:

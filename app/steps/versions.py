@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 
 from tidemill.errors import UsageError
-from tidemill.files import write_atomically
 from tidemill.models.cache import cache_folder
 from tidemill.steps.base import AnyStep
 from tidemill.steps.source_code import Code
+from tidemill.system.files import write_atomically
 
 _CODE, _ASSETS = "+code.", "+assets."
 

@@ -9,12 +9,12 @@ from functools import partial
 
 from sqlalchemy import select
 
-from tidemill import activity
 from tidemill.steps.base import Artifact
+from tidemill.store.blobs.storage import Storage
 from tidemill.store.database import Transaction
-from tidemill.store.storage import Storage
+from tidemill.store.schema.core import artifacts
 from tidemill.store.store import Store
-from tidemill.store.tables import artifacts
+from tidemill.system import activity
 
 COMPRESSED_SUFFIX = ".gz"
 _DAY = 86400

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from tidemill import codec
+from tidemill.datatypes import codec
 from tidemill.errors import Problem
 from tidemill.steps.base import Artifact, Output
 

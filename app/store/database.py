@@ -19,12 +19,12 @@ from sqlalchemy import URL, ColumnElement, Connection, Executable, Table, create
 from sqlalchemy.pool import NullPool
 
 from tidemill.errors import Outage, SetupError
-from tidemill.files import open_file, opening_sqlite
-from tidemill.outages import DISK_FULL
 from tidemill.settings import DATABASE_FILE, Settings
-from tidemill.startup import WRITING
 from tidemill.store import bulk, read_only
-from tidemill.store.tables import counters
+from tidemill.store.schema.core import counters
+from tidemill.system.files import open_file, opening_sqlite
+from tidemill.system.outages import DISK_FULL
+from tidemill.system.startup import WRITING
 
 T = TypeVar("T")
 

@@ -5,14 +5,14 @@ import glob
 import os
 from pathlib import Path
 
-from tidemill import forks
 from tidemill.errors import SetupError
-from tidemill.files import make_folder, mend
 from tidemill.settings import Settings
+from tidemill.store.blobs.storage import OWN_KEYS, Storage, open_storage, storage_folder
 from tidemill.store.database import Database
+from tidemill.store.migration import ensure_schema
 from tidemill.store.read_only import refusal
-from tidemill.store.schema import ensure_schema
-from tidemill.store.storage import OWN_KEYS, Storage, open_storage, storage_folder
+from tidemill.system import forks
+from tidemill.system.files import make_folder, mend
 
 # What Tidemill makes in a home. Whatever else lies there is the user's.
 _OWN_PATHS = (

@@ -1,11 +1,9 @@
 """What is turned off. It lies in the database, so that every machine and every backup agrees."""
 
-from sqlalchemy import Column, Table, Text, select
+from sqlalchemy import select
 
 from tidemill.store.database import Transaction
-from tidemill.store.tables import metadata
-
-turned_off = Table("tidemill_turned_off", metadata, Column("name", Text, primary_key=True))
+from tidemill.store.schema.indexes import turned_off
 
 _INDEXES = "indexes"
 

@@ -9,16 +9,20 @@ from collections.abc import Sequence
 
 from sqlalchemy import text
 
-from tidemill.media.content import WHOLE
-from tidemill.media.scripts import as_words
+from tidemill.datatypes.media_info import WHOLE
+from tidemill.datatypes.passages import passages
+from tidemill.media.text.script_tags import as_words
 from tidemill.steps.base import Output, Placed
-from tidemill.steps.passages import passages
 from tidemill.store.database import Transaction
+from tidemill.store.schema.words import (
+    CONFIGURATION,
+    POSTGRESQL_CONFIGURATION,
+    POSTGRESQL_TABLE,
+    SQLITE_TABLE,
+    TABLE,
+)
 from tidemill.store.switches import keeps_indexes
 
-TABLE = "tidemill_words"
-# PostgreSQL's English stems without its stop words, which would drop the "IT" of "IT-2041".
-CONFIGURATION = "tidemill_english"
 # A passage's id is its result's id above these bits, and its position within them.
 POSITION_BITS = 20
 
@@ -57,21 +61,14 @@ def entries(result_id: int, output: Output) -> list[dict[str, int | str]]:
 
 def create_index(tx: Transaction) -> None:
     if not tx.is_sqlite:
-        tx.run(
-            text(f"CREATE TEXT SEARCH DICTIONARY {CONFIGURATION} (TEMPLATE = snowball, LANGUAGE = english)")
-        )
-        tx.run(text(f"CREATE TEXT SEARCH CONFIGURATION {CONFIGURATION} (COPY = simple)"))
-        mapping = f"ALTER MAPPING FOR asciiword, word WITH {CONFIGURATION}"
-        tx.run(text(f"ALTER TEXT SEARCH CONFIGURATION {CONFIGURATION} {mapping}"))
+        for statement in POSTGRESQL_CONFIGURATION:
+            tx.run(text(statement))
     _create_table(tx)
 
 
 def _create_table(tx: Transaction) -> None:
-    if tx.is_sqlite:
-        tx.run(text(f"CREATE VIRTUAL TABLE {TABLE} USING fts5(words, content='', tokenize='porter ascii')"))
-    else:
-        tx.run(text(f"CREATE TABLE {TABLE} (id BIGINT PRIMARY KEY, words TSVECTOR NOT NULL)"))
-        tx.run(text(f"CREATE INDEX {TABLE}_index ON {TABLE} USING gin (words)"))
+    for statement in SQLITE_TABLE if tx.is_sqlite else POSTGRESQL_TABLE:
+        tx.run(text(statement))
 
 
 def add(tx: Transaction, new: Sequence[dict[str, int | str]]) -> None:

@@ -1,1 +1,1 @@
-"""What the operating system provides: processes, and the means to end them."""
+"""What the operating system provides: files, processes and hardware."""

@@ -14,8 +14,8 @@ from itertools import pairwise
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Literal
 
-from tidemill import activity, lifeline
-from tidemill.startup import claim_process, collect_seldom
+from tidemill.system import activity, lifeline
+from tidemill.system.startup import claim_process, collect_seldom
 
 # A setup is a call that gets no answer. A heartbeat's body is what `activity` says is loading.
 Kind = Literal["setup", "call", "heartbeat", "request", "reply", "returned", "raised"]

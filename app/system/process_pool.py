@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
-from tidemill import activity
 from tidemill.errors import InputError, Outage
+from tidemill.system import activity
 from tidemill.system.child_process import ChildProcess, Crashed
 
 R = TypeVar("R")

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 from sqlalchemy import Table, select
 
+from tidemill.datatypes.media_info import Kind
 from tidemill.errors import Problem
-from tidemill.media.content import Kind
-from tidemill.store import job_items
 from tidemill.store.columns import UNFINISHED, printable, problem_of, unescaped
-from tidemill.store.records import source_key
+from tidemill.store.queries import job_items
+from tidemill.store.queries.records import source_key
+from tidemill.store.schema.core import contents, items, sources
 from tidemill.store.store import Store
-from tidemill.store.tables import contents, items, sources
 
 
 class ListedFile(msgspec.Struct):

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL.Image import Image
 
-from tidemill.reuse.looks import Features
+from tidemill.reuse.similar_pictures import Features
 
 # Left, top, right and bottom, as shares of the picture's width and height.
 Area = tuple[float, float, float, float]

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from tidemill.store.rows import Row
+from tidemill.store.queries.rows import Row
 
 _SHOWN_ELSEWHERE = (
     "parse",

@@ -16,12 +16,12 @@ from PIL import Image
 
 from harness.steps import ECHO, echo
 from tidemill import AsyncTidemill, Tidemill
+from tidemill.broker.celery_app import make_app
+from tidemill.broker.publish import publish
 from tidemill.models import cache
 from tidemill.pipeline.leases import Ticket
 from tidemill.settings import Settings
 from tidemill.steps.route import build_route
-from tidemill.tasks.config import make_app
-from tidemill.tasks.publishing import publish
 
 RUNTIMES = {"ctranslate2", "faiss", "onnxruntime", "openvino", "sentence_transformers", "timm", "torch"}
 

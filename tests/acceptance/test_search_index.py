@@ -10,9 +10,9 @@ import pytest
 
 from harness.embedding import MEANING, WIDTH, plant, vector
 from tidemill import Tidemill
-from tidemill.index import background, building, reader, scanning, upkeep
-from tidemill.index.upkeep import compact_indexes, refresh_indexes
-from tidemill.store.snapshots import snapshots_of
+from tidemill.search.index import background, builder, reader, scanner, upkeep
+from tidemill.search.index.snapshots import snapshots_of
+from tidemill.search.index.upkeep import compact_indexes, refresh_indexes
 from tidemill.store.store import Store
 
 QUERY = "harbour"
@@ -65,7 +65,7 @@ def make_shelf(request, monkeypatch):
         request.addfinalizer(shelf.store.close)
         request.addfinalizer(shelf.client.close)
         monkeypatch.setattr(upkeep, "SHORT_TAIL_BYTES", 100_000)
-        monkeypatch.setattr(building, "MOST_EXACT", 1000)
+        monkeypatch.setattr(builder, "MOST_EXACT", 1000)
         return shelf
 
     return make
@@ -93,8 +93,8 @@ def test_search_is_right_through_an_index_s_life(site, make_shelf, monkeypatch, 
 
     # A filter loses nothing, even where only a sliver of the index is scanned for the rest.
     with monkeypatch.context() as patch:
-        patch.setattr(scanning, "_FEWEST_SCANNED", 1)
-        patch.setattr(scanning, "_SCANNED_PER_CANDIDATE", 0)
+        patch.setattr(scanner, "_FEWEST_SCANNED", 1)
+        patch.setattr(scanner, "_SCANNED_PER_CANDIDATE", 0)
         shelf.assert_right(folder="faint")
     shelf.assert_right(folder="tail")
 

@@ -14,7 +14,7 @@ from harness.chat_server import ChatServer
 from harness.service import Peer, install_echo, serve, sha
 from harness.steps import echo
 from tidemill import Remote, SetupError, UsageError
-from tidemill.remote import sending
+from tidemill.client.remote import uploads
 
 
 def test_every_accepted_job_and_its_webhook_survive_kill_9(site):
@@ -82,8 +82,8 @@ def test_the_command_line_works_against_a_server(make_site):
 
 def test_the_python_client_gives_the_same_results_and_sends_only_what_is_new(open_service, site, monkeypatch):
     service = open_service(site)
-    monkeypatch.setattr(sending, "_BUNDLE_BYTES", 20)
-    monkeypatch.setattr(sending, "PRESIGNED_BYTES", 100)
+    monkeypatch.setattr(uploads, "_BUNDLE_BYTES", 20)
+    monkeypatch.setattr(uploads, "PRESIGNED_BYTES", 100)
     inbox = site.write(["one", "two", "rye " * 10, "oats " * 100, ""])
     local, options = service.mill.for_tenant("one"), {"steps": ["echo"], "params": {"echo.artifact": True}}
     with Remote(service.url, service.caller("one").key) as remote:
@@ -110,8 +110,8 @@ def test_the_python_client_gives_the_same_results_and_sends_only_what_is_new(ope
 def test_schemathesis_finds_nothing(open_service, embedded, monkeypatch, request):
     """TEST_SCHEMATHESIS holds options for a deeper run."""
     # No stage runs, so no URL is fetched. Nor is a webhook's name looked up, or anything sent to it.
-    monkeypatch.setattr("tidemill.pipeline.guarded.allowed_addresses", lambda *_: [])
-    monkeypatch.setattr("tidemill.pipeline.webhooks.take_due", lambda *_: [])
+    monkeypatch.setattr("tidemill.sources.guarded_http.allowed_addresses", lambda *_: [])
+    monkeypatch.setattr("tidemill.jobs.webhooks.take_due", lambda *_: [])
     request.addfinalizer((model := ChatServer().start()).stop)
     model.register(embedded.home, inputs=["text", "image"])
     service = open_service(embedded, rate_limit=1e6)

@@ -3,7 +3,7 @@
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tidemill.models import torch_replay
+from tidemill.models.runtime import torch_replay
 
 # These read a value back, make a shape from values, or copy one in from the host.
 _FORBIDDEN = {"_local_scalar_dense", "item", "is_nonzero", "nonzero", "masked_select", "lift_fresh"}

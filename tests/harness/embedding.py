@@ -5,15 +5,15 @@ import zlib
 
 import numpy as np
 
-from tidemill import codec
-from tidemill.media.content import WHOLE, Part
-from tidemill.pipeline.records import publish
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import WHOLE, Part
+from tidemill.datatypes.passages import passages
+from tidemill.pipeline.state.records import publish
 from tidemill.steps.base import Input, Label, Output, Segment, Step
-from tidemill.steps.passages import passages
 from tidemill.store import words
-from tidemill.store.records import source_key
-from tidemill.store.routes import load_route
-from tidemill.store.tables import items, needs, results, sources
+from tidemill.store.queries.records import source_key
+from tidemill.store.queries.routes import load_route
+from tidemill.store.schema.core import items, needs, results, sources
 
 MEANING = "harness.embedding:Meaning"
 FIRST_WORD = "harness.embedding:FirstWord"

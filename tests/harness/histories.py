@@ -15,9 +15,9 @@ from unittest import mock
 from harness.feed import Mirror
 from harness.nightly import opened
 from harness.record_model import Model, family_of, is_archive, is_within, top_of
-from tidemill.pipeline import stamps
+from tidemill.sources import stamps
 from tidemill.steps.registry import installed
-from tidemill.store.hot import HotCache, Wanted
+from tidemill.store.queries.hot_cache import HotCache, Wanted
 
 TEXTS = ("tide", "pond", "mill", "sour0", "sour1", "")
 ARCHIVES = {

@@ -6,15 +6,15 @@ from collections import Counter
 from sqlalchemy import select
 
 from tidemill import Tidemill
-from tidemill.models.devices import Device
+from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.dispatch import dispatch
-from tidemill.pipeline.lanes import CALLS, INFERENCE, POOL, Offer, announce
+from tidemill.pipeline.heartbeat import Pulse
 from tidemill.pipeline.leases import Holder
-from tidemill.pipeline.pulse import Pulse
+from tidemill.pipeline.queues import CALLS, INFERENCE, POOL, Offer, announce
 from tidemill.pipeline.runner import Runner
-from tidemill.processes import process_name
+from tidemill.store.schema.core import batches
 from tidemill.store.store import Store
-from tidemill.store.tables import batches
+from tidemill.system.processes import process_name
 from tidemill.workers.model_host import ModelHost
 
 

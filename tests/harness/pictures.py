@@ -4,7 +4,7 @@ import hashlib
 
 from harness.steps import is_set, note
 from tidemill.steps.base import Output, Segment
-from tidemill.steps.ocr import Ocr
+from tidemill.steps.builtin.ocr import Ocr
 
 GLANCE = "harness.pictures:Glance"
 

@@ -2,7 +2,7 @@
 
 from harness.steps import echo, misbehave, note
 from tidemill.steps.base import Output, Segment, Step
-from tidemill.steps.embed_text import EmbedText
+from tidemill.steps.builtin.embed_text import EmbedText
 
 LINES = "harness.pieces:Lines"
 OTHER_LINES = "harness.pieces:OtherLines"

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from tidemill import activity
 from tidemill.errors import SetupError
 from tidemill.steps.base import Artifact, Output, Segment, Step
+from tidemill.system import activity
 
 ECHO = "harness.steps:Echo"
 OTHER = "harness.steps:Other"

@@ -2,7 +2,7 @@
 
 import re
 
-from tidemill.models.tagging import Tagged
+from tidemill.models.text.tagger import Tagged
 
 _KNOWN = {
     "PER": "Marie Curie|Mar1e Curie|Curie|Albert Einstein",

@@ -16,15 +16,15 @@ from harness.generating import DESCRIBE, RETELL
 from harness.inline import Inline
 from harness.llama_server import SMALL, llama_server
 from tidemill.errors import InputError, SetupError, UsageError
-from tidemill.generation.choosing import Task
+from tidemill.generation.image_inputs import fitted
 from tidemill.generation.messages import Prompt
-from tidemill.generation.pictures import fitted
 from tidemill.generation.router import Router
-from tidemill.models.chat import ChatModel
-from tidemill.models.chat_tokens import ChatTokens
-from tidemill.models.chat_writing import Writing
-from tidemill.models.devices import Device
+from tidemill.generation.selection import Task
+from tidemill.models.chat.decoding import Writing
+from tidemill.models.chat.model import ChatModel
+from tidemill.models.chat.tokens import ChatTokens
 from tidemill.models.hub import fetch, pin
+from tidemill.models.runtime.devices import Device
 from tidemill.settings import Settings
 from tidemill.workers.model_host import ModelHost
 

@@ -11,14 +11,14 @@ from PIL import ExifTags, Image
 
 from fixtures.images import boat
 from harness.inline import Inline
-from tidemill import codec
-from tidemill.media.images import read_image
-from tidemill.models.devices import Abilities, Device
-from tidemill.models.image_fitting import Fitting
-from tidemill.models.image_inputs import Picture, coded
-from tidemill.models.image_torch import TorchLooker
-from tidemill.pipeline import scratch
-from tidemill.steps.label import LabelImage
+from tidemill.datatypes import codec
+from tidemill.media.images.reader import read_image
+from tidemill.models.runtime.devices import Abilities, Device
+from tidemill.models.vision.gpu import TorchLooker
+from tidemill.models.vision.inputs import Picture, coded
+from tidemill.models.vision.resizing import Fitting
+from tidemill.pipeline.execution import scratch
+from tidemill.steps.builtin.label import LabelImage
 from tidemill.workers.model_host import ModelHost
 
 DEVICE = Device("torch-cpu")

@@ -12,15 +12,15 @@ from PIL import Image, ImageDraw
 from fixtures.ocr import sheet, write
 from harness.capture import capture_strictly
 from harness.doubling import double
-from tidemill.media.scans import scan_of
-from tidemill.models.compiled import Network
-from tidemill.models.devices import Device
-from tidemill.models.ocr import Reader
-from tidemill.models.ocr_files import BUNDLED, find_networks, pin_networks
-from tidemill.models.ocr_graphs import detector_graph, recogniser_graphs
-from tidemill.models.ocr_recogniser import Recogniser
-from tidemill.models.ocr_torch import TorchNetworks
-from tidemill.models.ocr_torch_graph import TorchGraph
+from tidemill.media.images.scans import scan_of
+from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
+from tidemill.models.ocr.graphs import detector_graph, recogniser_graphs
+from tidemill.models.ocr.reader import Reader
+from tidemill.models.ocr.recogniser import Recogniser
+from tidemill.models.ocr.torch_graph import TorchGraph
+from tidemill.models.ocr.torch_networks import TorchNetworks
+from tidemill.models.runtime.compiled import Network
+from tidemill.models.runtime.devices import Device
 from tidemill.system.child_process import ChildProcess
 from tidemill.system.process_pool import ProcessPool
 

@@ -7,11 +7,12 @@ import torch
 from transformers import WhisperConfig, WhisperForConditionalGeneration
 
 from tidemill.errors import SetupError
-from tidemill.models import chat_torch, torch_replay
-from tidemill.models.devices import Device
-from tidemill.models.torch_device import torch_device
-from tidemill.models.whisper_steps import Steps
-from tidemill.pipeline import blame
+from tidemill.models.chat import gpu as chat_gpu
+from tidemill.models.runtime import torch_replay
+from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.torch_device import torch_device
+from tidemill.models.whisper.gpu_decoder import Steps
+from tidemill.steps import blame
 
 DEVICE = torch_device(Device("torch-cpu"))
 
@@ -54,7 +55,7 @@ def test_graphs_are_freed_once_a_capture_has_failed(monkeypatch):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
-@pytest.mark.parametrize("load", [torch_device, lambda device: chat_torch.TorchChat(None, device, None)])
+@pytest.mark.parametrize("load", [torch_device, lambda device: chat_gpu.TorchChat(None, device, None)])
 def test_a_gpu_that_torch_cannot_use_is_named_before_a_model_loads(load):
     with pytest.raises(SetupError, match=r"cannot use cuda:1: .*TIDEMILL_DEVICE=cpu"):
         load(Device("cuda:1"))

@@ -5,9 +5,9 @@ import pytest
 
 from fixtures.sound import SAID, clip, words
 from harness.capture import capture_strictly
-from tidemill.models.devices import Device
 from tidemill.models.hub import pin
-from tidemill.models.whisper_torch import TorchWhisper
+from tidemill.models.runtime.devices import Device
+from tidemill.models.whisper.gpu import TorchWhisper
 
 
 def test_clips_that_end_apart_are_each_decoded_as_if_alone(monkeypatch, caplog):

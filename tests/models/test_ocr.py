@@ -21,10 +21,10 @@ from fixtures.ocr import (
     write,
 )
 from tidemill.errors import SetupError
-from tidemill.models import ocr_graphs
-from tidemill.models.devices import Device
-from tidemill.models.ocr_files import BUNDLED, find_networks, pin_networks
-from tidemill.models.ocr_recogniser import Recogniser
+from tidemill.models.ocr import graphs
+from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
+from tidemill.models.ocr.recogniser import Recogniser
+from tidemill.models.runtime.devices import Device
 from tidemill.testing import Trial, run_steps
 
 Read = Callable[..., Trial]
@@ -160,7 +160,7 @@ def test_the_shortcut_for_common_characters_changes_nothing(
     read: Read, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     """With lower case made rare, most of a page takes the way that Chinese does."""
-    monkeypatch.setattr(ocr_graphs, "_FIRST_RARE", "a")
+    monkeypatch.setattr(graphs, "_FIRST_RARE", "a")
     assert words(read(page(), models={"ocr": _model_folder(tmp_path)}).text) == words(f"{HARBOUR} {MILL}")
 
 
@@ -173,7 +173,7 @@ def test_an_alphabet_that_does_not_fit_is_refused(read: Read, tmp_path: Path) ->
 
 def test_torch_reads_as_openvino_does(read: Read, monkeypatch: pytest.MonkeyPatch) -> None:
     expected = read(page())
-    monkeypatch.delattr("tidemill.models.ocr.Network")
+    monkeypatch.delattr("tidemill.models.ocr.reader.Network")
     found = read(page(), device=Device("torch-cpu", 2))
     assert found.text == expected.text
     assert np.allclose([s.box for s in found.segments], [s.box for s in expected.segments], atol=3)

@@ -1,0 +1,131 @@
+"""What a question runs in child processes, so that a file that crashes a reader costs only itself."""
+
+import functools
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.results import File, Input, Output, Recipe
+from tidemill.errors import InputError, Problem
+from tidemill.generation.messages import Picture
+from tidemill.models.hub import ModelRef
+from tidemill.models.runtime.devices import Device
+
+if TYPE_CHECKING:
+    from tidemill.steps.base import AnyStep
+    from tidemill.workers.model_host import ModelHost
+
+
+@contextmanager
+def _blaming() -> Iterator[None]:
+    """Makes any error an `InputError` or a `SetupError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        from tidemill.steps.blame import blame_input
+
+        problem = blame_input(error)
+        raise InputError(problem.code, problem.message) from None
+
+
+class Unpacked(msgspec.Struct):
+    name: str
+    path: bytes
+    problem: Problem | None = None
+
+
+@_blaming()
+def sniff(path: bytes, name: bytes) -> Shape:
+    from tidemill.media import sniff
+
+    return sniff.sniff(_path(path), os.fsdecode(name))
+
+
+@_blaming()
+def unpack(path: bytes, shape: Shape, folder: bytes, most: int) -> list[Unpacked]:
+    from tidemill.media.containers import members
+
+    found: list[Unpacked] = []
+    for name, chunks in members(_path(path), shape):
+        if len(found) == most:
+            raise InputError(
+                "too_large", f"This holds over {most:,} files. Ingest it, and ask with no source."
+            )
+        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as file:
+            found.append(Unpacked(name, os.fsencode(file.name)))
+            try:
+                file.writelines(chunks)
+            except InputError as error:
+                found[-1].problem = error.problem
+    return found
+
+
+@_blaming()
+def picture(path: bytes, shape: Shape, part: Part, model: ModelRef) -> Picture:
+    from tidemill.generation.image_inputs import picture_of
+
+    return picture_of(_path(path), shape, part, model)
+
+
+@_blaming()
+def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: Shape) -> bytes | Output | Problem:
+    from tidemill.pipeline.execution.step_code import prepare_input
+
+    step = _step(recipe)
+    given = prepare_input(step, step.prepare, input, File(_path(path), shape) if path else None)
+    # As it would come from the store.
+    return codec.decode(codec.encode(given), Output) if isinstance(given, Output) else given
+
+
+@_blaming()
+def infer(recipe: Recipe, batch: list[bytes]) -> list[Output | Problem]:
+    from tidemill.pipeline.execution.step_code import infer_inputs
+
+    step = _step(recipe)
+    return infer_inputs(_host(), step, [codec.decode(one, step.prepared_type()) for one in batch])
+
+
+@_blaming()
+def relevances(recipe: Recipe, query: str, vectors: bytes) -> list[float] | None:
+    """Of each vector to the query, from 0 to 1."""
+    import numpy as np
+
+    step: Any = _step(recipe)
+    if (wanted := step.embed_query(query, _host().device)) is None:
+        return None
+    cosines = np.frombuffer(vectors, "<f4").reshape(-1, len(wanted)) @ wanted
+    return [float(one) for one in step.relevance(cosines)]
+
+
+@_blaming()
+def speak(text: str, voice: str) -> bytes:
+    from tidemill.models import speaking
+
+    return speaking.speak(text, voice)
+
+
+def _path(path: bytes) -> Path:
+    return Path(os.fsdecode(path))
+
+
+def _step(recipe: Recipe) -> "AnyStep":
+    from tidemill.steps.registry import step_for
+
+    return step_for(recipe)
+
+
+@functools.cache
+def _host() -> "ModelHost":
+    from tidemill.system.hardware import core_count
+    from tidemill.workers.model_host import ModelHost
+
+    return ModelHost(Device(threads=core_count()))

@@ -1,0 +1,1 @@
+"""Tidemill's Celery app, how it sends batches, and the embedded broker."""

@@ -1,1 +1,0 @@
-"""The vector index: for each recipe, a few FAISS snapshots and the tail of results stored since."""

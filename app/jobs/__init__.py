@@ -1,0 +1,1 @@
+"""Submitting, controlling, following and reindexing jobs."""

@@ -1,0 +1,185 @@
+"""Opens recordings and decodes their sound with FFmpeg, through the optional package `av`."""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tidemill.datatypes.media_info import Shape
+from tidemill.errors import InputError, SetupError
+from tidemill.media.audio import source as sound_source
+from tidemill.media.audio.formats import FFMPEG, INSTALL_FFMPEG, MOST_HOURS
+from tidemill.media.audio.source import RATE, RUN_UP_SECONDS, Block, Damage, End, Event
+from tidemill.system import activity
+
+# Other modules take these names from here, so that the remedy is given once.
+try:
+    import av
+    from av import FFmpegError as FFmpegError
+    from av import VideoFrame as VideoFrame
+    from av import VideoStream as VideoStream
+    from av.container import InputContainer as InputContainer
+    from av.stream import Disposition
+    from av.video.reformatter import VideoReformatter as VideoReformatter
+except ImportError as error:
+    raise SetupError(f"The job has recordings that are read with FFmpeg. {INSTALL_FFMPEG}") from error
+
+MOST_PIXELS = 64_000_000
+
+# FFmpeg guesses their length from a bit rate.
+_BARE_STREAMS = ("aac", "amr", "mp3")
+# Tags and padding, which lie between and after the frames of ordinary MP3s.
+_NOT_SOUND = re.compile(rb"ID3|TAG|APETAGEX|LYRICSBEGIN|\x00+\Z")
+_STILL = Disposition.attached_pic | Disposition.timed_thumbnails
+# Stream times that differ from the count of samples by less than this are rounding.
+_JITTER_SECONDS = 0.1
+
+
+@contextmanager
+def opened(path: Path, format: str) -> Iterator[InputContainer]:
+    """The file's container. Any FFmpeg error that escapes the block fails the input."""
+    try:
+        with av.open(
+            f"file:{path}",
+            "r",
+            format=format.removeprefix(FFMPEG),
+            options={"protocol_whitelist": "file", "max_pixels": str(MOST_PIXELS)},
+            metadata_errors="replace",
+        ) as container:
+            yield container
+    except (FileNotFoundError, PermissionError):
+        raise
+    except FFmpegError as error:
+        raise sound_source.unreadable() from error
+
+
+def probe(path: Path, demuxer: str) -> Shape:
+    with opened(path, demuxer) as container:
+        moves = picture_stream(container) is not None
+        sound = _sound_stream(container)
+        if not moves and not (sound and (not sound.codec_context or sound.codec_context.sample_rate)):
+            raise sound_source.unreadable()
+        seconds = (container.duration or 0) / av.time_base
+        if seconds <= 0 or demuxer in _BARE_STREAMS:
+            # MP3s joined end to end hold more than the first one's header states.
+            stated = seconds if demuxer == "mp3" and sound_source.mp3_states_length(path) else 0
+            seconds = max(stated, _measured_seconds(container))
+    return Shape("video" if moves else "audio", FFMPEG + demuxer, seconds=round(seconds, 3))
+
+
+def picture_stream(container: InputContainer) -> VideoStream | None:
+    """The moving picture, which cover art is not."""
+    return next((stream for stream in container.streams.video if not stream.disposition & _STILL), None)
+
+
+def origin(container: InputContainer) -> float:
+    """The stream time of what a player shows as 0:00."""
+    return (container.start_time or 0) / av.time_base
+
+
+def seek(container: InputContainer, stream: av.stream.Stream, seconds: float) -> None:
+    """Move to a point from which `seconds` can be decoded. A file that refuses is read from where it is."""
+    if seconds > 0 and stream.time_base:
+        try:
+            container.seek(int((origin(container) + seconds) / stream.time_base), stream=stream)
+        except FFmpegError:
+            return
+
+
+def packets(container: InputContainer, *streams: av.stream.Stream) -> Iterator["av.Packet[Any]"]:
+    """The packets that hold data, up to the end or to damage that the demuxer cannot pass."""
+    try:
+        for packet in container.demux(*streams):
+            activity.tick()
+            if packet.size:
+                yield packet
+    # `av` raises IndexError if a stream first appears in the middle of the file.
+    except (FFmpegError, IndexError):
+        return
+
+
+def packet_end(packet: "av.Packet[Any]") -> float:
+    """In stream time."""
+    time = packet.dts if packet.pts is None else packet.pts
+    if time is None or not packet.time_base:
+        return 0
+    return (time + (packet.duration or 0)) * float(packet.time_base)
+
+
+def decode(path: Path, format: str, start: float) -> Generator[Event]:
+    """The sound from a little before `start` to the end of the file."""
+    with opened(path, format) as container:
+        stream = _sound_stream(container)
+        if stream is None:
+            return
+        if not stream.codec_context:
+            raise InputError("unsupported", "The codec of this file's sound is unknown. Convert it to FLAC.")
+        zero = origin(container)
+        seek(container, stream, start - RUN_UP_SECONDS)
+        converter = _Converter(zero, exact=container.format.name == "flac")
+        reached = 0.0
+        # Every stream counts towards the end, since a video's sound may stop before its picture.
+        for packet in packets(container):
+            time = packet_end(packet) - zero
+            reached = max(reached, time)
+            if packet.stream_index == stream.index and time >= start - 2 * RUN_UP_SECONDS:
+                try:
+                    for frame in stream.decode(packet):
+                        yield from converter.convert(frame)
+                except FFmpegError:
+                    # A stream saved from the middle begins with part of a frame.
+                    if time > _JITTER_SECONDS and not _NOT_SOUND.match(bytes(packet)):
+                        yield Damage(time)
+        yield from converter.flush()
+        yield End(reached)
+
+
+class _Converter:
+    """Resamples frames whose rate, channels and timing may change on the way."""
+
+    def __init__(self, zero: float, *, exact: bool) -> None:
+        self._zero = zero
+        # If times are exact, the smallest gap is a lost frame.
+        self._exact = exact
+        self._resampler: av.AudioResampler | None = None
+        self._form: tuple[int, str, str] | None = None
+        self._read = self._written = 0.0
+
+    def convert(self, frame: av.AudioFrame) -> Iterator[Event]:
+        form = frame.sample_rate, frame.format.name, frame.layout.name
+        time = self._read if frame.time is None else frame.time - self._zero
+        if lost := self._exact and self._form is not None and time > self._read + 0.001:
+            yield Damage(time)
+        if self._resampler is None or form != self._form or lost or time > self._read + _JITTER_SECONDS:
+            yield from self.flush()
+            self._read = self._written = time if self._form is None else max(time, self._read)
+            self._form = form
+            self._resampler = av.AudioResampler("flt", rate=RATE, frame_size=RATE)
+        self._read += frame.samples / frame.sample_rate
+        frame.pts = None
+        yield from self._blocks(self._resampler.resample(frame))
+
+    def flush(self) -> Iterator[Block]:
+        resampler, self._resampler = self._resampler, None
+        if resampler:
+            yield from self._blocks(resampler.resample(None))
+
+    def _blocks(self, frames: list[av.AudioFrame]) -> Iterator[Block]:
+        for frame in frames:
+            yield Block(self._written, frame.to_ndarray().reshape(frame.samples, -1).astype("f4", copy=False))
+            self._written += frame.samples / RATE
+
+
+def _sound_stream(container: InputContainer) -> av.AudioStream | None:
+    streams = container.streams.audio
+    return min(streams, key=lambda stream: not stream.disposition & Disposition.default, default=None)
+
+
+def _measured_seconds(container: InputContainer) -> float:
+    zero, reached = origin(container), 0.0
+    for packet in packets(container):
+        reached = max(reached, packet_end(packet) - zero)
+        if reached > MOST_HOURS * 3600:
+            break
+    return reached

@@ -1,0 +1,103 @@
+"""Recognises sound and video files."""
+
+import functools
+import re
+from importlib.util import find_spec
+from pathlib import Path
+
+from tidemill.datatypes.media_info import Shape
+from tidemill.errors import InputError
+
+# Not .ts, .mts or .mod, which are more often source code.
+SUFFIXES = frozenset(
+    {
+        *(".aac", ".aif", ".aiff", ".amr", ".caf", ".flac", ".m4a", ".m4b", ".mka", ".mp3", ".oga", ".ogg"),
+        *(".opus", ".wav", ".weba", ".wma", ".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"),
+        *(".mpeg", ".mpg", ".ogv", ".webm", ".wmv"),
+    }
+)
+MOST_HOURS = 100
+# That of the `video` extra.
+_AV_RELEASE = "18."
+# Starts the format of a file that FFmpeg reads. Its samples differ a little from libsndfile's.
+FFMPEG = "ffmpeg/"
+INSTALL_FFMPEG = "Install Tidemill's `video` extra: pip install 'tidemill[video]'."
+
+# Each group is named for FFmpeg's demuxer. Naming it keeps FFmpeg from following a playlist to other files.
+_SIGNATURE = re.compile(
+    rb"""(?P<wav>(?:RIFF|RIFX|RF64|BW64)....WAVE)
+    | (?P<w64>riff\x2e\x91\xcf\x11)
+    | (?P<aiff>FORM....AIF[FC])
+    | (?P<caf>caff\x00\x01)
+    | (?P<au>\.snd\x00)
+    | (?P<flac>fLaC[\x00\x80])
+    | (?P<ogg>OggS\x00)
+    | (?P<amr>\#!AMR(?:-WB)?\n)
+    | (?P<avi>RIFF....AVI\x20)
+    | (?P<mov>\x00...(?:ftyp(?!crx\x20|hei|avi|mif1|msf1)|moov|wide|free|skip)|[\x00-\x08]...mdat)
+    | (?P<matroska>\x1a\x45\xdf\xa3)
+    | (?P<asf>\x30\x26\xb2\x75\x8e\x66\xcf\x11)
+    | (?P<flv>FLV\x01)
+    | (?P<mpeg>\x00\x00\x01\xba)
+    | (?P<mpegts>(?:G[\x00\x1f\x40-\x5f][\x00\x11\xff].{185}(?:G.{187}){4}|....G\x40\x00.{189}(?:G.{191}){4}))
+    | (?P<aac>\xff[\xf0\xf1\xf8\xf9])
+    | (?P<mp3>\xff[\xe2\xe3\xf2-\xf5\xfa-\xfd][\x10-\xeb])""",
+    re.DOTALL | re.VERBOSE,
+)
+_ID3_TAG = re.compile(rb"ID3[\x02-\x04]\x00.([\x00-\x7f]{4})", re.DOTALL)
+_LIBSNDFILE = frozenset({"aiff", "au", "caf", "flac", "mp3", "ogg", "w64", "wav"})
+
+
+def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
+    container = container_of(path, head)
+    if container in ("aac", "mp3") or (container is None and suffix == ".mp3"):
+        # These have no true signature, and a stream saved from the middle has none at all.
+        try:
+            return _probe(path, container or "mp3")
+        except InputError as error:
+            if error.problem.code == "corrupt" or (container is None and error.problem.code != "too_large"):
+                return None
+            raise
+    return _probe(path, container) if container else None
+
+
+@functools.cache
+def has_ffmpeg() -> bool:
+    """Another program may have brought a release of `av` whose calls differ."""
+    from importlib.metadata import version
+
+    return find_spec("av") is not None and version("av").startswith(_AV_RELEASE)
+
+
+def id3_size(head: bytes) -> int:
+    """The bytes that a leading ID3 tag takes."""
+    tag = _ID3_TAG.match(head)
+    return 10 + functools.reduce(lambda total, byte: total << 7 | byte, tag[1], 0) if tag else 0
+
+
+def container_of(path: Path, head: bytes) -> str | None:
+    if size := id3_size(head):
+        with path.open("rb") as file:
+            file.seek(size)
+            found = _SIGNATURE.match(file.read(16))
+        return found.lastgroup if found else "mp3"
+    found = _SIGNATURE.match(head)
+    return found.lastgroup if found else None
+
+
+def _probe(path: Path, container: str) -> Shape:
+    if has_ffmpeg():
+        from tidemill.media.audio import ffmpeg
+
+        shape = ffmpeg.probe(path, container)
+    elif container in _LIBSNDFILE:
+        from tidemill.media.audio import libsndfile
+
+        shape = libsndfile.probe(path, container)
+    else:
+        raise InputError("needs_extra", f"This kind of recording is read with FFmpeg. {INSTALL_FFMPEG}")
+    if (shape.seconds or 0) > MOST_HOURS * 3600:
+        raise InputError(
+            "too_large", f"This recording is longer than the limit of {MOST_HOURS} hours. Split it."
+        )
+    return shape

@@ -1,0 +1,96 @@
+"""The marks and rules on a plain ground, found with no model."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tidemill.media.images.scans import Pixels, in_grey
+
+# Rows of left, top, right, bottom.
+Boxes = NDArray[np.float64]
+
+_BAND_PIXELS = 5_000_000
+_MOST_COMPARED = 1000
+
+
+class Type(NamedTuple):
+    """What a line's ink shows, in pixels."""
+
+    left: float
+    right: float
+    # The height of the band that its letters fill, which leaves out ascenders in lower case.
+    band: float
+    stroke: float
+    # How much of its length has ink as tall as a letter's, which leaves out dots, dashes and spaces.
+    lettered: float
+
+
+def marks_of(pixels: Pixels) -> Boxes:
+    """Blots of ink that could be letters, being neither specks nor rules."""
+    ink = _ink(pixels, contrast=25)
+    # Labels take four bytes a pixel, so a large page goes in bands.
+    rows = max(1, _BAND_PIXELS // ink.shape[1])
+    blots = [
+        cv2.connectedComponentsWithStats(ink[top : top + rows])[2][1:] + np.array([0, top, 0, 0, 0])
+        for top in range(0, len(ink), rows)
+    ]
+    left, top, width, height, area = np.concatenate(blots).astype(float).T
+    long, short = np.maximum(width, height), np.minimum(width, height)
+    lettered = (long >= 6) & (short >= 3) & (long <= 8 * short) & (area >= 14)
+    marks: Boxes = np.column_stack([left, top, left + width, top + height])[lettered]
+    return marks
+
+
+def sizes_of(marks: Boxes) -> NDArray[np.float64]:
+    return np.maximum(marks[:, 2] - marks[:, 0], marks[:, 3] - marks[:, 1])
+
+
+def in_words(marks: Boxes) -> Boxes:
+    """Those of the first marks that share an edge with three close neighbours, as letters do."""
+    marks = marks[:_MOST_COMPARED]
+    sizes = sizes_of(marks)[:, None]
+    left, top, right, bottom = (np.abs(edge[:, None] - edge) for edge in marks.T)
+    in_row = (np.minimum(top, bottom) < 0.15 * sizes) & (left < 3 * sizes)
+    in_column = (np.minimum(left, right) < 0.15 * sizes) & (top < 3 * sizes)
+    lettered: Boxes = marks[np.maximum(in_row.sum(axis=1), in_column.sum(axis=1)) > 3]
+    return lettered if 4 * len(lettered) >= len(marks) else lettered[:0]
+
+
+def rules_of(pixels: Pixels, shortest: int) -> Boxes:
+    """The level and upright rules of a page, each as a box with no thickness."""
+    ink = _ink(pixels, contrast=8)
+    rules: list[tuple[float, ...]] = []
+    for axis, kernel in enumerate([(1, shortest), (shortest, 1)]):
+        long = cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones(kernel, np.uint8), borderValue=0)
+        for outline in cv2.findContours(long, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            x, y, width, height = cv2.boundingRect(outline)
+            if axis == 0 and 6 * height < shortest + width / 8:
+                rules.append((x, y + height / 2, x + width, y + height / 2))
+            elif axis == 1 and 6 * width < shortest + height / 8:
+                rules.append((x + width / 2, y, x + width / 2, y + height))
+    return np.array(rules, float).reshape(-1, 4)
+
+
+def type_of(line: Pixels) -> Type:
+    _, ink = cv2.threshold(in_grey(line), 0, 1, cv2.THRESH_OTSU)
+    if ink.mean() > 0.5:
+        ink = 1 - ink
+    across, down = (np.diff(ink, axis=axis) != 0 for axis in (1, 0))
+    # Counting strokes rather than ink gives no weight to an underline.
+    crossings = across.sum(axis=1)
+    band = np.count_nonzero(crossings > 0.5 * crossings.max(initial=0))
+    stroke = 2 * float(ink.sum()) / max(1, int(across.sum() + down.sum()))
+    inked = ink[len(ink) // 5 : -len(ink) // 5].max(axis=0)
+    heights = (len(ink) - ink[::-1].argmax(axis=0) - ink.argmax(axis=0)) * inked
+    lettered = np.count_nonzero(heights > 0.25 * len(ink))
+    return Type(int(inked.argmax()), len(inked) - int(inked[::-1].argmax()), int(band), stroke, int(lettered))
+
+
+def _ink(pixels: Pixels, contrast: int) -> Pixels:
+    """Ink as 1 and ground as 0, whichever is the darker."""
+    grey = in_grey(pixels)
+    if np.median(grey[::8, ::8]) < 100:
+        grey = cv2.bitwise_not(grey)
+    return cv2.adaptiveThreshold(grey, 1, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, 41, contrast)

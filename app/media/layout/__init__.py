@@ -1,0 +1,1 @@
+"""Lines of text with known places to Markdown."""

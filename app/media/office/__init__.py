@@ -1,0 +1,1 @@
+"""Word-processor files, spreadsheets, slides and e-books."""

@@ -1,0 +1,1 @@
+"""Plain text, HTML, mail and delimited tables, and helpers for Markdown."""

@@ -1,0 +1,1 @@
+"""The frames and scenes of a video."""

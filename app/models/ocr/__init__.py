@@ -1,0 +1,1 @@
+"""Reading print with PP-OCR. `reader` is the way in."""

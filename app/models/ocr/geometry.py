@@ -1,0 +1,147 @@
+"""Where lines of text lie, and their pixels."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+import cv2
+import numpy as np
+
+from tidemill.media.images.ink import Boxes
+from tidemill.media.images.scans import Pixels, resized
+
+# OpenCV warps with 16-bit coordinates.
+_LONGEST_WARP = 4000
+
+
+class Strip(NamedTuple):
+    """A rectangle by its centre. It is read along `angle`, in radians clockwise from the x axis."""
+
+    x: float
+    y: float
+    length: float
+    height: float
+    angle: float
+
+    def bounds(self) -> tuple[float, float, float, float]:
+        cos, sin = abs(math.cos(self.angle)), abs(math.sin(self.angle))
+        across, down = (
+            (self.length * cos + self.height * sin) / 2,
+            (self.length * sin + self.height * cos) / 2,
+        )
+        return self.x - across, self.y - down, self.x + across, self.y + down
+
+    def turned(self, quarters: int) -> Self:
+        """The same rectangle, read in another direction."""
+        length, height = (self.height, self.length) if quarters % 2 else (self.length, self.height)
+        return self._replace(length=length, height=height, angle=self.angle + quarters * math.pi / 2)
+
+    def facing(self, angle: float) -> Self:
+        """The same rectangle, read in the direction nearest to `angle`."""
+        return self.turned(round((angle - self.angle) / (math.pi / 2)))
+
+    def seen_from(self, angle: float) -> Self:
+        """Its place once the page is turned back by `angle`."""
+        cos, sin = math.cos(angle), math.sin(angle)
+        x, y = self.x * cos + self.y * sin, self.y * cos - self.x * sin
+        return self._replace(x=x, y=y, angle=self.angle - angle)
+
+
+def main_direction(strips: Sequence[Strip]) -> float:
+    """The angle that most of the text runs along. It may be half a turn out."""
+    long = [s.turned(1) if s.height > s.length else s for s in strips]
+    angles = np.array([strip.angle for strip in long])
+    # A short strip's shape says little of its direction.
+    weights = np.array([max(strip.length - 1.5 * strip.height, 0) for strip in long])
+    if not weights.any():
+        return 0
+    rough = np.angle((weights * np.exp(2j * angles)).sum()) / 2
+    offsets = (angles - rough + math.pi / 2) % math.pi - math.pi / 2
+    return float(rough + np.quantile(offsets, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def aligned(strips: Sequence[Strip], angle: float) -> list[Strip]:
+    """The strips read along `angle`, from left to right, with pieces of one line that touch made one."""
+    lines: list[Strip] = []
+    reachable: list[int] = []
+    for strip in sorted((_following(strip, angle) for strip in strips), key=lambda s: _start(s, angle)):
+        start = _start(strip, angle)
+        reachable = [at for at in reachable if _start(lines[at], angle) + lines[at].length >= start]
+        for at in reachable:
+            if joined := _joined(lines[at], strip):
+                lines[at] = joined
+                break
+        else:
+            reachable.append(len(lines))
+            lines.append(strip)
+    return lines
+
+
+def _following(strip: Strip, angle: float) -> Strip:
+    """A short strip's own angle is noise, so it takes the page's."""
+    strip = strip.facing(angle)
+    is_short = max(strip.length, strip.height) < 2 * min(strip.length, strip.height)
+    return strip._replace(angle=angle) if is_short else strip
+
+
+def _start(strip: Strip, angle: float) -> float:
+    return strip.x * math.cos(angle) + strip.y * math.sin(angle) - strip.length / 2
+
+
+def _joined(first: Strip, second: Strip) -> Strip | None:
+    """Read apart, both would hold the letter that they share."""
+    angle = max(first, second, key=lambda strip: strip.length).angle
+    one, other = first.seen_from(angle), second.seen_from(angle)
+    low, high = sorted([one.height, other.height])
+    if abs(one.y - other.y) > 0.25 * low or high > 1.5 * low:
+        return None
+    lefts, tops, rights, bottoms = zip(one.bounds(), other.bounds(), strict=True)
+    left, top, right, bottom = min(lefts), min(tops), max(rights), max(bottoms)
+    if bottom - top > 1.25 * high or min(rights) - max(lefts) < 0.15 * low:
+        return None
+    return Strip((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0).seen_from(-angle)
+
+
+def crop(pixels: Pixels, strip: Strip, width: int, height: int) -> Pixels:
+    """The strip's pixels, level and at the given size."""
+    if max(strip.length, width) > _LONGEST_WARP and width > 1:
+        return np.concatenate([crop(pixels, *half, height) for half in _halves(strip, width)], axis=1)
+    left, top, right, bottom = (round(edge) for edge in strip.bounds())
+    left, top = (
+        min(max(edge - 2, 0), side - 1) for edge, side in ((left, pixels.shape[1]), (top, len(pixels)))
+    )
+    near = pixels[top : max(bottom, top) + 2, left : max(right, left) + 2]
+    # Warping samples rather than averages, so large type is warped larger and then reduced.
+    excess = min(2 ** max(0, round(math.log2(strip.height / height))), 8)
+    along, down = strip.length / (width * excess), strip.height / (height * excess)
+    cos, sin = math.cos(strip.angle), math.sin(strip.angle)
+    axes = np.array([[along * cos, -down * sin], [along * sin, down * cos]])
+    origin = (
+        np.array([strip.x - left, strip.y - top]) - 0.5 - axes @ (np.array([width, height]) * excess - 1) / 2
+    )
+    level = cv2.warpAffine(
+        near,
+        np.column_stack([axes, origin]),
+        (width * excess, height * excess),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    return resized(level, width, height) if excess > 1 else level
+
+
+def _halves(strip: Strip, width: int) -> Iterator[tuple[Strip, int]]:
+    for side, columns in ((-1, width // 2), (1, width - width // 2)):
+        length = strip.length * columns / width
+        shift = side * (strip.length - length) / 2
+        x, y = strip.x + shift * math.cos(strip.angle), strip.y + shift * math.sin(strip.angle)
+        yield strip._replace(x=x, y=y, length=length), columns
+
+
+def outside(boxes: Boxes, strips: Sequence[Strip]) -> Boxes:
+    """The boxes whose centres lie in no strip."""
+    for strip in strips:
+        cos, sin = math.cos(strip.angle), math.sin(strip.angle)
+        x, y = (boxes[:, 0] + boxes[:, 2]) / 2 - strip.x, (boxes[:, 1] + boxes[:, 3]) / 2 - strip.y
+        along, down = np.abs(x * cos + y * sin), np.abs(y * cos - x * sin)
+        boxes = boxes[(along > strip.length / 2) | (down > strip.height / 2)]
+    return boxes

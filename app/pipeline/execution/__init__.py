@@ -1,0 +1,1 @@
+"""What the stages run a step with: its context, its scratch data, model calls and reuse."""

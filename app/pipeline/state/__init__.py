@@ -1,0 +1,1 @@
+"""What the pipeline writes as items end: jobs' counts, sources' records, and watches."""

@@ -1,0 +1,394 @@
+"""Keeps each source's record. docs/architecture.md gives the rules, and `publish` applies them."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from itertools import starmap
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import exists, select
+
+from tidemill.datatypes import codec
+from tidemill.datatypes.media_info import Part
+from tidemill.errors import SetupError
+from tidemill.pipeline.plan import Finished, Outcome, outcome_of
+from tidemill.pipeline.state.corrections import amend_records
+from tidemill.pipeline.state.members import members_by_name
+from tidemill.steps.registry import step_for
+from tidemill.store.columns import problem_columns, problem_of
+from tidemill.store.database import Transaction, chunked
+from tidemill.store.queries import changes
+from tidemill.store.queries.mentions import sharing_an_invoice
+from tidemill.store.queries.records import IS_SHOWN
+from tidemill.store.queries.routes import Routes
+from tidemill.store.schema.core import contents, items, jobs, needs, outputs, results, sources
+
+_AT_ONCE = 2000
+
+
+class _Output(NamedTuple):
+    """A row of `outputs`."""
+
+    source_id: int
+    step: str
+    state: str
+    job_id: int
+    stop: int
+    recipe_id: int
+    listing: int
+    item_id: int | None
+
+
+class _Ended(msgspec.Struct, gc=False):
+    """A row of `_ENDED`: an item with its content, and then its source's record as it stands."""
+
+    id: int
+    source_id: int
+    status: Any
+    error_code: str | None
+    error_message: str | None
+    content_id: int | None
+    stamp: str | None
+    listing: int
+    kind: str | None
+    verdict: str | None
+    has_members: bool
+    old_content_id: int | None
+    old_listing: int
+    old_status: str
+    last_run_failed: bool
+
+
+_ENDED = (
+    select(
+        *items.c["id", "source_id", "status", "error_code", "error_message", "content_id", "stamp", "listing"]
+    )
+    .add_columns(*contents.c["kind", "verdict"], contents.c.members.is_not(None))
+    .add_columns(*sources.c["content_id", "listing", "status", "last_run_failed"])
+    .join_from(items, sources, sources.c.id == items.c.source_id)
+    .outerjoin(contents, contents.c.id == items.c.content_id)
+    .where(sources.c.gone.is_(None))
+)
+_UNREACHED = select(items).where(
+    items.c.id == sources.c.item_id, items.c.status == "failed", items.c.content_id.is_(None)
+)
+_STOPS_WITH_NEEDS = select(*needs.c["item_id", "stop"]).distinct()
+_STOPS_READ = _STOPS_WITH_NEEDS.join(results, results.c.id == needs.c.result_id).where(
+    results.c.status == "done"
+)
+_FINISHED = (
+    select(*outputs.c["source_id", "step"], needs.c.part, *results.c["status", "error_code", "error_message"])
+    .join_from(outputs, needs, IS_SHOWN)
+    .join(results, results.c.id == needs.c.result_id)
+    .order_by(*needs.c["item_id", "stop", "ordinal"])
+)
+_REPLACING = "ON CONFLICT (source_id, step) DO UPDATE SET " + ", ".join(
+    f"{name} = excluded.{name}" for name in _Output._fields[2:]
+)
+
+
+def publish(tx: Transaction, job_id: int, item_ids: Collection[int], *, is_whole: bool = False) -> None:
+    """Put ended items of one job into their sources' records."""
+    job, routes = (
+        tx.first(select(*jobs.c["id", "tenant", "staged", "repeats"]).filter_by(id=job_id)),
+        Routes(tx),
+    )
+    for chunk in chunked(sorted(item_ids), _AT_ONCE):
+        _Publication(tx, job, routes, chunk, holds_back=job.staged and not is_whole).commit()
+
+
+class _Publication:
+    """Works out what some items change, and then writes it in bulk."""
+
+    def __init__(
+        self, tx: Transaction, job: Any, routes: Routes, item_ids: list[int], holds_back: bool
+    ) -> None:
+        self._tx, self._job, self._routes, self._holds_back = tx, job, routes, holds_back
+        self._route = routes[job.id]
+        self._shown = self._route.shown()
+        self._items = list(starmap(_Ended, tx.among(_ENDED, items.c.id, item_ids)))
+        self._with_needs = set(map(tuple, tx.among(_STOPS_WITH_NEEDS, needs.c.item_id, item_ids)))
+        failed = [item.id for item in self._items if item.status == "failed"]
+        self._read = set(map(tuple, tx.among(_STOPS_READ, needs.c.item_id, failed)))
+        self._records: dict[int, dict[str, _Output]] = defaultdict(dict)
+        for row in tx.among(select(outputs), outputs.c.source_id, [item.source_id for item in self._items]):
+            self._records[row[0]][row[1]] = _Output(*row)
+        self._outputs: list[_Output] = []
+        self._held: list[int] = []
+        # For records that show something else now: the item, the outcome if it is known yet, and whether that
+        # is the error of a run that left earlier outputs in place.
+        self._changed: list[tuple[_Ended, Outcome | None, bool]] = []
+        # Those that show the same, but have been seen anew; and those that have only gained stale steps.
+        self._seen: list[_Ended] = []
+        self._lacking: list[int] = []
+        for item in self._items:
+            if item.content_id is None:
+                self._take_unread(item)
+            elif item.content_id != item.old_content_id and item.listing < item.old_listing:
+                self._take_overtaken(item)
+            elif item.content_id != item.old_content_id:
+                self._take_new_bytes(item)
+            elif item.status != "cancelled":
+                self._take_same_bytes(item)
+
+    def _take_unread(self, item: _Ended) -> None:
+        if item.listing < item.old_listing:
+            return
+        has_content = item.old_content_id is not None
+        if item.status == "failed" and not has_content:
+            # So that a reindex knows what to run once the file can be read.
+            self._outputs += [self._output(item, stop, step, "empty") for stop, step in self._shown]
+        if item.status == "failed" or not (
+            has_content or (item.status == "cancelled" and item.old_status != "pending")
+        ):
+            self._changed.append((item, _outcome(item), has_content))
+
+    def _take_overtaken(self, item: _Ended) -> None:
+        """It read bytes that a later listing has replaced. What it was asked is still to be done."""
+        record = self._records[item.source_id]
+        lacking = [
+            (stop, step) for stop, step in self._shown if step not in record and item.status != "cancelled"
+        ]
+        for stop, step in lacking:
+            self._outputs.append(
+                self._output(
+                    item, stop, step, "stale" if self._applies(item, self._job.id, stop) else "skipped"
+                )
+            )
+        self._lacking += [item.source_id] if lacking else []
+
+    def _take_new_bytes(self, item: _Ended) -> None:
+        record = {
+            step: old._replace(
+                state="stale" if self._applies(item, old.job_id, old.stop) else "skipped", item_id=None
+            )
+            for step, old in self._records[item.source_id].items()
+        }
+        if item.status != "cancelled":
+            record |= {new.step: new for new in self._given(item)}
+        self._outputs += record.values()
+        self._changed.append((item, _outcome(item), False))
+
+    def _take_same_bytes(self, item: _Ended) -> None:
+        record, given = self._records[item.source_id], self._given(item)
+        spoiled = self._spoiled(item) if item.status == "failed" else ()
+        taken, has_failed, is_another_recipe = [], False, False
+        for new in given:
+            old = record.get(new.step)
+            if old and old.state not in ("stale", "skipped"):
+                is_overtaken = old.listing > new.listing and not (
+                    old.state == "failed" and new.state == "done"
+                )
+                if is_overtaken or (self._job.repeats and old.recipe_id != new.recipe_id):
+                    continue
+                is_another_recipe |= old.recipe_id != new.recipe_id
+                if old.state == "done" and new.stop in spoiled:
+                    has_failed = True
+                    continue
+            taken.append(new._replace(listing=old.listing) if old and self._job.repeats else new)
+        if is_another_recipe and self._holds_back:
+            self._held.append(item.id)
+            return
+        self._outputs += taken
+        record |= {new.step: new for new in taken}
+        is_all_its_own = len(taken) == len(given) and all(
+            one.item_id in (None, item.id) for one in record.values()
+        )
+        if has_failed:
+            self._changed.append((item, _outcome(item), True))
+        elif not (
+            any(new.item_id for new in taken) or (item.last_run_failed and item.listing >= item.old_listing)
+        ):
+            self._seen.append(item)
+        else:
+            is_known = is_all_its_own or item.verdict or item.status == item.old_status == "done"
+            self._changed.append((item, _outcome(item) if is_known else None, False))
+
+    def _given(self, item: _Ended) -> list[_Output]:
+        return [self._output(item, stop, step, self._state(item, stop)) for stop, step in self._shown]
+
+    def _state(self, item: _Ended, stop: int) -> str:
+        if (item.id, stop) in self._with_needs:
+            return "failed" if item.status == "failed" and (item.id, stop) not in self._read else "done"
+        return "empty" if self._applies(item, self._job.id, stop) else "skipped"
+
+    def _applies(self, item: _Ended, job_id: int, stop: int) -> bool:
+        """Any step may apply to a container's members."""
+        return item.has_members or (not item.verdict and self._routes[job_id].applies(stop, item.kind))
+
+    def _spoiled(self, item: _Ended) -> set[int]:
+        """The stops that gave nothing because they failed, or because what they read did."""
+        spoiled: set[int] = set()
+        for at, stop in enumerate(self._route.stops):
+            has_cause = (item.id, at) in self._with_needs or not spoiled.isdisjoint(stop.reads.values())
+            if (item.id, at) not in self._read and (has_cause or item.error_code != "partial"):
+                spoiled.add(at)
+        return spoiled
+
+    def _output(self, item: _Ended, stop: int, step: str, state: str) -> _Output:
+        asked = self._job.id, stop, self._route.recipe_ids[stop], item.listing
+        return _Output(
+            item.source_id, step, state, *asked, None if state in ("stale", "skipped") else item.id
+        )
+
+    def commit(self) -> None:
+        tx, changed = self._tx, [item for item, *_ in self._changed]
+        moved = [item for item in changed if item.content_id not in (None, item.old_content_id)]
+        known = [item.source_id for item in changed if item.old_content_id]
+        others = sharing_an_invoice(tx, known) | changes.copies_of(
+            tx, [one.source_id for one in moved if one.old_content_id]
+        )
+        tx.insert(outputs, [one._asdict() for one in self._outputs], _REPLACING)
+        tx.among(items.update().values(held=True), items.c.id, self._held)
+        self._write_sources()
+        amend_records(tx, self._routes, self._job.tenant, known)
+        source_ids = [item.source_id for item in changed]
+        others |= sharing_an_invoice(tx, source_ids) | changes.copies_of(
+            tx, [item.source_id for item in moved]
+        )
+        changes.note_sources(tx, others.difference(source_ids).union(self._lacking))
+        _drop_former_members(
+            tx, [item.source_id for item in moved if item.old_content_id or item.has_members]
+        )
+
+    def _write_sources(self) -> None:
+        tx = self._tx
+        judged = _outcomes(
+            tx,
+            self._routes,
+            {item.source_id: self._records[item.source_id] for item, known, _ in self._changed if not known},
+        )
+        revision = changes.new_revision(tx) if self._changed else 0
+        # A later listing's failure to reach the file still stands beside what an earlier one has read.
+        unreached = {
+            one.source_id: one
+            for one in tx.among(
+                _UNREACHED,
+                sources.c.id,
+                [item.source_id for item, *_ in self._changed if item.old_status == "failed"],
+            )
+        }
+        with_bytes, without = [], []
+        for item, outcome, has_failed in self._changed:
+            last = unreached.get(item.source_id, item)
+            if last.listing > item.listing:
+                outcome, has_failed = _outcome(last), bool(item.content_id or item.old_content_id)
+            else:
+                last = item
+            status, problem = outcome or judged[item.source_id]
+            row = {
+                "item_id": last.id,
+                "status": status,
+                **problem_columns(problem),
+                "last_run_failed": has_failed,
+                "revision": revision,
+            }
+            if item.content_id and item.listing >= item.old_listing:
+                with_bytes.append(row | _sighting(item))
+            else:
+                without.append(row | {"id": item.source_id})
+        tx.update(sources, with_bytes)
+        tx.update(sources, without)
+        tx.update(sources, [_sighting(item) for item in self._seen if item.listing >= item.old_listing])
+
+
+def _outcome(item: _Ended) -> Outcome:
+    return Outcome(item.status, problem_of(item))
+
+
+def _sighting(item: _Ended) -> dict[str, Any]:
+    return {"content_id": item.content_id, "stamp": item.stamp, "listing": item.listing, "id": item.source_id}
+
+
+def _outcomes(
+    tx: Transaction, routes: Routes, records: Mapping[int, Mapping[str, _Output]]
+) -> dict[int, Outcome]:
+    """Of records whose outputs come from several items, as if one item had run all of their steps."""
+    finished = defaultdict(list)
+    for row in tx.among(_FINISHED, outputs.c.source_id, records):
+        need = Finished(codec.decode(row.part, Part), row.status == "failed", problem_of(row), None)
+        finished[row.source_id].append((row.step, need))
+    outcomes = {}
+    for source_id, record in records.items():
+        steps = []
+        for one in record.values() if any(need.problem for _, need in finished[source_id]) else ():
+            # A step of another release makes up for nothing.
+            with suppress(SetupError):
+                steps += [step_for(routes[one.job_id].stops[one.stop].recipe)] if one.item_id else []
+        outcomes[source_id] = outcome_of(finished[source_id], steps)
+    return outcomes
+
+
+def _drop_former_members(tx: Transaction, source_ids: Collection[int]) -> None:
+    member = sources.alias()
+    containers = select(*sources.c["id", "name", "listing"], contents.c.members).where(
+        contents.c.id == sources.c.content_id, exists().where(member.c.container_id == sources.c.id)
+    )
+    for container in tx.among(containers, sources.c.id, source_ids):
+        held = members_by_name(container.name, container.members)
+        known = tx.rows(select(sources.c.id, sources.c.name).filter_by(container_id=container.id, gone=None))
+        remove(tx, [one.id for one in known if one.name not in held], "deleted", container.listing)
+
+
+def remove(tx: Transaction, source_ids: Collection[int], how: str, listing: int) -> None:
+    """Sources lose their records, with their members, unless they have been listed since `listing`."""
+    is_listed_since = exists().where(items.c.source_id == sources.c.id, items.c.listing > listing)
+    nothing = dict.fromkeys(
+        ("content_id", "stamp", "item_id", "status", "error_code", "error_message", "meta")
+    )
+    removable = select(sources.c.id).where(~is_listed_since, sources.c.gone.is_distinct_from("forgotten"))
+    while source_ids := [one for (one,) in tx.among(removable, sources.c.id, source_ids)]:
+        changes.note_sources(
+            tx, changes.copies_of(tx, source_ids).union(source_ids, sharing_an_invoice(tx, source_ids))
+        )
+        tx.among(outputs.delete(), outputs.c.source_id, source_ids)
+        tx.among(
+            sources.update().values(gone=how, listing=listing, last_run_failed=False, **nothing),
+            sources.c.id,
+            source_ids,
+        )
+        source_ids = _members(tx, source_ids)
+
+
+def make_stale(tx: Transaction, steps: Sequence[Any]) -> None:
+    """Take these rows of `outputs` out of their records until they are computed again."""
+    by_step = defaultdict(list)
+    for one in steps:
+        by_step[one.step].append(one.source_id)
+    source_ids = {one.source_id for one in steps}
+    changes.note_sources(tx, source_ids | sharing_an_invoice(tx, source_ids))
+    for step, own in by_step.items():
+        tx.among(
+            outputs.update().filter_by(step=step).values(state="stale", item_id=None),
+            outputs.c.source_id,
+            own,
+        )
+    is_read = exists().where(outputs.c.source_id == sources.c.id, outputs.c.state.in_(("done", "failed")))
+    unread = (
+        sources.update()
+        .where(~is_read)
+        .values(status="pending", last_run_failed=False, **problem_columns(None))
+    )
+    tx.among(unread, sources.c.id, source_ids)
+
+
+def set_metadata(tx: Transaction, by_source: Mapping[int, str | None]) -> None:
+    """Members have their container's."""
+    members = select(*sources.c["id", "container_id"]).filter_by(gone=None)
+    while by_source:
+        revision = changes.new_revision(tx)
+        tx.update(
+            sources, [{"meta": meta, "revision": revision, "id": one} for one, meta in by_source.items()]
+        )
+        by_source = {
+            one: by_source[container]
+            for one, container in tx.among(members, sources.c.container_id, by_source)
+        }
+
+
+def _members(tx: Transaction, source_ids: Collection[int]) -> list[int]:
+    return [
+        one
+        for (one,) in tx.among(select(sources.c.id).filter_by(gone=None), sources.c.container_id, source_ids)
+    ]

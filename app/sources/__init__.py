@@ -1,0 +1,1 @@
+"""Finding and fetching files, and who may reach what."""

@@ -1,0 +1,1 @@
+"""What `extract` and `entities` know about text: names, printed values and schemas."""

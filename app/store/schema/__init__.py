@@ -1,0 +1,1 @@
+"""Every table. `core` has those of jobs, sources and results."""

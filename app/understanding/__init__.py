@@ -1,1 +1,0 @@
-"""Rules about text that need no model: names, printed values and schemas."""

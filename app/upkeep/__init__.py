@@ -1,0 +1,1 @@
+"""Looking after stored data: backups, checks, corrections and forgetting."""
