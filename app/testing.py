@@ -59,7 +59,7 @@ def run_step(
     with nullcontext(step) if isinstance(step, str) else lent(step) as name:
         settings = {f"{name}.{param}": value for param, value in (params or {}).items()}
         route = build_route([name], {name: model} if model else None, settings)
-        instance = next(step_for(stop.recipe) for stop in route if stop.recipe.step == name)
+        instance = next(step_for(route_step.recipe) for route_step in route if route_step.recipe.step == name)
         inputs = list(inputs)
         if all(isinstance(one, os.PathLike) for one in inputs):
             return [_given(trial, name) for trial in run_route(inputs, route, device)]
@@ -107,7 +107,7 @@ def run_route(
     device: Device | None = None,
     seconds: defaultdict[str, float] | None = None,
 ) -> list[Trial]:
-    instances = [step_for(stop.recipe) for stop in route]
+    instances = [step_for(route_step.recipe) for route_step in route]
     text_steps = {step.recipe.step for step in instances if step.gives_text}
     spent = defaultdict[str, float](float) if seconds is None else seconds
     trials: list[Trial] = []
@@ -128,7 +128,7 @@ def run_route(
                 continue
             unfinished.append((trial, file, finished))
             for need in decision:
-                wanted[need.stop].append((need.input, file, trial, finished))
+                wanted[need.position].append((need.input, file, trial, finished))
         for at, needs in wanted.items():
             ends = _compute(instances[at], device, [(input, file) for input, file, *_ in needs], spent)
             for (input, _, trial, finished), end in zip(needs, ends, strict=True):

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from harness.chat_server import ChatServer
-from tidemill.datatypes.media_info import WHOLE, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo
 from tidemill.generation.image_inputs import fitted, picture_of
 from tidemill.generation.messages import Prompt
 from tidemill.generation.router import Router
@@ -29,7 +29,7 @@ from tidemill.store.store import Store
 from tidemill.system.hardware import core_count
 
 _CAMERA = 4032, 3024
-_JPEG = Shape("image", "jpeg")
+_JPEG = MediaInfo("image", "jpeg")
 
 
 def seconds(action: Callable[[], object], runs: int = 1) -> float:

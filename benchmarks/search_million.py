@@ -19,7 +19,7 @@ from sqlalchemy import select
 
 from tidemill import Tidemill
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.models.runtime.networks import Floats, unit_rows
 from tidemill.pipeline.state.records import publish
 from tidemill.search.embedders import DEVICE
@@ -116,7 +116,7 @@ def _write(tx: Transaction, job_id: int, texts: Sequence[str], vectors: Floats) 
         table: [] for table in (sources, contents, items, results, needs)
     }
     result_ids = iter(tx.new_ids(results, 2 * count))
-    shape, passages = codec.encode(Shape("document", "text")), []
+    shape, passages = codec.encode(MediaInfo("document", "text")), []
     for at, (source, content, item) in enumerate(
         zip(*(tx.new_ids(table, count) for table in (sources, contents, items)), strict=True)
     ):
@@ -140,7 +140,7 @@ def _write(tx: Transaction, job_id: int, texts: Sequence[str], vectors: Floats) 
             | {"status": "done", "finished_at": tx.now}
         )
         parsed, chunked = Output([Segment(text)]), Output([Segment(chunk) for chunk in texts[own]])
-        for stop, (output, packed, part) in enumerate(
+        for position, (output, packed, part) in enumerate(
             [(parsed, None, WHOLE), (chunked, vectors[own].tobytes(), Part(page=1))]
         ):
             result = next(result_ids)
@@ -148,14 +148,20 @@ def _write(tx: Transaction, job_id: int, texts: Sequence[str], vectors: Floats) 
                 {
                     "id": result,
                     "input_hash": sha256,
-                    "recipe_id": recipe_ids[stop],
+                    "recipe_id": recipe_ids[position],
                     "status": "done",
                     "work": 1,
                 }
                 | {"item_id": item, "sequence": sequence, "output": codec.encode(output), "vectors": packed}
             )
             rows[needs].append(
-                {"item_id": item, "stop": stop, "ordinal": 0, "result_id": result, "part": codec.encode(part)}
+                {
+                    "item_id": item,
+                    "stop": position,
+                    "ordinal": 0,
+                    "result_id": result,
+                    "part": codec.encode(part),
+                }
             )
             passages += words.entries(result, output) if output is parsed else []
     for table, new in rows.items():

@@ -17,7 +17,7 @@ from tidemill.system.processes import process_name
 from tidemill.workers import pool_process
 from tidemill.workers.layout import WorkerSpec, lay_out
 from tidemill.workers.pool_process import Assignment
-from tidemill.workers.watchdog import Keeper
+from tidemill.workers.watchdog import Watchdog
 
 
 def pin(spec: WorkerSpec) -> None:
@@ -64,13 +64,13 @@ class _Keeping(bootsteps.StartStopStep):  # type: ignore[misc]
     def start(self, worker: Any) -> None:
         queues = sorted(worker.app.amqp.queues.consume_from)
         offer = Offer(queues, worker.concurrency, self._assignment.device)
-        keeper = Keeper(
+        watchdog = Watchdog(
             pool_process.own_store(), worker.hostname, offer, functools.partial(publish, worker.app)
         )
         # Not in this step's own `stop`, which comes before the pool's.
-        signals.worker_shutting_down.connect(lambda **_: keeper.drain(), weak=False)
-        signals.worker_shutdown.connect(lambda **_: keeper.stop(), weak=False)
-        keeper.start()
+        signals.worker_shutting_down.connect(lambda **_: watchdog.drain(), weak=False)
+        signals.worker_shutdown.connect(lambda **_: watchdog.stop(), weak=False)
+        watchdog.start()
 
 
 def _add_step(sender: Any, **_: Any) -> None:

@@ -13,7 +13,7 @@ import msgspec
 
 from tidemill.errors import TidemillError
 from tidemill.models.runtime.devices import Device
-from tidemill.pipeline.heartbeat import Pulse
+from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.pipeline.leases import Holder
 from tidemill.pipeline.runner import Runner
 from tidemill.settings import Settings
@@ -21,7 +21,7 @@ from tidemill.steps import loader
 from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
 from tidemill.store.store import Store
-from tidemill.system.outages import patiently
+from tidemill.system.outages import retry_on_outage
 from tidemill.system.startup import claim_process
 from tidemill.workers.model_host import ModelHost
 
@@ -49,17 +49,17 @@ class Assignment(msgspec.Struct):
         return msgspec.json.decode(given, type=cls) if given else None
 
 
-def pulse_path(settings: Settings, worker: str, pid: int) -> Path:
-    return pulse_folder(settings) / f"{worker.replace('/', ',')},{pid}"
+def heartbeat_path(settings: Settings, worker: str, pid: int) -> Path:
+    return heartbeat_folder(settings) / f"{worker.replace('/', ',')},{pid}"
 
 
-def pulse_folder(settings: Settings) -> Path:
+def heartbeat_folder(settings: Settings) -> Path:
     return settings.home / "run" / "pulses"
 
 
 @functools.cache
 def own_store() -> Store:
-    return patiently(lambda: Store(Settings.load()))
+    return retry_on_outage(lambda: Store(Settings.load()))
 
 
 @functools.cache
@@ -77,7 +77,7 @@ def _host() -> ModelHost:
 @functools.cache
 def runner() -> Runner:
     store, holder = own_store(), Holder(_assignment().worker, os.getpid())
-    return Runner(store, holder, Pulse(pulse_path(store.settings, *holder)), _host())
+    return Runner(store, holder, Heartbeat(heartbeat_path(store.settings, *holder)), _host())
 
 
 def start() -> None:

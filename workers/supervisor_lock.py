@@ -51,15 +51,15 @@ def is_locked(settings: Settings, role: str) -> bool:
     return lock is None
 
 
-class Attendance:
+class SupervisorLock:
     """One client's need for workers."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._presence: BinaryIO | None = None
+        self._held: BinaryIO | None = None
         self._started: subprocess.Popen[bytes] | None = None
         self.log = settings.home / "workers.log"
-        self._attending = threading.Lock()
+        self._acquiring = threading.Lock()
         forks.protect(self)
 
     def before_fork(self) -> None:
@@ -67,24 +67,24 @@ class Attendance:
 
     def after_fork_in_child(self) -> None:
         """A child that needs workers says so itself."""
-        if self._presence:
-            self._presence.close()
-        self._presence, self._started, self._attending = None, None, threading.Lock()
+        if self._held:
+            self._held.close()
+        self._held, self._started, self._acquiring = None, None, threading.Lock()
 
     @property
-    def is_present(self) -> bool:
-        return self._presence is not None
+    def is_held(self) -> bool:
+        return self._held is not None
 
     def has_supervisor(self) -> bool:
         return is_locked(self._settings, "supervisor")
 
-    def attend(self) -> None:
+    def acquire(self) -> None:
         """Keep the supervisor running, and start it if there is none."""
-        with self._attending:
-            self._attend()
+        with self._acquiring:
+            self._acquire()
 
-    def _attend(self) -> None:
-        self._presence = self._presence or try_lock(self._settings, "clients", fcntl.LOCK_SH)
+    def _acquire(self) -> None:
+        self._held = self._held or try_lock(self._settings, "clients", fcntl.LOCK_SH)
         if self._started and self._started.poll() == SETUP_FAILED:
             self._started = None
             cause = self.log.read_text(errors="replace").strip().rpartition("\n")[2]
@@ -97,12 +97,12 @@ class Attendance:
         with lock, open_file(self.log, "ab") as log:
             self._started = start_supervisor(self._settings, lock, log)
 
-    def leave(self, *, wait: bool) -> None:
+    def release(self, *, wait: bool) -> None:
         """With `wait`, return only when the workers have gone, unless another client needs them."""
-        if self._presence is None:
+        if self._held is None:
             return
-        self._presence.close()
-        self._presence = None
+        self._held.close()
+        self._held = None
         deadline = time.monotonic() + _LEAVING_SECONDS
         while wait and time.monotonic() < deadline and self._settings.home.exists():
             if not self.has_supervisor() or _has_clients(self._settings):

@@ -23,7 +23,7 @@ from tidemill.pipeline.dispatch import dispatch
 from tidemill.pipeline.heartbeat import Beat, last_beat
 from tidemill.pipeline.leases import Ticket
 from tidemill.pipeline.queues import POOL, Offer, announce
-from tidemill.pipeline.retries import CRASH, EXHAUSTION, HANG, Mishap, take_back
+from tidemill.pipeline.retries import CRASH, EXHAUSTION, HANG, Incident, take_back
 from tidemill.pipeline.sweeper import clear_litter, sweep
 from tidemill.search.index.upkeep import refresh_indexes
 from tidemill.store.artifacts import compress_cold
@@ -32,7 +32,7 @@ from tidemill.store.schema.core import batches, workers
 from tidemill.store.store import Store
 from tidemill.system.hardware import memory_bytes
 from tidemill.system.processes import has_ended, is_stopped, process_name
-from tidemill.workers.pool_process import pulse_folder, pulse_path
+from tidemill.workers.pool_process import heartbeat_folder, heartbeat_path
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ _TIDY_SECONDS = 60
 _LOAD_ATTEMPTS = 3
 
 
-class Keeper:
+class Watchdog:
     def __init__(
         self, store: Store, node: str, offer: Offer, publish: Callable[[list[Ticket]], None]
     ) -> None:
@@ -56,7 +56,7 @@ class Keeper:
         self._beat_due = 0.0
         self._is_announced = False
         # Kept until it is written, since a process that this killed looks like any other crash afterwards.
-        self._mishaps: dict[tuple[int, int], Mishap] = {}
+        self._incidents: dict[tuple[int, int], Incident] = {}
         self._threads = [
             threading.Thread(target=self._repeat, args=work, daemon=True)
             for work in (
@@ -99,7 +99,7 @@ class Keeper:
         self._publish(self._outbox.get())
 
     def _tidy(self) -> None:
-        for path in pulse_folder(self._settings).glob("*"):
+        for path in heartbeat_folder(self._settings).glob("*"):
             if has_ended("/".join(path.name.split(",")[:3])):
                 path.unlink(missing_ok=True)
         if POOL in self._offer.queues:
@@ -111,9 +111,9 @@ class Keeper:
         with self._store.read() as tx:
             held = tx.rows(select(batches).filter_by(holder=self.name))
         for batch in held:
-            if (batch.id, batch.pid) not in self._mishaps and (mishap := self._examine(batch)):
-                self._mishaps[batch.id, batch.pid] = mishap
-        if not self._mishaps and time.monotonic() < self._beat_due:
+            if (batch.id, batch.pid) not in self._incidents and (incident := self._examine(batch)):
+                self._incidents[batch.id, batch.pid] = incident
+        if not self._incidents and time.monotonic() < self._beat_due:
             return
         lease = self._settings.lease_seconds
         with self._store.write() as tx:
@@ -122,12 +122,12 @@ class Keeper:
             announce(tx, self.name, self._node, self._offer, lease)
             tickets += self._renew_or_take_back(tx) + sweep(tx, lease) + dispatch(tx)
         self._is_announced = True
-        self._mishaps.clear()
+        self._incidents.clear()
         self._beat_due = time.monotonic() + min(1, lease / 10)
         if tickets:
             self._outbox.put(tickets)
 
-    def _examine(self, batch: Any) -> Mishap | None:
+    def _examine(self, batch: Any) -> Incident | None:
         """Kills a process that has hung or bloated."""
         if batch.pid == os.getpid():
             return None
@@ -139,33 +139,33 @@ class Keeper:
             is_silent = (
                 beat and not beat.loading and time.monotonic() - beat.at > self._settings.stall_seconds
             )
-            mishap = (
+            incident = (
                 EXHAUSTION if process.memory_info().rss > self._memory_limit else HANG if is_silent else None
             )
-            if mishap:
+            if incident:
                 process.kill()
         except psutil.NoSuchProcess:
             return CRASH
-        return mishap
+        return incident
 
     def _renew_or_take_back(self, tx: Transaction) -> list[Ticket]:
         tickets = []
         for batch in tx.rows(select(batches).filter_by(holder=self.name)):
-            beat, mishap = self._last_beat(batch), self._mishaps.get((batch.id, batch.pid))
-            if mishap and beat and beat.loading:
+            beat, incident = self._last_beat(batch), self._incidents.get((batch.id, batch.pid))
+            if incident and beat and beat.loading:
                 kind = SetupError if batch.faults + 1 >= _LOAD_ATTEMPTS else Outage
                 message = (
                     f"{beat.loading} ended the worker, most likely for want of memory. Use a smaller model."
                 )
                 leases.defer(tx, batch, kind(message))
-            elif mishap:
+            elif incident:
                 with logs.about_batch(batch):
-                    log.warning("%s is taken back: %s in %s", batch.label, mishap.problem.code, batch.stage)
-                tickets += take_back(tx, batch, mishap, beat.member_id if beat else None)
+                    log.warning("%s is taken back: %s in %s", batch.label, incident.problem.code, batch.stage)
+                tickets += take_back(tx, batch, incident, beat.member_id if beat else None)
             elif not is_stopped(batch.pid):
                 due_at = tx.now + self._settings.lease_seconds
                 tx.update(batches, [{"due_at": due_at, "activity": beat and beat.loading, "id": batch.id}])
         return tickets
 
     def _last_beat(self, batch: Any) -> Beat | None:
-        return last_beat(pulse_path(self._settings, self.name, batch.pid), batch.id)
+        return last_beat(heartbeat_path(self._settings, self.name, batch.pid), batch.id)

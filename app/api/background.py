@@ -22,11 +22,11 @@ _RECOVERY_SECONDS = 5
 _SENDERS = 8
 
 
-class Tender:
+class BackgroundTasks:
     def __init__(self, mill: Tidemill) -> None:
         self._mill, self._store = mill, mill.store
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="tender", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="background", daemon=True)
         self._senders = ThreadPoolExecutor(_SENDERS, "webhook")
         self._sending: list[Future[None]] = []
         # Each with the seconds between its runs.

@@ -15,11 +15,11 @@ from sqlalchemy import func, select
 
 from tidemill.monitoring.counters import POOL_DEVICE, STAGE_BOUNDS, TIERS
 from tidemill.pipeline.leases import queue_of
-from tidemill.pipeline.queues import INFERENCE, POOL, Worker, lanes_of, live_workers
+from tidemill.pipeline.queues import INFERENCE, POOL, Worker, live_workers, queues_of
 from tidemill.pipeline.state.jobs import ENDED
 from tidemill.store.database import Transaction
-from tidemill.store.queries.counters import Labels, read_tallies
-from tidemill.store.schema.core import batches, items, jobs, recipes, results, stops
+from tidemill.store.queries.counters import Labels, read_counters
+from tidemill.store.schema.core import batches, items, jobs, recipes, results, route_steps
 from tidemill.store.store import Store
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -29,7 +29,7 @@ MOST_COUNTED = 100_000
 _OPEN_STATES = ("running", "paused")
 
 
-class _Tally(NamedTuple):
+class _Counter(NamedTuple):
     name: str
     labels: Sequence[str]
     help: str
@@ -37,15 +37,15 @@ class _Tally(NamedTuple):
     expected: Iterable[str] = ()
 
 
-_TALLIES = (
-    _Tally("items_ended", ["status"], "Items that ended.", ("done", "failed", "skipped")),
-    _Tally("item_problems", ["status", "code"], "Items that ended with a problem."),
-    _Tally("results", ["tier"], "Results that items needed, by where they came from.", TIERS),
-    _Tally("batches_taken_back", ["step", "code"], "Batches whose process crashed, stalled or was lost."),
-    _Tally("device_busy_seconds", ["device"], "Time in stages, summed over processes.", [POOL_DEVICE]),
-    _Tally("cpu_seconds", ["stage"], "Processor time in stages."),
-    _Tally("context_switches", ["stage", "kind"], "The kernel's context switches in stages."),
-    _Tally("model_switches", ["device"], "Times that a process turned from one model to another."),
+_COUNTERS = (
+    _Counter("items_ended", ["status"], "Items that ended.", ("done", "failed", "skipped")),
+    _Counter("item_problems", ["status", "code"], "Items that ended with a problem."),
+    _Counter("results", ["tier"], "Results that items needed, by where they came from.", TIERS),
+    _Counter("batches_taken_back", ["step", "code"], "Batches whose process crashed, stalled or was lost."),
+    _Counter("device_busy_seconds", ["device"], "Time in stages, summed over processes.", [POOL_DEVICE]),
+    _Counter("cpu_seconds", ["stage"], "Processor time in stages."),
+    _Counter("context_switches", ["stage", "kind"], "The kernel's context switches in stages."),
+    _Counter("model_switches", ["device"], "Times that a process turned from one model to another."),
 )
 
 
@@ -75,18 +75,18 @@ def _counters(tx: Transaction) -> Iterator[Metric]:
         yield CounterMetricFamily(
             f"tidemill_{what}_submitted", f"All {what} ever submitted.", tx.counter(table.name)
         )
-    tallied = read_tallies(tx)
-    for name, labels, help, expected in _TALLIES:
+    counted = read_counters(tx)
+    for name, labels, help, expected in _COUNTERS:
         zeros: dict[Labels, float] = {(label,): 0 for label in expected}
-        yield _filled(CounterMetricFamily(f"tidemill_{name}", help, labels=labels), zeros | tallied[name])
+        yield _filled(CounterMetricFamily(f"tidemill_{name}", help, labels=labels), zeros | counted[name])
     times = HistogramMetricFamily(
         "tidemill_stage_seconds", "How long one batch took in a stage.", labels=["step", "stage"]
     )
-    runs = tallied["stage_runs"]
+    runs = counted["stage_runs"]
     for key in sorted({labels[:2] for labels in runs}):
         counts = accumulate(runs.get((*key, str(bound)), 0) for bound in STAGE_BOUNDS)
         buckets = list(zip(map(floatToGoString, STAGE_BOUNDS), counts, strict=True))
-        times.add_metric(key, buckets, tallied["stage_seconds"].get(key, 0))
+        times.add_metric(key, buckets, counted["stage_seconds"].get(key, 0))
     yield times
 
 
@@ -109,8 +109,8 @@ def _jobs(tx: Transaction) -> Iterator[Metric]:
 
 def _steps(tx: Transaction, alive: Sequence[Worker]) -> Iterator[Metric]:
     running = select(jobs.c.id).filter_by(state="running")
-    in_use = select(stops.c.recipe_id).where(stops.c.job_id.in_(running))
-    lanes = lanes_of(alive)
+    in_use = select(route_steps.c.recipe_id).where(route_steps.c.job_id.in_(running))
+    queues = queues_of(alive)
     queued: Counter[Labels] = Counter()
     unserved: dict[Labels, int] = {}
     for recipe in tx.rows(
@@ -125,17 +125,17 @@ def _steps(tx: Transaction, alive: Sequence[Worker]) -> Iterator[Metric]:
         )
         queued[key] += tx.scalar(select(func.count()).select_from(waiting.subquery()))
         has_model = not recipe.infers or any(
-            lane.infers(recipe.step, recipe.calls_server) for lane in lanes.values()
+            queue.infers(recipe.step, recipe.calls_server) for queue in queues.values()
         )
-        unserved[key] = int(bool(queued[key]) and not (POOL in lanes and has_model))
+        unserved[key] = int(bool(queued[key]) and not (POOL in queues and has_model))
     yield _gauge("results_queued", ["step"], f"Results that await a batch, up to {MOST_COUNTED}.", queued)
     yield _gauge("step_unserved", ["step"], "1 if results are queued that no live worker can take.", unserved)
 
 
 def _batches(in_flight: Sequence[Any], alive: Sequence[Worker], now: float) -> Iterator[Metric]:
-    queues = {POOL, INFERENCE, *lanes_of(alive), *(batch.lane for batch in in_flight)}
+    names = {POOL, INFERENCE, *queues_of(alive), *(batch.lane for batch in in_flight)}
     states = ("waiting", "running", "deferred")
-    depths: dict[Labels, float] = {(queue, state): 0 for queue in queues for state in states}
+    depths: dict[Labels, float] = {(queue, state): 0 for queue in names for state in states}
     ages = dict(depths)
     for batch in in_flight:
         # One that is trying its fault again is still deferred, or an alert on that would flap.
@@ -150,9 +150,9 @@ def _batches(in_flight: Sequence[Any], alive: Sequence[Worker], now: float) -> I
 
 
 def _workers(in_flight: Sequence[Any], alive: Sequence[Worker]) -> Iterator[Metric]:
-    lanes = lanes_of(alive)
+    queues = queues_of(alive)
     consumers: dict[Labels, int] = {
-        (queue,): lanes[queue].consumers if queue in lanes else 0 for queue in {POOL, INFERENCE, *lanes}
+        (queue,): queues[queue].consumers if queue in queues else 0 for queue in {POOL, INFERENCE, *queues}
     }
     yield _gauge("queue_consumers", ["queue"], "Live processes that serve each queue.", consumers)
     held = Counter(batch.holder for batch in in_flight)

@@ -8,7 +8,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from tidemill.api import callers, openapi
-from tidemill.api.background import Tender
+from tidemill.api.background import BackgroundTasks
 from tidemill.api.faults import handle_faults
 from tidemill.api.guard import Guard
 from tidemill.api.routes import (
@@ -27,7 +27,7 @@ from tidemill.api.routes import (
     search,
 )
 from tidemill.client.local import Tidemill
-from tidemill.sources.access_policy import Reach, entries
+from tidemill.sources.access_policy import AccessPolicy, entries
 from tidemill.store.queries.hot_cache import HotCache
 
 PREFIX = "/api/v1"
@@ -35,13 +35,13 @@ PREFIX = "/api/v1"
 
 def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     """With `is_exposed`, other machines can reach it, so it answers nobody who has no key."""
-    tender = Tender(mill)
+    background = BackgroundTasks(mill)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        tender.start()
+        background.start()
         yield
-        tender.stop()
+        background.stop()
 
     app = FastAPI(
         title="Tidemill",
@@ -61,7 +61,7 @@ def make_app(mill: Tidemill, *, is_exposed: bool = False) -> FastAPI:
     app.state.is_stopping = lambda: False
     handle_faults(app)
     hosts = entries(mill.settings.allowed_hosts)
-    app.add_middleware(Guard, hosts, is_exposed, Reach.of(mill.settings).largest)
+    app.add_middleware(Guard, hosts, is_exposed, AccessPolicy.of(mill.settings).largest)
 
     nouns = contents, jobs, events, items, search, ask, relations, models, live, export, forget, callers
     for noun in nouns:

@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import func, select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.errors import Outage
 from tidemill.pipeline.intake import Found, known_sources
 from tidemill.pipeline.plan import Finished
@@ -21,7 +21,7 @@ from tidemill.store.queries.deletions import last_deletion
 from tidemill.store.queries.records import SHOWN, is_tenants, source_key
 from tidemill.store.queries.refusals import disputed_by
 from tidemill.store.schema.core import contents, needs, recipes, results, sources
-from tidemill.store.schema.questions import memos
+from tidemill.store.schema.questions import cached_answers
 from tidemill.store.store import Store
 from tidemill.upkeep.question_results import KEPT_SECONDS, Computed, keep
 
@@ -39,7 +39,7 @@ _TEXTS = (
 )
 
 
-class Memory:
+class AnswerCache:
     def __init__(self, store: Store, tenant: str) -> None:
         self._store, self._tenant = store, tenant
         with store.read() as tx:
@@ -55,8 +55,8 @@ class Memory:
 
     def recall(self, key: bytes, kind: type[T]) -> T | None:
         with self._store.read() as tx:
-            is_young = memos.c.created_at > tx.now - KEPT_SECONDS
-            packed = tx.scalar(select(memos.c.value).where(memos.c.key == key, is_young))
+            is_young = cached_answers.c.created_at > tx.now - KEPT_SECONDS
+            packed = tx.scalar(select(cached_answers.c.value).where(cached_answers.c.key == key, is_young))
         try:
             return codec.decode(packed, kind) if packed else None
         except msgspec.DecodeError:
@@ -89,16 +89,16 @@ class Memory:
         except Outage as outage:
             log.warning("What was computed for this question is not kept. %s", outage)
 
-    def content_of(self, found: Found) -> tuple[bytes, Shape] | None:
+    def content_of(self, found: Found) -> tuple[bytes, MediaInfo] | None:
         """What an ingested source holds, if it is unchanged."""
         with self._store.read() as tx:
             for source in known_sources(tx, [source_key(self._tenant, found.name)]).values():
                 if found.is_unchanged(source):
                     row = tx.first(select(*contents.c["sha256", "shape"]).filter_by(id=source.content_id))
-                    return (row.sha256, codec.decode(row.shape, Shape)) if row.shape else None
+                    return (row.sha256, codec.decode(row.shape, MediaInfo)) if row.shape else None
         return None
 
-    def ingested(self, sha256: bytes, shape: Shape) -> tuple[int | None, dict[str, list[Finished]]]:
+    def ingested(self, sha256: bytes, shape: MediaInfo) -> tuple[int | None, dict[str, list[Finished]]]:
         """The last item of the tenant's records of this content, and each step's text as it is shown."""
         is_own = (
             is_tenants(self._tenant) & (contents.c.sha256 == sha256) & (contents.c.format == shape.format)

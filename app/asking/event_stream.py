@@ -22,24 +22,24 @@ class Allowance(Watcher):
     """How long child processes may work on one input."""
 
     seconds: float | None
-    telling: "Telling"
+    stream: "EventStream"
     spent: float = 0
 
     def spend(self, seconds: float) -> None:
-        self.telling.check()
+        self.stream.check()
         self.spent += seconds
         if self.seconds and self.spent > self.seconds:
             raise timed_out(self.seconds)
 
     def loading(self, what: str) -> None:
-        self.telling.tell(Status("preparing", what))
+        self.stream.emit(Status("preparing", what))
 
 
 def timed_out(seconds: float) -> InputError:
     return InputError("timed_out", f"This took longer than {seconds:g} s. Allow more, or ingest it first.")
 
 
-class Telling:
+class EventStream:
     def __init__(self) -> None:
         self.listener: Callable[[Event], None] = lambda _: None
         # Set for a caller who may not learn the server's own hosts and paths.
@@ -56,7 +56,7 @@ class Telling:
         if self.stopping.is_set():
             raise Stopped
 
-    def tell(self, event: Event) -> None:
+    def emit(self, event: Event) -> None:
         self.check()
         self.listener(event)
 
@@ -76,7 +76,7 @@ class Telling:
         source = printable(name)
         self.may_be_cached = False
         self.left_out.append(LeftOut(source, problem.code, problem.message))
-        self.tell(Status("left_out", f"{source}: {problem.message}", source, problem))
+        self.emit(Status("left_out", f"{source}: {problem.message}", source, problem))
 
     def nothing_left(self) -> TidemillError:
         if self.fault:

@@ -17,7 +17,7 @@ from tidemill.pipeline.intake import Found
 from tidemill.pipeline.plan import Outcome
 from tidemill.settings import Settings
 from tidemill.sources import uploads
-from tidemill.sources.access_policy import Reach, entries
+from tidemill.sources.access_policy import AccessPolicy, entries
 from tidemill.sources.confinement import confined
 from tidemill.sources.fetch import UPLOAD
 from tidemill.sources.uploads import Spool
@@ -30,7 +30,7 @@ class Given(NamedTuple):
     # Empty if the store is to be searched.
     found: Sequence[Found]
     # Set if it came over HTTP. Its files lie in the spool, or else in storage.
-    reach: Reach | None = None
+    policy: AccessPolicy | None = None
     spool: Spool | None = None
 
 
@@ -51,7 +51,7 @@ def named(
 
 def received(store: Store, tenant: str, asked: Asked, spool: Spool) -> Given:
     """Only what the operator allows."""
-    reach = Reach.of(store.settings)
+    policy = AccessPolicy.of(store.settings)
     count = len([*spool.files, *asked.texts, *asked.urls, *asked.uploads, *asked.unsent, *asked.sources])
     check_inputs(count, are_named=False)
     for text in (text if isinstance(text, Text) else Text(text) for text in asked.texts):
@@ -64,7 +64,7 @@ def received(store: Store, tenant: str, asked: Asked, spool: Spool) -> Given:
         for upload in asked.uploads:
             yield _sent(upload.name, bytes.fromhex(upload.sha256))
         for url in asked.urls:
-            yield from confined(walk([checked_name(url, reach)], (), patterns=False), reach)
+            yield from confined(walk([checked_name(url, policy)], (), patterns=False), policy)
         for source in asked.sources:
             if not (ingested := _ingested(store, tenant, os.fsencode(source))):
                 raise NotFound(f"{source} has not been ingested here.")
@@ -72,7 +72,7 @@ def received(store: Store, tenant: str, asked: Asked, spool: Spool) -> Given:
         for one in asked.unsent:
             yield Found(one.name.encode(), outcome=Outcome("failed", Problem(one.code, one.message)))
 
-    return Given(_listed(found(), are_named=bool(count)), reach, spool)
+    return Given(_listed(found(), are_named=bool(count)), policy, spool)
 
 
 def check_models(asked: Asked, registry: Registry, settings: Settings) -> None:

@@ -9,17 +9,17 @@ import msgspec
 from msgspec.structs import replace
 
 from tidemill.asking import prompts, retrieval
-from tidemill.asking.answer_cache import Memory
+from tidemill.asking.answer_cache import AnswerCache
 from tidemill.asking.citations import marks_in
-from tidemill.asking.event_stream import Telling
+from tidemill.asking.event_stream import EventStream
 from tidemill.asking.evidence import Evidence
 from tidemill.asking.inputs import Given
 from tidemill.asking.messages import Citation, Delta, Event, Failure, Question, Reply, Status
 from tidemill.asking.outputs import Outputs
 from tidemill.asking.preparation import Preparer
-from tidemill.asking.resources import Desk
+from tidemill.asking.resources import Resources
 from tidemill.asking.subjects import Identifier, Subject
-from tidemill.asking.synthesis import Fuser, Written
+from tidemill.asking.synthesis import Synthesiser, Written
 from tidemill.asking.threads import Stopped
 from tidemill.errors import InputError, SetupError, TidemillError
 from tidemill.generation.messages import summed
@@ -52,22 +52,24 @@ class _Remembered(msgspec.Struct):
 class Inquiry:
     """Raises at once if the question names what there is not. Everything slower is for `begin`."""
 
-    def __init__(self, desk: Desk, tenant: str, question: Question, given: Given, searcher: Searcher) -> None:
-        self._desk, self._tenant, self._question = desk, tenant, question
+    def __init__(
+        self, resources: Resources, tenant: str, question: Question, given: Given, searcher: Searcher
+    ) -> None:
+        self._resources, self._tenant, self._question = resources, tenant, question
         self._given, self._searcher = given, searcher
-        self.telling = Telling()
+        self.stream = EventStream()
         if question.model not in (None, AUTO):
-            desk.router.registry.named(question.model or "")
-        self._outputs = Outputs(desk, self.telling, question)
+            resources.router.registry.named(question.model or "")
+        self._outputs = Outputs(resources, self.stream, question)
 
     def begin(self, listener: Callable[[Event], None]) -> None:
         """`listener` is called from other threads, last with a `Reply` or a `Failure`."""
-        self.telling.listener = listener
+        self.stream.listener = listener
         listener(Status("accepted", "Working on the question"))
         threading.Thread(target=self._run, name="asking", daemon=True).start()
 
     def stop(self) -> None:
-        self.telling.stopping.set()
+        self.stream.stopping.set()
 
     def events(self) -> Generator[Event, None, None]:
         events: queue.SimpleQueue[Event] = queue.SimpleQueue()
@@ -90,45 +92,45 @@ class Inquiry:
             if known is None:
                 log.error("A question met a bug", exc_info=error)
                 known = SetupError(f"{type(error).__name__}: {error}. This is a bug.")
-            last = replace(Failure.of(known), message=self.telling.worded(known))
+            last = replace(Failure.of(known), message=self.stream.worded(known))
         finally:
             if self._given.spool:
                 self._given.spool.close()
-        self.telling.listener(last)
+        self.stream.listener(last)
         self.stop()
 
     def _reply(self) -> Reply:
-        self._memory = Memory(self._desk.store, self._tenant)
-        self._preparer = Preparer(self._desk, self._memory, self.telling)
+        self._cache = AnswerCache(self._resources.store, self._tenant)
+        self._preparer = Preparer(self._resources, self._cache, self.stream)
         self._identifier = Identifier(
-            self._desk, self._memory, self.telling, self._given, self._question.timeout
+            self._resources, self._cache, self.stream, self._given, self._question.timeout
         )
         try:
             if self._given.found:
                 reply = self._from_inputs()
             elif self._question.output == "image":
-                self.telling.tell(Delta(self._question.question))
+                self.stream.emit(Delta(self._question.question))
                 reply = Reply(self._question.question)
             else:
                 reply = replace(self._from_store(), searched=True)
-            return self._outputs.added_to(reply, self._memory)
+            return self._outputs.added_to(reply, self._cache)
         finally:
             self._identifier.close()
-            self._memory.save()
+            self._cache.save()
 
     def _from_inputs(self) -> Reply:
         subjects = self._identifier.subjects()
-        if not (subjects or self.telling.left_out):
+        if not (subjects or self.stream.left_out):
             raise InputError("no_input", "There is no file in the inputs. Name one that holds some.")
         writer = self._writer(wants_images=any(one.shape.kind in ("image", "video") for one in subjects))
         if not (evidence := self._preparer.evidence(subjects, writer.model)):
-            raise self.telling.nothing_left()
+            raise self.stream.nothing_left()
         return self._answer(writer, subjects, dict.fromkeys(evidence, 0))
 
     def _from_store(self) -> Reply:
         query = self._question.question
-        self.telling.tell(Status("searching", "Searching what has been ingested"))
-        hits = retrieval.telling_hits(
+        self.stream.emit(Status("searching", "Searching what has been ingested"))
+        hits = retrieval.relevant_hits(
             self._searcher.search(self._tenant, query, None, retrieval.MOST_SOURCES, Filters())
         )
         found: dict[Subject, Hit] = {}
@@ -150,8 +152,8 @@ class Inquiry:
                     passages = self._preparer.ingested(subject)
                     scored |= retrieval.scored_around(query, hit, subject, passages, sees=writer.model.sees)
         if not scored:
-            self.telling.tell(Delta(NOTHING_FOUND))
-            return Reply(NOTHING_FOUND, left_out=self.telling.left_out)
+            self.stream.emit(Delta(NOTHING_FOUND))
+            return Reply(NOTHING_FOUND, left_out=self.stream.left_out)
         for subject, hit in found.items():
             subject.item = hit.item
         return self._answer(
@@ -162,7 +164,7 @@ class Inquiry:
         """A model that is named is used as it is: if it sees nothing, it gets the words in the pictures."""
         name = self._question.model
         task = Task(TASK, images=wants_images and name in (None, AUTO))
-        return self._desk.router.writer(task, name, self._question.wishes)
+        return self._resources.router.writer(task, name, self._question.preferences)
 
     def _answer(
         self,
@@ -172,11 +174,11 @@ class Inquiry:
         *,
         is_ranked: bool = False,
     ) -> Reply:
-        question, telling = self._question, self.telling
+        question, stream = self._question, self.stream
         text = prompts.for_painting(question.question) if question.output == "image" else question.question
         wording = prompts.Wording(text, question.max_tokens, question.output == "text", len(subjects) > 1)
         positions = {subject: position for position, subject in enumerate(subjects)}
-        key = self._memory.key(
+        key = self._cache.key(
             "answer",
             (
                 prompts.VERSION,
@@ -184,33 +186,37 @@ class Inquiry:
                 writer.model,
                 question.fusion,
                 is_ranked,
-                self._desk.ranking_settings(),
+                self._resources.ranking_settings(),
             ),
             [(wording.name(one), one.sha256, one.shape) for one in subjects],
             [(positions[one.subject], one.place, one.text) for one in scored],
         )
-        is_cacheable = telling.may_be_cached and not question.fresh
-        if remembered := self._memory.recall(key, _Remembered) if is_cacheable else None:
+        is_cacheable = stream.may_be_cached and not question.fresh
+        if remembered := self._cache.recall(key, _Remembered) if is_cacheable else None:
             return self._again(remembered, subjects)
-        if not writer.model.on_server and self._desk.is_first_use(writer):
-            telling.tell(Status("preparing", f"Loading {writer.name}. Its very first use also downloads it"))
-        fuser = Fuser(self._desk, self._preparer, telling, writer, wording, question)
-        written = fuser.write_from_best(scored) if is_ranked else fuser.write(list(scored))
+        if not writer.model.on_server and self._resources.is_first_use(writer):
+            stream.emit(Status("preparing", f"Loading {writer.name}. Its very first use also downloads it"))
+        synthesiser = Synthesiser(self._resources, self._preparer, stream, writer, wording, question)
+        written = synthesiser.write_from_best(scored) if is_ranked else synthesiser.write(list(scored))
         cited = _cited(written)
         reply = Reply(
             written.text,
             self._citations(written, cited),
-            telling.left_out,
-            [*dict.fromkeys(telling.notes), *([] if written.is_whole else [_CUT_OFF])],
-            fuser.answers[-1].usage.model,
+            stream.left_out,
+            [*dict.fromkeys(stream.notes), *([] if written.is_whole else [_CUT_OFF])],
+            synthesiser.answers[-1].usage.model,
             written.fusion,
             "stop" if written.is_whole else "length",
-            usage=summed([answer.usage for answer in fuser.answers]),
+            usage=summed([answer.usage for answer in synthesiser.answers]),
         )
-        if telling.may_be_cached and written.text and all(answer.may_be_cached for answer in fuser.answers):
+        if (
+            stream.may_be_cached
+            and written.text
+            and all(answer.may_be_cached for answer in synthesiser.answers)
+        ):
             nameless = [replace(one, source="", item=None) for one in reply.citations]
             kept = replace(reply, citations=nameless, usage=[], cached=True)
-            self._memory.note(key, _Remembered(kept, [positions[one.subject] for one in cited]))
+            self._cache.note(key, _Remembered(kept, [positions[one.subject] for one in cited]))
         return reply
 
     def _citations(self, written: Written, cited: Sequence[Evidence]) -> list[Citation]:
@@ -231,7 +237,7 @@ class Inquiry:
         ]
 
     def _again(self, remembered: _Remembered, subjects: Sequence[Subject]) -> Reply:
-        self.telling.tell(Delta(remembered.reply.text))
+        self.stream.emit(Delta(remembered.reply.text))
         citations = [
             replace(one, source=printable(subjects[at].name), item=subjects[at].item)
             for one, at in zip(remembered.reply.citations, remembered.positions, strict=True)

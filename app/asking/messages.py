@@ -10,7 +10,7 @@ from tidemill.datatypes.http_messages import Request, Text, Unsent, Upload, Url
 from tidemill.datatypes.media_info import Kind
 from tidemill.errors import InputError, Outage, Problem, SetupError, TidemillError, TooLarge, UsageError
 from tidemill.generation.messages import Usage
-from tidemill.generation.selection import Wishes
+from tidemill.generation.selection import Preferences
 from tidemill.store.columns import printable
 
 MOST_INPUTS = 1000
@@ -47,8 +47,8 @@ class Question(Request, frozen=True):
             raise UsageError(f"The question or an option is wrong: {error}.") from None
 
     @property
-    def wishes(self) -> Wishes:
-        return Wishes(self.prefer, self.min_quality, self.max_wait)
+    def preferences(self) -> Preferences:
+        return Preferences(self.prefer, self.min_quality, self.max_wait)
 
 
 class Asked(Question, Struct, frozen=True):

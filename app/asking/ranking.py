@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tidemill.asking import subprocess_calls
-from tidemill.asking.event_stream import Telling
+from tidemill.asking.event_stream import EventStream
 from tidemill.asking.evidence import Evidence
 from tidemill.asking.preparation import Preparer
-from tidemill.asking.resources import Desk
+from tidemill.asking.resources import Resources
 from tidemill.asking.subjects import INPUTS_AT_ONCE, Subject
 from tidemill.asking.threads import side_by_side
 from tidemill.errors import TidemillError
@@ -39,8 +39,8 @@ def _stem(word: str) -> str:
 
 
 class Ranker:
-    def __init__(self, desk: Desk, preparer: Preparer, telling: Telling) -> None:
-        self._desk, self._preparer, self._telling = desk, preparer, telling
+    def __init__(self, resources: Resources, preparer: Preparer, stream: EventStream) -> None:
+        self._resources, self._preparer, self._stream = resources, preparer, stream
 
     def scored(self, query: str, evidence: Sequence[Evidence]) -> dict[Evidence, float]:
         """Pictures and short stretches of the passages, in the order of `evidence`."""
@@ -61,7 +61,7 @@ class Ranker:
         if not evidence:
             return {}
         try:
-            recipe = self._desk.route([name])[-1].recipe
+            recipe = self._resources.route([name])[-1].recipe
             by_subject: dict[Subject, list[Evidence]] = defaultdict(list)
             for one in evidence:
                 by_subject[one.subject].append(one)
@@ -78,10 +78,12 @@ class Ranker:
 
             found = [pair for own in side_by_side(embedded, list(by_subject), INPUTS_AT_ONCE) for pair in own]
             vectors = b"".join(output.vectors or b"" for _, output in found)
-            allowance = self._telling.allowance(None)
-            scores = self._desk.inferrer.call(allowance, subprocess_calls.relevances, recipe, query, vectors)
+            allowance = self._stream.allowance(None)
+            scores = self._resources.inferrer.call(
+                allowance, subprocess_calls.relevances, recipe, query, vectors
+            )
         except TidemillError as error:
-            self._without(name, self._telling.worded(error))
+            self._without(name, self._stream.worded(error))
             return {}
         remaining = iter(scores or ())
         return {
@@ -91,8 +93,8 @@ class Ranker:
         }
 
     def _without(self, name: str, cause: str) -> None:
-        self._telling.may_be_cached = False
-        self._telling.notes.append(f"Some evidence was ranked without {name}. {cause}")
+        self._stream.may_be_cached = False
+        self._stream.notes.append(f"Some evidence was ranked without {name}. {cause}")
 
 
 def _parts(one: Evidence, output: Output) -> list[Evidence]:

@@ -26,7 +26,7 @@ _ROUTE_SECONDS = 30
 _ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"), "1")
 
 
-class Desk:
+class Resources:
     """Any number of threads and tenants may share it."""
 
     def __init__(self, store: Store) -> None:

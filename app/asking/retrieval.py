@@ -16,7 +16,7 @@ _PASSAGES_PER_SOURCE = 4
 _BESIDE_THE_HIT = 0.9
 
 
-def telling_hits(hits: Sequence[Hit]) -> list[Hit]:
+def relevant_hits(hits: Sequence[Hit]) -> list[Hit]:
     least = max(_FAINTEST, _SHARE_OF_BEST * hits[0].score) if hits else 0
     return [hit for hit in hits if hit.kind and hit.score >= least]
 

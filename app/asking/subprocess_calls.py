@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.results import File, Input, Output, Recipe
 from tidemill.errors import InputError, Problem
 from tidemill.generation.messages import Picture
@@ -44,14 +44,14 @@ class Unpacked(msgspec.Struct):
 
 
 @_blaming()
-def sniff(path: bytes, name: bytes) -> Shape:
+def sniff(path: bytes, name: bytes) -> MediaInfo:
     from tidemill.media import sniff
 
     return sniff.sniff(_path(path), os.fsdecode(name))
 
 
 @_blaming()
-def unpack(path: bytes, shape: Shape, folder: bytes, most: int) -> list[Unpacked]:
+def unpack(path: bytes, shape: MediaInfo, folder: bytes, most: int) -> list[Unpacked]:
     from tidemill.media.containers import members
 
     found: list[Unpacked] = []
@@ -70,14 +70,14 @@ def unpack(path: bytes, shape: Shape, folder: bytes, most: int) -> list[Unpacked
 
 
 @_blaming()
-def picture(path: bytes, shape: Shape, part: Part, model: ModelRef) -> Picture:
+def picture(path: bytes, shape: MediaInfo, part: Part, model: ModelRef) -> Picture:
     from tidemill.generation.image_inputs import picture_of
 
     return picture_of(_path(path), shape, part, model)
 
 
 @_blaming()
-def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: Shape) -> bytes | Output | Problem:
+def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: MediaInfo) -> bytes | Output | Problem:
     from tidemill.pipeline.execution.step_code import prepare_input
 
     step = _step(recipe)

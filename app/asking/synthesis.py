@@ -8,13 +8,13 @@ from itertools import groupby
 from typing import NamedTuple, TypeVar
 
 from tidemill.asking.citations import MarkFilter
-from tidemill.asking.event_stream import Telling, timed_out
+from tidemill.asking.event_stream import EventStream, timed_out
 from tidemill.asking.evidence import Evidence, numbered
 from tidemill.asking.messages import Delta, Fusion, Question, Status
 from tidemill.asking.preparation import Preparer
 from tidemill.asking.prompts import Note, Wording
 from tidemill.asking.ranking import Ranker
-from tidemill.asking.resources import LOCAL_CALLS, Desk
+from tidemill.asking.resources import LOCAL_CALLS, Resources
 from tidemill.asking.subjects import Subject
 from tidemill.asking.threads import Stopped, begun, side_by_side
 from tidemill.errors import InputError, Problem, SetupError
@@ -51,17 +51,17 @@ class Written(NamedTuple):
     is_whole: bool
 
 
-class Fuser:
+class Synthesiser:
     def __init__(
         self,
-        desk: Desk,
+        resources: Resources,
         preparer: Preparer,
-        telling: Telling,
+        stream: EventStream,
         writer: Writer,
         wording: Wording,
         question: Question,
     ) -> None:
-        self._desk, self._preparer, self._telling = desk, preparer, telling
+        self._resources, self._preparer, self._stream = resources, preparer, stream
         self._writer, self._wording, self._question = writer, wording, question
         self._at_once = writer.entry.concurrency if writer.model.on_server else LOCAL_CALLS
         self._has_shown = False
@@ -83,11 +83,13 @@ class Fuser:
             raise self._too_long("The inputs do", "Choose middle or late fusion")
         if fusion == "late" or (fusion == "auto" and self._is_quick_to_read(evidence)):
             return self._late(evidence)
-        self._telling.tell(Status("ranking", "Choosing the passages that bear on the question"))
-        scored = Ranker(self._desk, self._preparer, self._telling).scored(self._question.question, evidence)
+        self._stream.emit(Status("ranking", "Choosing the passages that bear on the question"))
+        scored = Ranker(self._resources, self._preparer, self._stream).scored(
+            self._question.question, evidence
+        )
         best = self._best(scored)
         if len(best) < len(scored):
-            self._telling.notes.append(
+            self._stream.notes.append(
                 f"The model read the {len(best):,} of {len(scored):,} passages and pictures that best "
                 "match the question. Late fusion reads them all."
             )
@@ -123,7 +125,7 @@ class Fuser:
 
     def _seen(self, evidence: Sequence[Evidence]) -> list[Evidence]:
         if not (seen := self._preparer.with_pictures(evidence, self._writer.model)):
-            raise self._telling.nothing_left()
+            raise self._stream.nothing_left()
         return seen
 
     def _room(self, prompt: Prompt) -> int:
@@ -155,7 +157,7 @@ class Fuser:
                     break
                 chosen.add(one)
         if not chosen:
-            raise self._telling.nothing_left()
+            raise self._stream.nothing_left()
         return [one for one in scored if one in chosen]
 
     def _from_chosen(self, chosen: Sequence[Evidence]) -> Written:
@@ -180,19 +182,19 @@ class Fuser:
         groups = [group for own in by_subject for group in _packed(own, self._tokens, room)]
         if len(groups) == 1:
             return self._shown(self._wording.whole(parts), "late", parts)
-        self._telling.tell(Status("answering", f"{self._writer.name} reads {len(groups):,} parts"))
+        self._stream.emit(Status("answering", f"{self._writer.name} reads {len(groups):,} parts"))
         ends = side_by_side(lambda group: self._note_on(group, note_tokens), groups, self._at_once)
         notes = [end for end in ends if isinstance(end, Note)]
         for subject, own in groupby(zip(groups, ends, strict=True), lambda pair: pair[0][0].subject):
             outcomes = [end for _, end in own]
             if errors := [end for end in outcomes if not isinstance(end, Note)]:
                 share = f"{len(errors)} of its {len(outcomes)} parts went unanswered."
-                partial = Problem("partial", f"{share} {self._telling.worded(errors[0])}")
-                self._telling.leave_out(subject.name, errors[0] if len(errors) == len(outcomes) else partial)
+                partial = Problem("partial", f"{share} {self._stream.worded(errors[0])}")
+                self._stream.leave_out(subject.name, errors[0] if len(errors) == len(outcomes) else partial)
         if not notes:
-            raise self._telling.nothing_left()
+            raise self._stream.nothing_left()
         given = [one for note in notes for one in note.evidence]
-        self._telling.tell(Status("merging", f"Merging {len(notes):,} answers"))
+        self._stream.emit(Status("merging", f"Merging {len(notes):,} answers"))
         while len(packs := list(_packed(notes, self._note_tokens, merging_room))) > 1:
             if len(packs) == len(notes):
                 raise self._too_long("Two of the answers to merge do", "Allow a shorter answer")
@@ -219,8 +221,8 @@ class Fuser:
             return error
         source = printable(group[0].subject.name)
         if not answer.is_whole:
-            self._telling.notes.append(f"The answer from {source} was cut off before it was merged.")
-        self._telling.tell(Status("answering", f"{source}: answered", source))
+            self._stream.notes.append(f"The answer from {source} was cut off before it was merged.")
+        self._stream.emit(Status("answering", f"{source}: answered", source))
         return _as_note(group, answer)
 
     def _merged(self, notes: Sequence[Note], max_tokens: int) -> Note:
@@ -228,17 +230,17 @@ class Fuser:
             return notes[0]
         answer = self._call(self._wording.merging(notes, max_tokens), lambda _: None)
         if not answer.is_whole:
-            self._telling.notes.append("A merge of some answers was cut off before the last merge.")
+            self._stream.notes.append("A merge of some answers was cut off before the last merge.")
         return _as_note([one for note in notes for one in note.evidence], answer)
 
     def _shown(self, prompt: Prompt, fusion: Fusion, evidence: Sequence[Evidence]) -> Written:
-        self._telling.tell(Status("answering", f"{self._writer.name} answers, by {fusion} fusion"))
+        self._stream.emit(Status("answering", f"{self._writer.name} answers, by {fusion} fusion"))
         marks = MarkFilter({one.mark for one in evidence})
 
         def show(text: str) -> None:
             if text:
                 self._has_shown = True
-                self._telling.tell(Delta(text))
+                self._stream.emit(Delta(text))
 
         answer = self._call(prompt, lambda piece: show(marks.feed(piece)))
         show(marks.end())
@@ -253,18 +255,18 @@ class Fuser:
                 "empty", f"{self._writer.name} gave no answer. Ask again, or name another model."
             )
         if marks.text.count(CLOSE) > answer.text.count(CLOSE):
-            self._telling.notes.append(
+            self._stream.notes.append(
                 f"{answer.usage.model} streamed its thoughts before its answer. To hold them back, add "
                 "`thinks = true` to its table in tidemill.toml."
             )
         return Written(_as_note(evidence, answer).text, fusion, evidence, answer.is_whole)
 
     def _call(self, prompt: Prompt, on_piece: Callable[[str], None]) -> Answer:
-        with self._desk.turn_of(self._writer):
-            self._telling.check()
+        with self._resources.turn_of(self._writer):
+            self._stream.check()
             with closing(self._writer.stream(prompt)) as pieces:
                 for piece in pieces:
-                    self._telling.check()
+                    self._stream.check()
                     if isinstance(piece, Answer):
                         answer = piece
                     else:

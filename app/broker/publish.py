@@ -24,7 +24,7 @@ def publish(app: Celery, tickets: Iterable[Ticket]) -> None:
                 f"tidemill.{stage}",
                 (ticket.batch_id, ticket.label),
                 immutable=True,
-                queue=queue_of(stage, ticket.lane),
+                queue=queue_of(stage, ticket.queue),
                 priority=_priority(app, ticket, stage),
                 ignore_result=True,
             )
@@ -39,7 +39,7 @@ def publish(app: Celery, tickets: Iterable[Ticket]) -> None:
 
 def _priority(app: Celery, ticket: Ticket, stage: Stage) -> int:
     # Feeding a device comes before the pool's own work.
-    feeds_device = stage == "prepare" and ticket.lane != POOL
+    feeds_device = stage == "prepare" and ticket.queue != POOL
     rank = _RANKS[stage] + feeds_device + _URGENT * ticket.urgent
     lowest_first = app.conf.broker_write_url.startswith(("redis", "sentinel"))
     return TOP_PRIORITY - rank if lowest_first else rank

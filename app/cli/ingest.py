@@ -49,9 +49,9 @@ def router_options(command: Callable[..., int]) -> Callable[..., int]:
     @click.option("--max-wait", type=float, metavar="SECONDS", help="Choose no model that answers slower.")
     @functools.wraps(command)
     def with_wishes(params: dict[str, Any], **options: Any) -> int:
-        wishes = {f"router.{name}": options.pop(name) for name in ("prefer", "min_quality", "max_wait")}
+        preferences = {f"router.{name}": options.pop(name) for name in ("prefer", "min_quality", "max_wait")}
         return command(
-            params=params | {key: one for key, one in wishes.items() if one is not None}, **options
+            params=params | {key: one for key, one in preferences.items() if one is not None}, **options
         )
 
     return with_wishes

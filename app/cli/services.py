@@ -45,7 +45,9 @@ def worker(
         raise click.UsageError(
             "--model and --set go with --warm. To choose a job's model, pass them to ingest."
         )
-    recipes = [stop.recipe for stop in build_route(steps, models, params)] if steps or warm else []
+    recipes = (
+        [route_step.recipe for route_step in build_route(steps, models, params)] if steps or warm else []
+    )
     served = sorted({recipe.step for recipe in recipes}) if steps else None
     to_warm = [
         recipe for recipe in recipes if warm and (step := step_for(recipe)).infers and not step.calls_server

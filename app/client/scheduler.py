@@ -10,7 +10,7 @@ from tidemill.errors import TidemillError
 from tidemill.jobs.schedules import claim_due, note_job
 from tidemill.settings import Settings
 from tidemill.store.store import Store
-from tidemill.system.outages import patiently
+from tidemill.system.outages import retry_on_outage
 
 log = logging.getLogger("tidemill")
 
@@ -18,14 +18,14 @@ _POLL_SECONDS = 1
 
 
 def run_rescans(settings: Settings) -> NoReturn:
-    store = patiently(lambda: Store(settings))
+    store = retry_on_outage(lambda: Store(settings))
 
     def claim() -> Any:
         with store.write() as tx:
             return claim_due(tx)
 
     while True:
-        if due := patiently(claim):
+        if due := retry_on_outage(claim):
             _rescan(store, due)
         else:
             time.sleep(_POLL_SECONDS)

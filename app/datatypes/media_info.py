@@ -7,7 +7,7 @@ import msgspec
 Kind = Literal["document", "image", "audio", "video"]
 
 
-class Shape(msgspec.Struct, frozen=True, omit_defaults=True):
+class MediaInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     """What sniffing finds: enough to plan a file's work without opening it again."""
 
     kind: Kind

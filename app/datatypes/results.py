@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.datatypes.mentions import Mention
 from tidemill.models.hub import ModelRef
 
@@ -44,7 +44,7 @@ class File(NamedTuple):
     """Checked bytes on this machine. The path's name means nothing."""
 
     path: Path
-    shape: Shape
+    shape: MediaInfo
 
 
 class Seen(NamedTuple):

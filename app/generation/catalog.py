@@ -7,7 +7,7 @@ import msgspec
 from tidemill.errors import TidemillError
 from tidemill.generation.messages import Prompt
 from tidemill.generation.registry import Entry, InputKind, OutputKind, Registry
-from tidemill.generation.selection import Task, Wishes, choose, is_on_this_machine
+from tidemill.generation.selection import Preferences, Task, choose, is_on_this_machine
 
 if TYPE_CHECKING:
     from tidemill.generation.router import Router
@@ -38,8 +38,8 @@ class Listed(msgspec.Struct, frozen=True):
     health: str | None = None
 
 
-def listing(registry: Registry, wishes: Wishes) -> list[Listed]:
-    chosen = {need: _choice(registry, task, wishes) for need, task in _NEEDS.items()}
+def listing(registry: Registry, preferences: Preferences) -> list[Listed]:
+    chosen = {need: _choice(registry, task, preferences) for need, task in _NEEDS.items()}
     return [
         Listed(
             place="server" if entry.url else "local" if entry.name in registry.listed else "built in",
@@ -70,8 +70,8 @@ def _is_copied(name: str) -> bool:
     return name != "context" and name in Entry.__struct_fields__
 
 
-def _choice(registry: Registry, task: Task, wishes: Wishes) -> str | None:
+def _choice(registry: Registry, task: Task, preferences: Preferences) -> str | None:
     try:
-        return choose(registry, task, None, wishes).name
+        return choose(registry, task, None, preferences).name
     except TidemillError:
         return None

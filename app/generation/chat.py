@@ -16,7 +16,7 @@ from tidemill.generation.limits import Turn
 from tidemill.generation.messages import Answer, Message, Picture, Prompt, too_long
 from tidemill.generation.reasoning import ThoughtFilter
 from tidemill.generation.registry import Entry
-from tidemill.generation.server import Manner, Server
+from tidemill.generation.server import Server, WaitPolicy
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse
@@ -60,8 +60,8 @@ def estimated_tokens(text: str) -> int:
 
 
 class ServerChat:
-    def __init__(self, entry: Entry, manner: Manner) -> None:
-        self._entry, self._server = entry, Server(entry, manner)
+    def __init__(self, entry: Entry, wait_policy: WaitPolicy) -> None:
+        self._entry, self._server = entry, Server(entry, wait_policy)
 
     def warm(self) -> None:
         import urllib3  # noqa: F401 (so that the first call need not)

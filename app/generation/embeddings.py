@@ -11,7 +11,7 @@ from tidemill.generation.chat import estimated_tokens
 from tidemill.generation.limits import Turn
 from tidemill.generation.messages import Usage
 from tidemill.generation.registry import Entry
-from tidemill.generation.server import Manner, Server
+from tidemill.generation.server import Server, WaitPolicy
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -36,8 +36,8 @@ class _Text(NamedTuple):
 
 
 class Embedder:
-    def __init__(self, entry: Entry, manner: Manner, spend: Callable[[Usage], None]) -> None:
-        self.entry, self._server, self._spend = entry, Server(entry, manner), spend
+    def __init__(self, entry: Entry, wait_policy: WaitPolicy, spend: Callable[[Usage], None]) -> None:
+        self.entry, self._server, self._spend = entry, Server(entry, wait_policy), spend
 
     def embed(self, bodies: Sequence[str], prefixes: Sequence[str] = ()) -> "NDArray[Any]":
         """A float32 row of unit length for each text. `prefixes` has one for each, or none."""

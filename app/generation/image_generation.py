@@ -12,7 +12,7 @@ from tidemill.generation.chat import estimated_tokens
 from tidemill.generation.limits import Turn
 from tidemill.generation.messages import Usage
 from tidemill.generation.registry import Entry
-from tidemill.generation.server import Manner, Server
+from tidemill.generation.server import Server, WaitPolicy
 from tidemill.generation.writer import Chain
 from tidemill.media.images.formats import format_of
 
@@ -27,15 +27,15 @@ class Painting(msgspec.Struct, frozen=True):
     fell_back: bool = False
 
 
-class Painter:
-    def __init__(self, chain: Chain, manner: Manner, spend: Callable[[Usage], None]) -> None:
+class ImageGenerator:
+    def __init__(self, chain: Chain, wait_policy: WaitPolicy, spend: Callable[[Usage], None]) -> None:
         self.entry = chain.entries[0]
         self.model = self.entry.pinned()
-        self._chain, self._manner, self._spend = chain, manner, spend
+        self._chain, self._wait_policy, self._spend = chain, wait_policy, spend
 
     def paint(self, description: str) -> Painting:
         def call(entry: Entry) -> Generator[Painting, None, None]:
-            server = Server(entry, self._manner)
+            server = Server(entry, self._wait_policy)
             body = {"prompt": description, "n": 1, "response_format": "b64_json"}
             read = partial(_read, server)
             return server.call("/images/generations", body, read, estimated_tokens(description), probe=None)

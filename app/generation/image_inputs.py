@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageStat
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.generation.messages import Picture
 from tidemill.media.pixels import pixels
 from tidemill.models.hub import ModelRef
@@ -25,7 +25,7 @@ _SHRINKING = 0.85
 _GLANCE = 256
 
 
-def picture_of(path: Path, shape: Shape, part: Part, model: ModelRef) -> Picture:
+def picture_of(path: Path, shape: MediaInfo, part: Part, model: ModelRef) -> Picture:
     """An image, a page or a frame: upright, on white, and with none of the file's metadata."""
     width = round(model.image_pixels * _PAGE_WIDTH)
     if shape.kind == "document":

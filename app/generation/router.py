@@ -11,19 +11,19 @@ from msgspec.structs import replace
 from tidemill.errors import SetupError, UsageError
 from tidemill.generation.chat import ServerChat
 from tidemill.generation.embeddings import Embedder
-from tidemill.generation.image_generation import Painter
+from tidemill.generation.image_generation import ImageGenerator
 from tidemill.generation.limits import Limiter
 from tidemill.generation.local import LocalChat
 from tidemill.generation.messages import Usage
 from tidemill.generation.registry import Entry, Registry
-from tidemill.generation.selection import AUTO, Task, Wishes, choose, fallbacks
-from tidemill.generation.server import Manner
+from tidemill.generation.selection import AUTO, Preferences, Task, choose, fallbacks
+from tidemill.generation.server import WaitPolicy
 from tidemill.generation.writer import Chain, Chat, Writer
 from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
 from tidemill.settings import Settings
 
-_NO_WISHES = Wishes()
+_NO_WISHES = Preferences()
 # Long enough for a limit by the minute to give room.
 _PATIENCE_SECONDS = 65
 _PATIENCE_WITH_FALLBACK = 10
@@ -81,18 +81,20 @@ class Router:
             self._read = stamp, Registry.of(self.settings)
         return self._read[1]
 
-    def writer(self, task: Task, name: str | None = None, wishes: Wishes = _NO_WISHES) -> Writer:
+    def writer(self, task: Task, name: str | None = None, preferences: Preferences = _NO_WISHES) -> Writer:
         """The named model, or the best for the task. Nothing is loaded or sent until it is called."""
-        first = choose(self.registry, task, name, wishes)
-        return self._writer(first, first.pinned(), task, wishes, name not in (None, "", AUTO), keep=True)
+        first = choose(self.registry, task, name, preferences)
+        return self._writer(first, first.pinned(), task, preferences, name not in (None, "", AUTO), keep=True)
 
-    def writer_of(self, model: ModelRef, task: Task, name: str = "", wishes: Wishes = _NO_WISHES) -> Writer:
+    def writer_of(
+        self, model: ModelRef, task: Task, name: str = "", preferences: Preferences = _NO_WISHES
+    ) -> Writer:
         """For a model that a recipe has fixed, asked for as `name`. A local one stays loaded while held."""
         likely = name
         if name == AUTO:
             with suppress(UsageError):
-                likely = choose(self.registry, task, None, wishes).name
-        return self._writer(self._behind(model, likely), model, task, wishes, name != AUTO, keep=False)
+                likely = choose(self.registry, task, None, preferences).name
+        return self._writer(self._behind(model, likely), model, task, preferences, name != AUTO, keep=False)
 
     def alone(self, entry: Entry) -> Writer:
         """With no fallback."""
@@ -101,12 +103,14 @@ class Router:
         )
 
     def embedder_of(self, model: ModelRef) -> Embedder:
-        return Embedder(self._behind(model), self._manner(_NO_WISHES, False), self._spend)
+        return Embedder(self._behind(model), self._wait_policy(_NO_WISHES, False), self._spend)
 
-    def painter(self, task: str, name: str | None = None, wishes: Wishes = _NO_WISHES) -> Painter:
+    def image_generator(
+        self, task: str, name: str | None = None, preferences: Preferences = _NO_WISHES
+    ) -> ImageGenerator:
         wanted = Task(task, output="image")
-        chain = self._chain(choose(self.registry, wanted, name, wishes), wanted, wishes, bool(name))
-        return Painter(chain, self._manner(wishes, len(chain.entries) > 1), self._spend)
+        chain = self._chain(choose(self.registry, wanted, name, preferences), wanted, preferences, bool(name))
+        return ImageGenerator(chain, self._wait_policy(preferences, len(chain.entries) > 1), self._spend)
 
     def _spend(self, usage: Usage) -> None:
         self.spend(usage)
@@ -123,27 +127,36 @@ class Router:
             "Give every worker the same [models] tables, or cancel the job and run ingest again."
         )
 
-    def _chain(self, first: Entry, task: Task, wishes: Wishes, is_named: bool) -> Chain:
+    def _chain(self, first: Entry, task: Task, preferences: Preferences, is_named: bool) -> Chain:
         return Chain(
-            [first, *fallbacks(self.registry, first, task, wishes, is_named=is_named)], self._down_until
+            [first, *fallbacks(self.registry, first, task, preferences, is_named=is_named)], self._down_until
         )
 
-    def _manner(self, wishes: Wishes, has_fallback: bool) -> Manner:
+    def _wait_policy(self, preferences: Preferences, has_fallback: bool) -> WaitPolicy:
         usual = _PATIENCE_WITH_FALLBACK if has_fallback and self._urgent else _PATIENCE_SECONDS
-        is_hurried = self._urgent or (has_fallback and wishes.max_wait is not None)
-        return Manner(self._limiter, self._urgent, (is_hurried and wishes.max_wait) or usual, is_hurried)
+        is_hurried = self._urgent or (has_fallback and preferences.max_wait is not None)
+        return WaitPolicy(
+            self._limiter, self._urgent, (is_hurried and preferences.max_wait) or usual, is_hurried
+        )
 
     def _writer(
-        self, first: Entry, model: ModelRef, task: Task, wishes: Wishes, is_named: bool, *, keep: bool
+        self,
+        first: Entry,
+        model: ModelRef,
+        task: Task,
+        preferences: Preferences,
+        is_named: bool,
+        *,
+        keep: bool,
     ) -> Writer:
-        chain = self._chain(first, task, wishes, is_named)
+        chain = self._chain(first, task, preferences, is_named)
 
         def chat_for(entry: Entry) -> Chat:
             if entry.url:
                 has_fallback = entry is not chain.entries[-1]
-                if has_fallback and wishes.max_wait:
-                    entry = replace(entry, timeout=min(entry.timeout, wishes.max_wait))
-                return ServerChat(entry, self._manner(wishes, has_fallback))
+                if has_fallback and preferences.max_wait:
+                    entry = replace(entry, timeout=min(entry.timeout, preferences.max_wait))
+                return ServerChat(entry, self._wait_policy(preferences, has_fallback))
             if first.url:
                 self.make_room()
             own = model if entry is first else entry.pinned()

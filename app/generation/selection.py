@@ -10,7 +10,7 @@ import msgspec
 from tidemill.errors import UsageError
 from tidemill.generation.registry import BUILT_IN, Entry, OutputKind, Registry
 
-# A job's wishes are among its parameters, as `router.prefer`.
+# A job's preferences are among its parameters, as `router.prefer`.
 ROUTER = "router"
 # The name that leaves the choice to the router.
 AUTO = "auto"
@@ -19,14 +19,14 @@ AUTO = "auto"
 _USUAL_INPUT_TOKENS, _USUAL_OUTPUT_TOKENS = 1000, 200
 
 
-class Wishes(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Preferences(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     prefer: Literal["quality", "speed", "cost"] = "quality"
     min_quality: Annotated[float, msgspec.Meta(ge=0, le=100)] = 0
     # In seconds.
     max_wait: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     @classmethod
-    def among(cls, params: Mapping[str, Any]) -> "Wishes":
+    def among(cls, params: Mapping[str, Any]) -> "Preferences":
         """From a job's parameters."""
         given = {
             key.removeprefix(f"{ROUTER}.").replace("-", "_"): value
@@ -65,7 +65,7 @@ def usual_wait(entry: Entry) -> float:
     return _USUAL_OUTPUT_TOKENS / entry.speed
 
 
-def choose(registry: Registry, task: Task, name: str | None, wishes: Wishes) -> Entry:
+def choose(registry: Registry, task: Task, name: str | None, preferences: Preferences) -> Entry:
     """The named model, or else the best for the task."""
     if name and name != AUTO:
         entry = registry.named(name)
@@ -82,32 +82,34 @@ def choose(registry: Registry, task: Task, name: str | None, wishes: Wishes) -> 
     able = _candidates(registry, task)
     if not able:
         raise UsageError(f'No model gives {task.output}. List a server with output = "{task.output}".')
-    if not (allowed := list(filter(wishes.allow, able))):
+    if not (allowed := list(filter(preferences.allow, able))):
         there = "; ".join(f"{one.name}: quality {one.quality:g}, {usual_wait(one):.3g} s" for one in able)
         raise UsageError(
             f"No model for {task.name} is within the least quality and the longest wait ({there}). "
             "Ask for less, or list a better model."
         )
-    return min(allowed, key=wishes.rank)
+    return min(allowed, key=preferences.rank)
 
 
-def fallbacks(registry: Registry, first: Entry, task: Task, wishes: Wishes, *, is_named: bool) -> list[Entry]:
+def fallbacks(
+    registry: Registry, first: Entry, task: Task, preferences: Preferences, *, is_named: bool
+) -> list[Entry]:
     """Those that its entry lists. If it lists none, and the router chose it, the router's next choices.
 
     Those never take the data to a host that the first choice would not have.
     """
     if first.fallbacks is not None:
         listed = [registry.entries[name] for name in first.fallbacks]
-        return [one for one in listed if task.can_use(one) and one.quality >= wishes.min_quality]
+        return [one for one in listed if task.can_use(one) and one.quality >= preferences.min_quality]
     if is_named or first.name not in registry.listed or task.output == "embeddings":
         return []
-    others = [one for one in _candidates(registry, task) if one.name != first.name and wishes.allow(one)]
+    others = [one for one in _candidates(registry, task) if one.name != first.name and preferences.allow(one)]
     if first.url:
         near = [one for one in others if is_on_this_machine(one) or _host(one) == _host(first)]
     else:
         # A server on this machine may only be a gateway.
         near = [one for one in others if not one.url]
-    return sorted(near, key=wishes.rank)
+    return sorted(near, key=preferences.rank)
 
 
 def is_on_this_machine(entry: Entry) -> bool:

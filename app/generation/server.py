@@ -41,7 +41,7 @@ _PAST_CONTEXT = re.compile(
 _CROWDED = "Context size has been exceeded"
 
 
-class Manner(NamedTuple):
+class WaitPolicy(NamedTuple):
     """How a caller waits."""
 
     limiter: Limiter
@@ -77,8 +77,8 @@ class _Busy(Exception):
 
 
 class Server:
-    def __init__(self, entry: Entry, manner: Manner) -> None:
-        self.entry, self._manner = entry, manner
+    def __init__(self, entry: Entry, wait_policy: WaitPolicy) -> None:
+        self.entry, self._wait_policy = entry, wait_policy
 
     def call(
         self,
@@ -95,7 +95,7 @@ class Server:
         `probe` is a request like this one that holds none of the input. If the server fails this request
         again and again but answers that, the input is to blame, and otherwise the server.
         """
-        turn, is_hurried = self._manner.turn(tokens), self._manner.is_hurried
+        turn, is_hurried = self._wait_policy.turn(tokens), self._wait_policy.is_hurried
         failures = refusals = 0
         is_healthy = False
         while True:
@@ -110,7 +110,7 @@ class Server:
                 return
             except _Busy as busy:
                 refusals += 1
-                self._manner.limiter.pause(self.entry, max(busy.seconds or _pause(refusals + 1), 0.05))
+                self._wait_policy.limiter.pause(self.entry, max(busy.seconds or _pause(refusals + 1), 0.05))
             except Refused as refusal:
                 if probe is None or self._takes(path, probe, read):
                     raise InputError("refused", f"{refusal} Choose another model for this input.") from None
@@ -158,7 +158,7 @@ class Server:
         return self.broken(f"sent no text for {self.entry.timeout:g} s, its timeout", Silent)
 
     def _takes(self, path: str, probe: Mapping[str, Any], read: Callable[..., Iterator[Any]]) -> bool:
-        turn = self._manner.turn(0)
+        turn = self._wait_policy.turn(0)
         try:
             with self._response(path, probe, turn) as response:
                 list(read(response, turn))
@@ -179,7 +179,7 @@ class Server:
         if key := self._key():
             headers["Authorization"] = f"Bearer {key}"
         try:
-            with self._manner.limiter.turn(entry, turn):
+            with self._wait_policy.limiter.turn(entry, turn):
                 response = _connections(entry.proxy, os.getpid()).request(
                     "POST",
                     entry.url + path,
@@ -242,7 +242,7 @@ class Server:
 
     def _context_fault(self, said: str) -> InputError | Broken | None:
         if _CROWDED in said:
-            self._manner.limiter.narrow(self.entry)
+            self._wait_policy.limiter.narrow(self.entry)
             return self.broken("has too small a context for the calls that share it")
         return too_long(self.entry.name, None) if _PAST_CONTEXT.search(said) else None
 

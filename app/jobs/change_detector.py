@@ -12,7 +12,7 @@ from sqlalchemy import exists, func, select
 from tidemill.jobs.submit import Request
 from tidemill.monitoring.counters import count_exact_reuse
 from tidemill.pipeline.intake import Found, failed_folders, found_within
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import add_unchanged
 from tidemill.store.columns import merged_meta, problem_columns
 from tidemill.store.database import Transaction
@@ -165,10 +165,10 @@ class ChangeDetector:
         return [item for item in found if self._is_alike[item.job_id] and self._fits(item, by_key[item.key])]
 
     def _learn(self, tx: Transaction, job_ids: Collection[int]) -> None:
-        asked = self._request.order.work(), list(self._request.route)
+        asked = self._request.spec.work(), list(self._request.route)
         for job in tx.among(select(*jobs.c["id", "order"]), jobs.c.id, job_ids):
             self._is_alike[job.id] = (
-                Order.of(job).work() == asked[0] and load_route(tx, job.id).stops == asked[1]
+                JobSpec.of(job).work() == asked[0] and load_route(tx, job.id).steps == asked[1]
             )
 
     def _fits(self, item: _Item, one: Found) -> bool:
@@ -187,8 +187,10 @@ class ChangeDetector:
             return []
         route = load_route(tx, earlier[0].job_id)
         had, has = defaultdict(set), defaultdict(set)
-        for item_id, stop, _, result_id in tx.among(_NEEDS, needs.c.item_id, [item.id for item in earlier]):
-            had[item_id, stop].add(result_id)
+        for item_id, position, _, result_id in tx.among(
+            _NEEDS, needs.c.item_id, [item.id for item in earlier]
+        ):
+            had[item_id, position].add(result_id)
         recipes = {}
         for source_id, step, state, recipe_id, result_id in tx.among(
             _SHOWN, outputs.c.source_id, {item.source_id for item in earlier}
@@ -196,14 +198,14 @@ class ChangeDetector:
             recipes[source_id, step] = None if state == "stale" else recipe_id
             if result_id:
                 has[source_id, step].add(result_id)
-        shown = [(stop, step, route.recipe_ids[stop]) for stop, step in route.shown()]
+        shown = [(position, step, route.recipe_ids[position]) for position, step in route.shown()]
         return [
             item
             for item in earlier
             if item.read is None
             or all(
                 recipes.get((item.source_id, step)) == recipe_id
-                and had.get((item.id, stop)) == has.get((item.source_id, step))
-                for stop, step, recipe_id in shown
+                and had.get((item.id, position)) == has.get((item.source_id, step))
+                for position, step, recipe_id in shown
             )
         ]

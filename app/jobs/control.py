@@ -65,7 +65,7 @@ def retry(tx: Transaction, job_id: int, code: str | None, *, guarded: bool) -> l
 
     One whose record has since been read well has nothing to mend.
     """
-    refuse_edited(load_route(tx, job_id).stops)
+    refuse_edited(load_route(tx, job_id).steps)
     last = items.alias()
     query = (
         select(*items.c["id", "stamp", "depth", "upload", "meta"], sources.c.name)

@@ -61,7 +61,7 @@ class Defaults:
                 f" Choose from {', '.join(sorted(installed()))}."
             )
         return for_steps(
-            named | {stop.recipe.step for stop in build_route(*for_steps(named), self._settings)}
+            named | {route_step.recipe.step for route_step in build_route(*for_steps(named), self._settings)}
         )
 
     def selection(self, include: Patterns, exclude: Patterns) -> Selection:

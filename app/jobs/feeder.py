@@ -14,12 +14,12 @@ from tidemill.jobs.producer import Producer, log
 from tidemill.jobs.submit import Request, close_submission, hand_over, in_chunks, open_job
 from tidemill.pipeline.intake import Found, admit
 from tidemill.pipeline.state.jobs import as_unchanged
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.confinement import confined, listed_again
 from tidemill.sources.walk import walk
 from tidemill.store.database import Transaction
 from tidemill.store.purge import Storing, until_stored
-from tidemill.system.outages import patiently
+from tidemill.system.outages import retry_on_outage
 
 _REPORT_SECONDS = 0.25
 
@@ -60,7 +60,7 @@ def feed(
             return detector.changed(tx, chunk) if detector else chunk
 
     def admit_all(chunk: list[Found], storing: Storing) -> None:
-        ready = hand_over(producer.store, job.tenant, chunk, passwords, force, reach)
+        ready = hand_over(producer.store, job.tenant, chunk, passwords, force, policy)
 
         def commit(tx: Transaction) -> None:
             storing.confirm_contents(tx, (one.upload for one in ready))
@@ -68,18 +68,18 @@ def feed(
 
         producer.commit(commit)
 
-    report_due, reach = 0.0, patiently(job.order, log.warning).reach
-    for chunk in in_chunks(confined(found, reach)):
-        changed = patiently(functools.partial(changed_among, chunk), log.warning)
+    report_due, policy = 0.0, retry_on_outage(job.spec, log.warning).policy
+    for chunk in in_chunks(confined(found, policy)):
+        changed = retry_on_outage(functools.partial(changed_among, chunk), log.warning)
         if changed:
-            patiently(
+            retry_on_outage(
                 functools.partial(until_stored, producer.store, functools.partial(admit_all, changed)),
                 log.warning,
             )
         elif time.monotonic() < report_due:
             continue
         report_due = time.monotonic() + _REPORT_SECONDS
-        progress = patiently(job.progress, log.warning)
+        progress = retry_on_outage(job.progress, log.warning)
         if progress.state == "cancelled":
             return
         if progress.ended < progress.total:
@@ -97,12 +97,12 @@ def retry(
     code: str | None,
     detach: bool,
     own_folders: Collection[Path],
-    reach: Reach | None = None,
+    policy: AccessPolicy | None = None,
 ) -> int:
-    """`reach` is set for a caller over HTTP."""
-    failed = producer.commit(lambda tx: control.retry(tx, job.id, code, guarded=bool(reach)))
+    """`policy` is set for a caller over HTTP."""
+    failed = producer.commit(lambda tx: control.retry(tx, job.id, code, guarded=bool(policy)))
     # A job that came over HTTP is confined as it is fed.
-    bounds = None if job.order().reach else reach
+    bounds = None if job.spec().policy else policy
     # The file may have been mended, while workers have only the copy that was stored.
     found = (
         # A folder that could not be listed hands its metadata on.

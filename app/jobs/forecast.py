@@ -13,7 +13,7 @@ import msgspec
 from sqlalchemy import bindparam, select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 from tidemill.jobs.submit import unlocked_copy
 from tidemill.media.containers import is_archive
@@ -67,11 +67,11 @@ class Forecaster:
         self._trial_seconds = 0.0
 
     def add(self, route: Route, found: Iterable[Found], *, force: bool = False) -> None:
-        steps = [step_for(stop.recipe) for stop in route]
+        steps = [step_for(route_step.recipe) for route_step in route]
         with self._store.read() as tx:
             recipe_ids = [
-                None if force else tx.scalar(select(recipes.c.id).filter_by(key=stop.recipe.key()))
-                for stop in route
+                None if force else tx.scalar(select(recipes.c.id).filter_by(key=route_step.recipe.key()))
+                for route_step in route
             ]
             costs = [seconds_per_work(tx, step, self._cores) for step in steps]
         fates: Counter[str] = Counter()
@@ -90,10 +90,10 @@ class Forecaster:
                         )
                         fate, missing = self._follow(tx, route, steps, recipe_ids, *identified, file)
                     fates[fate] += 1
-                    for stop, input in missing:
-                        name = route[stop].recipe.step
+                    for position, input in missing:
+                        name = route[position].recipe.step
                         self.forecast.inputs[name] = self.forecast.inputs.get(name, 0) + 1
-                        self.forecast.seconds += costs[stop] * input.work
+                        self.forecast.seconds += costs[position] * input.work
         for fate, count in fates.items():
             setattr(self.forecast, fate, getattr(self.forecast, fate) + count)
         self.forecast.seconds = round(self.forecast.seconds, 1)
@@ -117,7 +117,7 @@ class Forecaster:
         steps: list[AnyStep],
         recipe_ids: list[int | None],
         sha256: bytes,
-        shape: Shape,
+        shape: MediaInfo,
         file: Path | None,
     ) -> tuple[str, list[Need]]:
         """Plans one content to its end, with a stand-in for each result that is missing."""
@@ -126,27 +126,27 @@ class Forecaster:
         self._seen.add(identity)
         if is_copy and any(shape.kind in step.kinds for step in steps):
             return "reused", []
-        read = {at for stop in route for at in stop.reads.values()}
+        read = {at for route_step in route for at in route_step.reads.values()}
         finished: dict[int, list[Finished]] = {}
         missing = []
         while not isinstance(decision := plan(route, steps, shape, finished), Outcome):
             for need in decision:
-                stored = _stored(tx, recipe_ids[need.stop], input_hash(sha256, shape, need.input))
+                stored = _stored(tx, recipe_ids[need.position], input_hash(sha256, shape, need.input))
                 if stored:
                     output = stored.output and output_of(stored.output, stored.vectors, stored.artifact)
                     end = Finished(need.input.part, not stored.output, problem_of(stored), output)
                 else:
                     missing.append(need)
                     guess = (
-                        self._stand_in(steps[need.stop], need.input, shape, file)
-                        if need.stop in read
+                        self._stand_in(steps[need.position], need.input, shape, file)
+                        if need.position in read
                         else None
                     )
                     end = Finished(need.input.part, False, None, guess)
-                finished.setdefault(need.stop, []).append(end)
+                finished.setdefault(need.position, []).append(end)
         return "new" if missing else "reused" if decision.status == "done" else decision.status, missing
 
-    def _stand_in(self, step: AnyStep, input: Input, shape: Shape, file: Path | None) -> Output:
+    def _stand_in(self, step: AnyStep, input: Input, shape: MediaInfo, file: Path | None) -> Output:
         if file and not step.infers and self._trial_seconds < _TRIAL_SECONDS:
             started = time.monotonic()
             try:
@@ -171,7 +171,7 @@ class Forecaster:
         return Output([Segment("?" * length)] * pages)
 
 
-def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, Shape] | str:
+def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, MediaInfo] | str:
     """Its hash and shape, or else its fate."""
     if one.outcome:
         return one.outcome.status
@@ -179,7 +179,7 @@ def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, Shape] |
         content = tx.connection.execute(_CONTENT, {"id": source.content_id}).one()
         if content.verdict:
             return "reused" if content.verdict == "done" else str(content.verdict)
-        return content.sha256, codec.decode(content.shape, Shape)
+        return content.sha256, codec.decode(content.shape, MediaInfo)
     if is_url(one.name):
         return "unknown"
     path = Path(os.fsdecode(one.name))

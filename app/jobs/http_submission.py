@@ -21,10 +21,10 @@ from tidemill.jobs.change_detector import ChangeDetector
 from tidemill.jobs.submit import Request, close_submission, hand_over, open_job
 from tidemill.pipeline.intake import Found, admit
 from tidemill.pipeline.plan import Outcome
-from tidemill.pipeline.state.job_spec import Order, mounted_now
+from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
 from tidemill.settings import Settings
 from tidemill.sources import uploads
-from tidemill.sources.access_policy import Reach, entries
+from tidemill.sources.access_policy import AccessPolicy, entries
 from tidemill.sources.confinement import confined
 from tidemill.sources.fetch import Hashed
 from tidemill.sources.stamps import content_stamp
@@ -76,25 +76,25 @@ class Acceptance:
         return Accepted(made.job_id, is_replay=True) if made else None
 
     def prepare(self) -> None:
-        asked, reach = self._asked, Reach.of(self._store.settings)
+        asked, policy = self._asked, AccessPolicy.of(self._store.settings)
         check_steps(self._store.settings, asked)
         if asked.webhook:
-            webhooks.check(asked.webhook, reach)
+            webhooks.check(asked.webhook, policy)
         with self._store.read() as tx:
             began = tx.between_listings()
         links = [link if isinstance(link, Link) else Link(link) for link in asked.urls]
-        named = [checked_name(link.url, reach) for link in links]
+        named = [checked_name(link.url, policy) for link in links]
         roots = list(filter(is_root, named))
         steps = None if asked.steps is None else sorted(set(asked.steps))
         params = with_schema_settled(asked.params)
-        order = Order(steps, asked.models, params, roots, mounted_now() if roots else [], reach)
-        route = order.route(self._store.settings)
+        spec = JobSpec(steps, asked.models, params, roots, mounted_now() if roots else [], policy)
+        route = spec.route(self._store.settings)
 
         self._sent = self._found_in_request()
         linked = (
             one._replace(meta=meta_column(link.meta))
             for link, name in zip(links, named, strict=True)
-            for one in confined(walk([name], (), patterns=False), reach)
+            for one in confined(walk([name], (), patterns=False), policy)
         )
         fetched = list(islice(linked, MOST_SOURCES + 1))
         _check_count(len(self._sent) + len(fetched))
@@ -102,7 +102,7 @@ class Acceptance:
         self._request = Request(
             self._tenant,
             names,
-            order,
+            spec,
             route,
             asked.force,
             asked.priority,
@@ -124,9 +124,9 @@ class Acceptance:
     def keep(self) -> None:
         """Put the bytes in storage. It can be repeated."""
         uploads.put(self._store, self._spool.files)
-        order, force = self._request.order, self._request.force
+        spec, force = self._request.spec, self._request.force
         self._kept = self._fetched and hand_over(
-            self._store, self._tenant, self._fetched, (), force, order.reach
+            self._store, self._tenant, self._fetched, (), force, spec.policy
         )
 
     def commit(self, tx: Transaction, storing: Storing) -> Accepted:
@@ -184,13 +184,13 @@ class Acceptance:
         return uploads.source_name(f"{folder}-{repeat}", file_name) if repeat > 1 else name
 
 
-def renew_reach(store: Store, job_id: int, reach: Reach) -> None:
+def renew_policy(store: Store, job_id: int, policy: AccessPolicy) -> None:
     """Before a retry, the job gets the present lists. The operator's own jobs have none."""
     with store.write() as tx:
-        order = Order.of(tx.first(select(jobs.c.order).filter_by(id=job_id)))
-        if order.reach:
+        spec = JobSpec.of(tx.first(select(jobs.c.order).filter_by(id=job_id)))
+        if spec.policy:
             tx.update(
-                jobs, [{"order": msgspec.structs.replace(order, reach=reach).as_column(), "id": job_id}]
+                jobs, [{"order": msgspec.structs.replace(spec, policy=policy).as_column(), "id": job_id}]
             )
 
 
@@ -215,7 +215,7 @@ def check_steps(settings: Settings, asked: Submission) -> None:
             )
 
 
-def checked_name(url: str, reach: Reach) -> bytes:
+def checked_name(url: str, policy: AccessPolicy) -> bytes:
     if url.startswith(("http://", "https://")):
         try:
             address = urlsplit(url)
@@ -226,7 +226,7 @@ def checked_name(url: str, reach: Reach) -> bytes:
     elif url.startswith(("s3://", "/")) and "\0" not in url:
         name = resolve(url, must_exist=False)
         try:
-            reach.check_source(name)
+            policy.check_source(name)
         except InputError as error:
             raise Forbidden(f"{url}: {error}") from None
         return name

@@ -13,7 +13,7 @@ from tidemill.jobs import control
 from tidemill.jobs.producer import Producer
 from tidemill.jobs.progress import Progress
 from tidemill.jobs.status import counts_of, error_counts, progress_of
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import set_state
 from tidemill.pipeline.timings import Timing, timings_of
 from tidemill.store.database import Transaction
@@ -46,9 +46,9 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job {self.id}>"
 
-    def order(self) -> Order:
+    def spec(self) -> JobSpec:
         with self._store.read() as tx:
-            return Order.of(control.find_job(tx, self.tenant, self.id))
+            return JobSpec.of(control.find_job(tx, self.tenant, self.id))
 
     def counts(self) -> Progress:
         """Cheaper than `progress`, since it says nothing of what the job waits for."""
@@ -112,7 +112,7 @@ class Job:
 
     def as_attended(self, progress: Progress) -> Progress:
         """A client with workers of its own need not ask for any, and stops if they cannot go on."""
-        if not self._producer.attendance.is_present:
+        if not self._producer.supervisor_lock.is_held:
             return progress
         if progress.needs_help:
             # So that it neither holds back a job that shares its work, nor stops the next command.

@@ -6,7 +6,7 @@ from sqlalchemy import func, or_, select
 
 from tidemill.jobs.progress import Phase
 from tidemill.store.database import Transaction
-from tidemill.store.schema.core import items, needs, recipes, results, stops
+from tidemill.store.schema.core import items, needs, recipes, results, route_steps
 
 _OF_STEP: dict[str, Phase] = {
     "transcribe": "transcribing",
@@ -17,8 +17,10 @@ _OF_STEP: dict[str, Phase] = {
 
 def phases_of(tx: Transaction, job_id: int, unfinished: int, done: int) -> dict[Phase, int]:
     """How many items are in each phase that has any, earliest first. Empty unless the job makes minutes."""
-    route = select(stops.c.position, recipes.c.step).join(recipes, recipes.c.id == stops.c.recipe_id)
-    on_route = tx.rows(route.where(stops.c.job_id == job_id, recipes.c.step.in_(_OF_STEP)))
+    route = select(route_steps.c.position, recipes.c.step).join(
+        recipes, recipes.c.id == route_steps.c.recipe_id
+    )
+    on_route = tx.rows(route.where(route_steps.c.job_id == job_id, recipes.c.step.in_(_OF_STEP)))
     phase_at = {position: _OF_STEP[step] for position, step in on_route}
     if "formatting" not in phase_at.values():
         return {}
@@ -32,7 +34,7 @@ def phases_of(tx: Transaction, job_id: int, unfinished: int, done: int) -> dict[
         .where(items.c.job_id == job_id, items.c.status == "waiting", needs.c.stop.in_(phase_at), has_begun)
         .group_by(items.c.id)
     )
-    found = Counter(phase_at[stop] for stop in tx.scalars(reached)) if unfinished else Counter()
+    found = Counter(phase_at[position] for position in tx.scalars(reached)) if unfinished else Counter()
     counts: dict[Phase, int] = {"pending": unfinished - found.total()}
     counts |= {phase: found[phase] for phase in _OF_STEP.values()}
     counts["completed"] = done

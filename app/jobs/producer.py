@@ -13,8 +13,8 @@ from tidemill.pipeline.dispatch import dispatch
 from tidemill.pipeline.leases import Ticket
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
-from tidemill.system.outages import as_outage, patiently
-from tidemill.workers.supervisor_lock import Attendance
+from tidemill.system.outages import as_outage, retry_on_outage
+from tidemill.workers.supervisor_lock import SupervisorLock
 
 T = TypeVar("T")
 
@@ -24,8 +24,8 @@ log = logging.getLogger("tidemill")
 class Producer:
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.attendance = Attendance(store.settings)
-        weakref.finalize(self, _leave, store, self.attendance)
+        self.supervisor_lock = SupervisorLock(store.settings)
+        weakref.finalize(self, _leave, store, self.supervisor_lock)
 
     def commit(self, change: Callable[[Transaction], T]) -> T:
         """Make a change, waiting out any outage, and dispatch whatever it made ready."""
@@ -34,7 +34,7 @@ class Producer:
             with self.store.write() as tx:
                 return change(tx), dispatch(tx)
 
-        value, tickets = patiently(attempt, log.warning)
+        value, tickets = retry_on_outage(attempt, log.warning)
         if tickets:
             from tidemill.broker.publish import publish
 
@@ -46,20 +46,20 @@ class Producer:
         if not self.store.settings.own_workers:
             return
         try:
-            if not (self.attendance.is_present or self.attendance.has_supervisor()):
+            if not (self.supervisor_lock.is_held or self.supervisor_lock.has_supervisor()):
                 with self.store.read() as tx:
                     unserved = unserved_steps(tx, job_id, queued_only=not for_good)
                 if not unserved:
                     return
                 if ANY_STEP not in unserved or not self.store.database.is_sqlite:
                     log.warning("%s, so workers are started here.", nobody_serves(unserved))
-            self.attendance.attend()
+            self.supervisor_lock.acquire()
         except (OSError, Outage) as error:
             if for_good or not as_outage(error):
                 raise
 
     def close(self) -> None:
-        _leave(self.store, self.attendance)
+        _leave(self.store, self.supervisor_lock)
         if "_app" in self.__dict__:
             self._app.close()
 
@@ -70,9 +70,9 @@ class Producer:
         return make_app(self.store.settings)
 
 
-def _leave(store: Store, attendance: Attendance) -> None:
+def _leave(store: Store, supervisor_lock: SupervisorLock) -> None:
     workers_go_on = True
-    if attendance.is_present:
+    if supervisor_lock.is_held:
         with suppress(SetupError), store.read() as tx:
             workers_go_on = has_detached_work(tx)
-    attendance.leave(wait=not workers_go_on)
+    supervisor_lock.release(wait=not workers_go_on)

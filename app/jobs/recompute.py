@@ -14,7 +14,7 @@ from tidemill.pipeline.intake import Found, admit
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.state import records
 from tidemill.pipeline.state.corrections import amend_item, amend_record, put_in_force
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.changes import note_sources
 from tidemill.store.queries.records import is_tenants
@@ -99,12 +99,12 @@ def _repeat(tx: Transaction, job_id: int, source_ids: Collection[int], stale_thr
         Found(one.name, one.size, one.stamp, one.upload, as_last_read=True, guarded=True, depth=one.depth)
         for one in tx.among(last.order_by(sources.c.id), sources.c.id, source_ids)
     ]
-    order, route = replace(Order.of(job).within({}), overrides=None), load_route(tx, job_id).stops
+    spec, route = replace(JobSpec.of(job).within({}), overrides=None), load_route(tx, job_id).steps
     names, nonce = [one.name for one in found], secrets.token_bytes(16)
     new = open_job(
         tx,
         Request(
-            job.tenant, names, order, route, priority=job.priority, detach=True, nonce=nonce, repeats=True
+            job.tenant, names, spec, route, priority=job.priority, detach=True, nonce=nonce, repeats=True
         ),
     )
     for chunk in chunked(found, 1000):

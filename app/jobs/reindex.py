@@ -47,8 +47,8 @@ class Reindex:
         for group in survey.groups:
             request = Request(
                 self._tenant,
-                survey.scope or survey.order.roots,
-                survey.order_of(group),
+                survey.scope or survey.spec.roots,
+                survey.spec_of(group),
                 group.route,
                 priority=priority,
                 detach=detach,
@@ -59,8 +59,8 @@ class Reindex:
                 began=survey.began,
             )
             started.append(submit(self._producer, request, survey.stale(group), on_progress=on_progress))
-        if survey.order.overrides and not started:
-            self._producer.commit(lambda tx: watches.apply_overrides(tx, self._tenant, survey.order))
+        if survey.spec.overrides and not started:
+            self._producer.commit(lambda tx: watches.apply_overrides(tx, self._tenant, survey.spec))
         for chunk in chunked(sorted(survey.deleted), 2000):
             self._producer.commit(
                 functools.partial(records.remove, source_ids=chunk, how="deleted", listing=survey.began)

@@ -1,4 +1,4 @@
-"""What a reindex wants of each file: the steps of its record and of the watches over it, as one order."""
+"""What a reindex wants of each file: the steps of its record and of the watches over it, as one spec."""
 
 import functools
 import logging
@@ -10,11 +10,11 @@ from sqlalchemy import Text, cast, func, select
 
 from tidemill.errors import SetupError, UsageError
 from tidemill.generation.selection import ROUTER
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.steps.registry import find, is_built_in, recall_folders, step_for
 from tidemill.steps.route import Route
 from tidemill.store.queries.routes import load_route
-from tidemill.store.schema.core import jobs, outputs, sources, stops
+from tidemill.store.schema.core import jobs, outputs, route_steps, sources
 from tidemill.store.store import Store
 
 log = logging.getLogger("tidemill")
@@ -33,14 +33,18 @@ PROFILE = (
 )
 _ASKED = select(
     *jobs.c["id", "order"],
-    select(func.aggregate_strings(cast(stops.c.position, Text) + " " + cast(stops.c.recipe_id, Text), ","))
-    .where(stops.c.job_id == jobs.c.id)
+    select(
+        func.aggregate_strings(
+            cast(route_steps.c.position, Text) + " " + cast(route_steps.c.recipe_id, Text), ","
+        )
+    )
+    .where(route_steps.c.job_id == jobs.c.id)
     .scalar_subquery(),
 )
 
 
 class Wanted(NamedTuple):
-    order: Order
+    spec: JobSpec
     route: Route
     # Why the record falls short of it, if it does.
     lacks: _Reason | None
@@ -54,16 +58,16 @@ class _Asked(NamedTuple):
     """A step as a job or a watch asked for it."""
 
     job_id: int
-    order: Order
+    spec: JobSpec
     route: Route
-    stop: int
+    position: int
     state: str = "missing"
 
 
 class Wants:
     """`overrides` has the models and parameters that take the place of those that were named."""
 
-    def __init__(self, store: Store, overrides: Order) -> None:
+    def __init__(self, store: Store, overrides: JobSpec) -> None:
         self._store, self._overrides = store, overrides
         self._unused = {*overrides.models, *(key.rpartition(".")[0] for key in overrides.params)} - {ROUTER}
         self._routes: dict[str, Route] = {}
@@ -79,19 +83,19 @@ class Wants:
 
     def add_watch(self, number: int, watch: Any) -> bool:
         """Returns whether it can still run."""
-        order, (_, route) = Order.of(watch), self.job(watch.job_id)
-        self.mounts.update(order.mounts)
+        spec, (_, route) = JobSpec.of(watch), self.job(watch.job_id)
+        self.mounts.update(spec.mounts)
         asked = {
-            stop.recipe.step: _Asked(watch.job_id, order, route, at)
-            for at, stop in enumerate(route)
-            if not stop.hidden
+            route_step.recipe.step: _Asked(watch.job_id, spec, route, at)
+            for at, route_step in enumerate(route)
+            if not route_step.hidden
         }
         try:
             self._merged(asked)
         except LostStep:
             return False
         except (UsageError, SetupError) as error:
-            if self._overrides.of_steps(asked) != Order():
+            if self._overrides.of_steps(asked) != JobSpec():
                 raise
             self._warn(f"{error} What job {watch.job_id} ordered is passed over.")
             return False
@@ -112,8 +116,8 @@ class Wants:
         asked = {step: one for number in watches for step, one in self._watched[number].items()}
         if not (asked := asked | self._in_record(profile)):
             return None
-        order, route = self._merged(asked)
-        return Wanted(order, route, _lack(asked, route, kind, has_members))
+        spec, route = self._merged(asked)
+        return Wanted(spec, route, _lack(asked, route, kind, has_members))
 
     def member_lacks(
         self, wanted: Wanted, profile: str | None, kind: str | None, has_members: bool
@@ -140,53 +144,53 @@ class Wants:
     def _in_record(self, profile: str | None) -> dict[str, _Asked]:
         asked = {}
         for job_id, position, state in map(str.split, profile.split(",") if profile else ()):
-            order, route = self.job(int(job_id))
-            asked[route[int(position)].recipe.step] = _Asked(int(job_id), order, route, int(position), state)
+            spec, route = self.job(int(job_id))
+            asked[route[int(position)].recipe.step] = _Asked(int(job_id), spec, route, int(position), state)
         return asked
 
-    def _merged(self, asked: Mapping[str, _Asked]) -> tuple[Order, Route]:
+    def _merged(self, asked: Mapping[str, _Asked]) -> tuple[JobSpec, Route]:
         """Each step has the model and the parameters that its own job gave it."""
         usable = {step: one for step, one in asked.items() if not self._is_lost(step)}
         causes = [
-            next(filter(None, map(self._is_lost, sorted(one.order.named))), None) for one in asked.values()
+            next(filter(None, map(self._is_lost, sorted(one.spec.named))), None) for one in asked.values()
         ]
         if all(causes):
             raise LostStep(causes[0])
         models: dict[str, str] = {}
         params: dict[str, Any] = {}
-        reach = None
+        policy = None
         for step, one in sorted(usable.items(), key=lambda pair: pair[1].job_id):
-            own = one.order.of_steps((step, ROUTER))
-            models, params, reach = models | own.models, params | own.params, one.order.reach or reach
+            own = one.spec.of_steps((step, ROUTER))
+            models, params, policy = models | own.models, params | own.params, one.spec.policy or policy
         self._unused -= usable.keys()
         # A step that only came along is left to do so again, since it may take its model from another.
-        named = {step for one in usable.values() for step in one.order.named} & usable.keys()
-        order = Order(sorted(named or usable), models, params, reach=reach).overridden(
+        named = {step for one in usable.values() for step in one.spec.named} & usable.keys()
+        spec = JobSpec(sorted(named or usable), models, params, policy=policy).overridden(
             self._overrides, usable
         )
         try:
-            if usable.keys() <= {stop.recipe.step for stop in self._route(order)}:
-                return order, self._route(order)
+            if usable.keys() <= {route_step.recipe.step for route_step in self._route(spec)}:
+                return spec, self._route(spec)
         except UsageError:
             if named == usable.keys():
                 raise
-        order = replace(order, steps=sorted(usable))
-        return order, self._route(order)
+        spec = replace(spec, steps=sorted(usable))
+        return spec, self._route(spec)
 
-    def _route(self, order: Order) -> Route:
-        if (key := order.work()) not in self._routes:
-            self._routes[key] = order.route(self._store.settings)
+    def _route(self, spec: JobSpec) -> Route:
+        if (key := spec.work()) not in self._routes:
+            self._routes[key] = spec.route(self._store.settings)
         return self._routes[key]
 
-    def _job(self, job_id: int) -> tuple[Order, Route]:
+    def _job(self, job_id: int) -> tuple[JobSpec, Route]:
         with self._store.read() as tx:
-            order, route = (
-                Order.of(tx.first(select(jobs.c.order).filter_by(id=job_id))),
-                load_route(tx, job_id).stops,
+            spec, route = (
+                JobSpec.of(tx.first(select(jobs.c.order).filter_by(id=job_id))),
+                load_route(tx, job_id).steps,
             )
-        recall_folders(stop.recipe for stop in route)
-        self.mounts.update(order.mounts)
-        return order, route
+        recall_folders(route_step.recipe for route_step in route)
+        self.mounts.update(spec.mounts)
+        return spec, route
 
     def _find_lost(self, step: str) -> str | None:
         """Why the step cannot be found, if it cannot."""
@@ -210,20 +214,20 @@ def _lack(asked: Mapping[str, _Asked], route: Route, kind: str | None, has_membe
     # What gave nothing for this file makes no difference to those that read it.
     idle = {step for step, one in asked.items() if one.state in ("empty", "skipped")}
     lacks = set()
-    for at, stop in enumerate(route):
-        if stop.hidden or not (has_members or kind in step_for(stop.recipe).kinds):
+    for at, route_step in enumerate(route):
+        if route_step.hidden or not (has_members or kind in step_for(route_step.recipe).kinds):
             continue
-        had = asked.get(stop.recipe.step)
+        had = asked.get(route_step.recipe.step)
         if had is None or had.state in ("missing", "stale"):
             lacks.add(had.state if had else "missing")
-        elif had.route[had.stop].recipe != stop.recipe or _basis(route, at, idle) - _basis(
-            had.route, had.stop, idle
+        elif had.route[had.position].recipe != route_step.recipe or _basis(route, at, idle) - _basis(
+            had.route, had.position, idle
         ):
             lacks.add("outdated")
     return next((one for one in _REASONS if one in lacks), None)
 
 
 def _basis(route: Route, position: int, idle: set[str]) -> set[bytes]:
-    """The recipes whose outputs a stop builds on."""
+    """The recipes whose outputs a step builds on."""
     read = [at for at in route[position].reads.values() if route[at].recipe.step not in idle]
     return {route[at].recipe.key() for at in read}.union(*(_basis(route, at, idle) for at in read))

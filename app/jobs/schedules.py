@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from tidemill.errors import UsageError
 from tidemill.pipeline.state import watches
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.sources.walk import is_within
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
@@ -22,7 +22,7 @@ class Schedule(msgspec.Struct, frozen=True):
 
 
 def register(tx: Transaction, tenant: str, name: bytes, every_seconds: float) -> None:
-    roots = (Order.of(watch).roots[0] for watch in watches.stored(tx, tenant))
+    roots = (JobSpec.of(watch).roots[0] for watch in watches.stored(tx, tenant))
     if not any(is_within(name, root) or is_within(root, name) for root in roots):
         raise UsageError(
             f"{os.fsdecode(name)} is no folder that was ingested here. Ingest it first, with its steps."

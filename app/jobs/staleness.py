@@ -18,7 +18,7 @@ from tidemill.errors import InputError, UsageError
 from tidemill.jobs.reindex_specs import PROFILE, LostStep, Wanted, Wants
 from tidemill.pipeline.intake import Found
 from tidemill.pipeline.state import watches
-from tidemill.pipeline.state.job_spec import Order, mounted_now
+from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
 from tidemill.sources.confinement import confined
 from tidemill.sources.fetch import hash_file, is_url, reading_source
 from tidemill.sources.selection import Selection
@@ -86,7 +86,7 @@ class _Record(msgspec.Struct, gc=False):
 class Group:
     """The sources that are to go through one route."""
 
-    order: Order
+    spec: JobSpec
     route: Route
     new: list[Found] = field(default_factory=list)
     changed: list[Found] = field(default_factory=list)
@@ -97,7 +97,7 @@ class Group:
 class _Watch(msgspec.Struct):
     root: bytes
     selection: Selection
-    order: Order
+    spec: JobSpec
     meta: str | None
 
 
@@ -110,7 +110,7 @@ class Survey:
         tenant: str,
         scope: Sequence[bytes],
         own_folders: Collection[Path],
-        overrides: Order,
+        overrides: JobSpec,
     ) -> None:
         self._store, self._tenant, self.scope, self._own_folders = store, tenant, scope, own_folders
         self._wants = Wants(store, overrides)
@@ -125,14 +125,14 @@ class Survey:
         self._watches: dict[int, _Watch] = {}
         self._by_root: dict[bytes, list[_Watch]] = defaultdict(list)
         for number, row in enumerate(stored):
-            order = Order.of(row)
-            [(root, selection)] = order.selection_by_root().items()
+            spec = JobSpec.of(row)
+            [(root, selection)] = spec.selection_by_root().items()
             if self._starts(root) and self._wants.add_watch(number, row):
-                self._watches[number] = _Watch(root, selection, order, row.meta)
+                self._watches[number] = _Watch(root, selection, spec, row.meta)
                 self._by_root[base_of(root)].append(self._watches[number])
         roots = sorted({watch.root for watch in self._watches.values()})
         # What each of its jobs has besides the steps.
-        self.order = Order(roots=roots, overrides=overrides if overrides != Order() else None)
+        self.spec = JobSpec(roots=roots, overrides=overrides if overrides != JobSpec() else None)
         self._examine_all(*self._walk())
         self._wants.check_overrides()
         self.groups = [
@@ -149,9 +149,9 @@ class Survey:
                 found = tx.among(last.order_by(sources.c.id), sources.c.id, page)
             yield from (Found(name, size, stamp, as_last_read=True) for name, stamp, size in found)
 
-    def order_of(self, group: Group) -> Order:
+    def spec_of(self, group: Group) -> JobSpec:
         mounts = sorted(self._wants.mounts | self._mounted)
-        return replace(group.order, roots=self.order.roots, overrides=self.order.overrides, mounts=mounts)
+        return replace(group.spec, roots=self.spec.roots, overrides=self.spec.overrides, mounts=mounts)
 
     def _starts(self, root: bytes) -> list[bytes]:
         """Where a root is walked from. If the scope is within it, that is only so much."""
@@ -164,7 +164,7 @@ class Survey:
         """Notes the new files. Returns the watches over each known source, and the files that differ."""
         alike = defaultdict(list)
         for number, watch in self._watches.items():
-            alike[watch.root, watch.selection, msgspec.json.encode(watch.order.reach)].append(number)
+            alike[watch.root, watch.selection, msgspec.json.encode(watch.spec.policy)].append(number)
         watched: dict[int, tuple[int, ...]] = {}
         differing: dict[int, Found] = {}
         new: dict[bytes, tuple[Found, tuple[int, ...]]] = {}
@@ -175,7 +175,7 @@ class Survey:
                 for start in self._starts(root)
                 for one in walker.walk(start, None if start == root else root)
             )
-            allowed = confined((one for one in found if not one.outcome), self._watches[own[0]].order.reach)
+            allowed = confined((one for one in found if not one.outcome), self._watches[own[0]].spec.policy)
             for chunk in chunked(allowed, _PAGE):
                 by_key = {source_key(self._tenant, one.name): one for one in chunk}
                 with self._store.read() as tx:
@@ -197,7 +197,7 @@ class Survey:
         return watched, differing
 
     def _group(self, wanted: Wanted) -> Group:
-        return self._groups.setdefault(wanted.order.as_column(), Group(wanted.order, wanted.route))
+        return self._groups.setdefault(wanted.spec.as_column(), Group(wanted.spec, wanted.route))
 
     def _examine_all(self, watched: dict[int, tuple[int, ...]], differing: dict[int, Found]) -> None:
         after = 0
@@ -304,7 +304,7 @@ class Survey:
         places = self._places(record.name)
         if not all(path and watch.selection.excludes(path) for watch, path in places):
             return False
-        return wanted.order.named <= {step for watch, _ in places for step in watch.order.named}
+        return wanted.spec.named <= {step for watch, _ in places for step in watch.spec.named}
 
     def _look_at(self, record: _Record) -> Found | None:
         """For a source that no walk came upon. A web address has no stamp, so it stands as it was read."""

@@ -11,12 +11,12 @@ from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
 from tidemill.jobs.phases import phases_of
 from tidemill.jobs.progress import Progress
-from tidemill.pipeline.queues import POOL, lanes_of, live_workers
+from tidemill.pipeline.queues import POOL, live_workers, queues_of
 from tidemill.pipeline.state.jobs import ENDED
 from tidemill.store.database import Transaction
 from tidemill.store.queries import job_items
 from tidemill.store.queries.spending import spent_by
-from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, stops
+from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, route_steps
 from tidemill.system.processes import has_ended
 
 ANY_STEP = "any step"
@@ -73,7 +73,7 @@ def _faults_in_the_way(
     faulty = [batch for batch in own or in_flight if batch.fault]
     if own or not faulty:
         return faulty
-    route = tx.scalars(select(stops.c.recipe_id).filter_by(job_id=job_id))
+    route = tx.scalars(select(route_steps.c.recipe_id).filter_by(job_id=job_id))
     return [batch for batch in faulty if batch.recipe_id in route and len(faulty) == len(in_flight)]
 
 
@@ -89,11 +89,11 @@ def _with_parts(tx: Transaction, counts: Progress) -> Progress:
         .join(results, results.c.id == needs.c.result_id)
         .where(items.c.job_id == counts.job, items.c.status == "waiting")
     )
-    under_way = {(item_id, stop) for item_id, stop, _, is_pending in needed if is_pending}
+    under_way = {(item_id, position) for item_id, position, _, is_pending in needed if is_pending}
     parts = [
         (codec.decode(part, Part), is_pending)
-        for item_id, stop, part, is_pending in needed
-        if (item_id, stop) in under_way
+        for item_id, position, part, is_pending in needed
+        if (item_id, position) in under_way
     ]
     sizes = [
         ((part.last_page or part.page or 1) - (part.page or 1) + 1, is_pending) for part, is_pending in parts
@@ -116,13 +116,13 @@ def error_counts(tx: Transaction, job_id: int, status: str) -> dict[str, int]:
 
 def unserved_steps(tx: Transaction, job_id: int, *, queued_only: bool = True) -> Sequence[str]:
     """The job's steps that no live worker can run."""
-    lanes = lanes_of(live_workers(tx))
+    queues = queues_of(live_workers(tx))
     wanted = (
         select(*recipes.c["step", "infers", "calls_server"])
-        .join(stops, stops.c.recipe_id == recipes.c.id)
-        .where(stops.c.job_id == job_id)
+        .join(route_steps, route_steps.c.recipe_id == recipes.c.id)
+        .where(route_steps.c.job_id == job_id)
     )
-    if POOL not in lanes:
+    if POOL not in queues:
         return [ANY_STEP]
     if queued_only:
         is_queued = (results.c.job_id == job_id) & results.c.batch_id.is_(None)
@@ -130,7 +130,7 @@ def unserved_steps(tx: Transaction, job_id: int, *, queued_only: bool = True) ->
     return [
         step
         for step, infers, calls_server in tx.rows(wanted)
-        if infers and not any(lane.infers(step, calls_server) for lane in lanes.values())
+        if infers and not any(queue.infers(step, calls_server) for queue in queues.values())
     ]
 
 

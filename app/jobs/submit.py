@@ -19,10 +19,10 @@ from tidemill.pipeline.intake import Found, known_sources
 from tidemill.pipeline.leases import dissolve
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.state.early_stop import SAMPLE
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import drop_unchanged, finish_if_whole, set_state, stop_if_hopeless
 from tidemill.pipeline.state.watches import watch_roots
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import file_chunks, is_url, keep, read_steadily
 from tidemill.sources.pinned_files import permitted
 from tidemill.sources.selection import Selection
@@ -47,7 +47,7 @@ _UPLOAD_THREADS = 8
 class Request:
     tenant: str
     sources: Sequence[bytes]
-    order: Order
+    spec: JobSpec
     route: Route
     force: bool = False
     priority: int = 0
@@ -95,7 +95,7 @@ class Request:
 
 def open_job(tx: Transaction, request: Request) -> int:
     """A new job, or the unfinished one that the same request left behind."""
-    attendance = {
+    ownership = {
         "priority": request.priority,
         "detached": request.detach,
         "producer": process_name(),
@@ -103,7 +103,7 @@ def open_job(tx: Transaction, request: Request) -> int:
         "trace": request.trace,
         "max_failures": request.max_failures,
         "began": request.began or tx.between_listings(),
-        "order": request.order.as_column(),
+        "order": request.spec.as_column(),
     }
     # So that no job that begins later has the same place among the listings.
     tx.next_listing()
@@ -114,7 +114,7 @@ def open_job(tx: Transaction, request: Request) -> int:
         is_detached = left.state == "running" and left.detached
         later = select(jobs.c.id).where(jobs.c.id > left.id, jobs.c.tenant == left.tenant).limit(1)
         if not (left.total and tx.first(later)):
-            tx.update(jobs, [attendance | {"detached": request.detach or is_detached, "id": left.id}])
+            tx.update(jobs, [ownership | {"detached": request.detach or is_detached, "id": left.id}])
             set_state(tx, left.id, "running")
             # Its sources are listed again.
             drop_unchanged(tx, left.id)
@@ -131,7 +131,7 @@ def open_job(tx: Transaction, request: Request) -> int:
     start = {"state": "running", "stale_through": stale_through, "created_at": tx.now}
     start |= {"staged": request.staged, "repeats": request.repeats, "meta": meta_column(request.meta)}
     start["sample_after"] = SAMPLE if request.may_stop else None
-    tx.insert(jobs, [identity | start | attendance])
+    tx.insert(jobs, [identity | start | ownership])
     save_route(tx, job_id, request.route)
     _watch(tx, job_id, request)
     _try_faults_again(tx)
@@ -142,11 +142,11 @@ def _watch(tx: Transaction, job_id: int, request: Request) -> None:
     forgotten = forgotten_since(tx, request.tenant, request.began) if request.began else set()
     roots = {
         root: one
-        for root, one in request.order.selection_by_root().items()
+        for root, one in request.spec.selection_by_root().items()
         if forgotten.isdisjoint(with_containers(root))
     }
     if not request.staged:
-        watch_roots(tx, request.tenant, job_id, request.order.within(roots), meta_column(request.meta))
+        watch_roots(tx, request.tenant, job_id, request.spec.within(roots), meta_column(request.meta))
 
 
 def _is_left_behind(job: Any) -> bool:
@@ -184,7 +184,7 @@ def hand_over(
     found: Sequence[Found],
     passwords: Sequence[str],
     force: bool,
-    reach: Reach | None,
+    policy: AccessPolicy | None,
 ) -> list[Found]:
     """Put in storage the files that a worker could not read: those on this machine only, and locked ones."""
     if store.database.is_sqlite and not passwords:
@@ -221,7 +221,7 @@ def hand_over(
         ):
             return one
         try:
-            file = permitted(one.name, reach, one.stamp) if one.guarded else one.name
+            file = permitted(one.name, policy, one.stamp) if one.guarded else one.name
             kept, stamp = read_steadily(file, lambda: keep(store, file_chunks(file)))
         except InputError as error:
             return one._replace(stamp=None, outcome=Outcome.of(error))

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from tidemill.datatypes.http_messages import Webhook
 from tidemill.errors import Forbidden, InputError, UsageError
 from tidemill.jobs.status import counts_of
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
 from tidemill.store.schema.core import jobs
@@ -34,7 +34,7 @@ class Delivery(msgspec.Struct, frozen=True):
     last_error: str | None
 
 
-def check(webhook: Webhook, reach: Reach) -> None:
+def check(webhook: Webhook, policy: AccessPolicy) -> None:
     """Tells the caller at once of what can never work. Each delivery checks the address again."""
     from tidemill.sources.guarded_http import allowed_addresses
 
@@ -46,7 +46,7 @@ def check(webhook: Webhook, reach: Reach) -> None:
             raise ValueError
         if not (webhook.url + webhook.secret).isprintable():
             raise ValueError
-        allowed_addresses(reach, url.hostname, port)
+        allowed_addresses(policy, url.hostname, port)
     except binascii.Error:
         raise UsageError("After whsec_, a webhook's secret is base64.") from None
     except (ValueError, KeyError):
@@ -94,7 +94,7 @@ def deliver(store: Store, job: Any) -> None:
     data = {name: getattr(progress, name) for name in _REPORTED}
     data["meta"] = msgspec.json.decode(job.meta or "{}")
     body = msgspec.json.encode({"type": f"job.{job.state}", "data": data})
-    error = _post(Reach.of(store.settings), job.url, job.secret, event_id, body)
+    error = _post(AccessPolicy.of(store.settings), job.url, job.secret, event_id, body)
     is_last = job.attempts >= len(_PAUSES)
     with store.write() as tx:
         # Unless a retry has set the job running meanwhile.
@@ -120,7 +120,7 @@ def _signing_key(secret: str) -> bytes:
     return secret.encode()
 
 
-def _post(reach: Reach, url: str, secret: str, event_id: str, body: bytes) -> str | None:
+def _post(policy: AccessPolicy, url: str, secret: str, event_id: str, body: bytes) -> str | None:
     """Returns what went wrong. No redirect is followed, and the answer's body is not read."""
     from urllib3.exceptions import HTTPError
 
@@ -134,7 +134,7 @@ def _post(reach: Reach, url: str, secret: str, event_id: str, body: bytes) -> st
         "webhook-signature": signature(secret, event_id, timestamp, body),
     }
     try:
-        with guarded_pool(reach) as pool:
+        with guarded_pool(policy) as pool:
             response = pool.request(
                 "POST", url, body, headers=headers, retries=False, timeout=_TIMEOUT_SECONDS,
                 redirect=False, preload_content=False,

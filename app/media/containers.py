@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 from tidemill.media.document_formats import MAIL_FORMATS, is_archive_format
 from tidemill.system import activity
@@ -18,16 +18,16 @@ class Member(NamedTuple):
     chunks: Iterator[bytes]
 
 
-def holds_members(shape: Shape) -> bool:
+def holds_members(shape: MediaInfo) -> bool:
     return is_archive(shape) or shape.format in MAIL_FORMATS
 
 
-def is_archive(shape: Shape) -> bool:
+def is_archive(shape: MediaInfo) -> bool:
     """Whether it has members and no text of its own."""
     return is_archive_format(shape.format)
 
 
-def members(path: Path, shape: Shape) -> Iterator[Member]:
+def members(path: Path, shape: MediaInfo) -> Iterator[Member]:
     """Raises `InputError`, perhaps after some members, if the container is damaged or past a limit."""
     from tidemill.media.archives import nesting
     from tidemill.media.archives import reader as archives

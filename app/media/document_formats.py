@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import SkippedInput
 from tidemill.media import placeholders
 from tidemill.media.audio import formats as sound_formats
@@ -53,7 +53,7 @@ _MAIL_HEADER = re.compile(
 _SURELY_WHOLE_BYTES = 4096
 
 
-def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
+def sniff(path: Path, head: bytes, suffix: str) -> MediaInfo | None:
     format = _format(path, head, suffix)
     if format is None:
         return None
@@ -64,15 +64,15 @@ def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
     if format == "pdf":
         from tidemill.media.pdf import document as pdf
 
-        return Shape("document", format, pages=pdf.page_count(path), size=size)
-    return Shape("document", format, size=size)
+        return MediaInfo("document", format, pages=pdf.page_count(path), size=size)
+    return MediaInfo("document", format, size=size)
 
 
-def with_inner_suffix(shape: Shape, name: str) -> Shape:
+def with_inner_suffix(shape: MediaInfo, name: str) -> MediaInfo:
     """A compressed file's member is known by content alone, so what its name tells goes into the format."""
     suffix = Path(Path(name.lower()).stem).suffix
-    is_telling = suffix in _TEXT_SUFFIXES or suffix in _BINARY_SUFFIXES
-    return Shape(shape.kind, COMPRESSED + suffix * is_telling, size=shape.size)
+    is_known = suffix in _TEXT_SUFFIXES or suffix in _BINARY_SUFFIXES
+    return MediaInfo(shape.kind, COMPRESSED + suffix * is_known, size=shape.size)
 
 
 def is_archive_format(format: str) -> bool:
@@ -83,7 +83,7 @@ def is_tar(head: bytes) -> bool:
     return head.startswith(b"ustar", 257) and head[262:263] in b"\0 " and b"\0" in head[:257]
 
 
-def can_render(shape: Shape) -> bool:
+def can_render(shape: MediaInfo) -> bool:
     """Whether it has pages to look at."""
     return shape.format == "pdf"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL.Image import Image
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import InputError
 from tidemill.media.pdf import document as pdf
 from tidemill.media.pdf.pictures import Box, Drawing, Raster
@@ -19,7 +19,7 @@ _USUAL_SCALE, _FINEST_SCALE = 200 / 72, 300 / 72
 _USUAL_SIDE, _FINEST_SIDE = 2400, 3600
 
 
-def render(path: Path, shape: Shape, part: Part, shorter: int | None = None) -> Image:
+def render(path: Path, shape: MediaInfo, part: Part, shorter: int | None = None) -> Image:
     """A picture on a PDF page comes without the page's text, which has been read already."""
     if shape.format != "pdf":
         return _office_picture(path, shape, part, shorter)
@@ -59,7 +59,7 @@ def _natural_scale(area: Box, rasters: Sequence[Raster]) -> float:
     return least if own < 0.7 * least else min(own, max(_FINEST_SCALE, _FINEST_SIDE / side))
 
 
-def _office_picture(path: Path, shape: Shape, part: Part, shorter: int | None) -> Image:
+def _office_picture(path: Path, shape: MediaInfo, part: Part, shorter: int | None) -> Image:
     from tidemill.media.images import reader as images
     from tidemill.media.office import reader as office
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.media.base import Page, Reading
 from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS, is_archive_format
 from tidemill.media.text import encoding
 from tidemill.media.text.sections import sections
 
 
-def read(path: Path, shape: Shape, part: Part) -> Reading:
+def read(path: Path, shape: MediaInfo, part: Part) -> Reading:
     """Its pages are cleaned and none is empty. Long ones are cut into sections, except those of a PDF."""
     reading = _read(path, shape, part)
     pages = [page._replace(markdown=encoding.clean(page.markdown)) for page in reading.pages]
@@ -18,7 +18,7 @@ def read(path: Path, shape: Shape, part: Part) -> Reading:
     return reading._replace(pages=[page for page in pages if page.markdown])
 
 
-def _read(path: Path, shape: Shape, part: Part) -> Reading:
+def _read(path: Path, shape: MediaInfo, part: Part) -> Reading:
     if shape.format == "pdf":
         from tidemill.media.pdf import reader as pdf_reader
 

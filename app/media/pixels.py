@@ -6,10 +6,10 @@ from typing import Any
 
 from PIL.Image import Image
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 
 
-def pixels(path: Path, shape: Shape, part: Part, *, shorter: int | None = None) -> Image:
+def pixels(path: Path, shape: MediaInfo, part: Part, *, shorter: int | None = None) -> Image:
     """The part upright, in RGB, at its natural size.
 
     With `shorter`, a reader may save time by giving less, down to a shorter side of that many pixels.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError, SkippedInput
 from tidemill.media import document_formats
 from tidemill.media.audio import formats as sound_formats
@@ -13,7 +13,7 @@ _HEAD_BYTES = 8192
 _FAMILIES = (image_formats, sound_formats, document_formats)
 
 
-def sniff(path: Path, name: str) -> Shape:
+def sniff(path: Path, name: str) -> MediaInfo:
     """Raises `InputError` if the file is empty, locked or damaged, and `SkippedInput` if it is foreign."""
     with path.open("rb", buffering=0) as file:
         head = file.read(_HEAD_BYTES)
@@ -21,7 +21,7 @@ def sniff(path: Path, name: str) -> Shape:
         raise InputError("empty", "This file is empty. Replace it with a whole copy.")
     suffix = "." + name.rpartition(".")[2].lower() if "." in name else ""
     for family in _FAMILIES:
-        shape: Shape | None = family.sniff(path, head, suffix)
+        shape: MediaInfo | None = family.sniff(path, head, suffix)
         if shape and shape.format == document_formats.COMPRESSED:
             return document_formats.with_inner_suffix(shape, name)
         if shape:

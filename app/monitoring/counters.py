@@ -1,4 +1,4 @@
-"""What the pipeline adds to the tallies, a batch at a time."""
+"""What the pipeline adds to the counters, a batch at a time."""
 
 import resource
 from bisect import bisect_left
@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select
 
 from tidemill.store.database import Transaction
 from tidemill.store.queries.copies import SAME_INPUT
-from tidemill.store.queries.counters import Labels, tally
+from tidemill.store.queries.counters import Labels, add_to_counters
 from tidemill.store.schema.core import results
 from tidemill.store.schema.reuse import reuses
 
@@ -76,15 +76,15 @@ def count_outcomes(tx: Transaction, outcomes: "Counter[Outcome]") -> None:
             amounts["item_problems", status, problem.code if problem.code in _KNOWN_CODES else "other"] += (
                 count
             )
-    tally(tx, amounts)
+    add_to_counters(tx, amounts)
 
 
 def count_exact_reuse(tx: Transaction, count: int) -> None:
-    tally(tx, {("results", "exact"): count})
+    add_to_counters(tx, {("results", "exact"): count})
 
 
-def count_mishap(tx: Transaction, batch: Any, code: str) -> None:
-    tally(tx, {("batches_taken_back", batch.step, code): 1})
+def count_incident(tx: Transaction, batch: Any, code: str) -> None:
+    add_to_counters(tx, {("batches_taken_back", batch.step, code): 1})
 
 
 class StageMeter:
@@ -112,7 +112,7 @@ class StageMeter:
         if members:
             # Those that are still in the batch have not ended, and will be queued again.
             amounts |= members - _members_by_tier(tx, batch)
-        tally(tx, amounts)
+        add_to_counters(tx, amounts)
 
     def _spent(self, batch: Any, seconds: float, loading_seconds: float) -> dict[Labels, float]:
         # Unlike /proc, this covers all of the process's threads, those that have ended too.

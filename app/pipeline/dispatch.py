@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Select, func, select
 
 from tidemill.pipeline.leases import Origin, Ticket, open_batch
-from tidemill.pipeline.queues import POOL, Lane, lanes_of, live_workers
+from tidemill.pipeline.queues import POOL, Queue, live_workers, queues_of
 from tidemill.pipeline.state.early_stop import sample_of
 from tidemill.store.database import Transaction
-from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, stops
+from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, route_steps
 
 _BATCHES_PER_CONSUMER = 2
 _SCRATCH_PER_CONSUMER = 1 << 30
@@ -44,8 +44,8 @@ _BACKLOG = (
         _OLDEST.label("oldest"),
     )
     .select_from(jobs)
-    .join(stops, stops.c.job_id == jobs.c.id)
-    .join(recipes, recipes.c.id == stops.c.recipe_id)
+    .join(route_steps, route_steps.c.job_id == jobs.c.id)
+    .join(recipes, recipes.c.id == route_steps.c.recipe_id)
     .where(jobs.c.state == "running")
     .order_by(jobs.c.id)
 )
@@ -62,8 +62,8 @@ class _Job(NamedTuple):
 
 
 def dispatch(tx: Transaction) -> list[Ticket]:
-    lanes = lanes_of(live_workers(tx))
-    if POOL not in lanes:
+    queues = queues_of(live_workers(tx))
+    if POOL not in queues:
         return []
     rows = tx.rows(_BACKLOG)
     if not any(row.oldest or row.first_new for row in rows):
@@ -71,36 +71,36 @@ def dispatch(tx: Transaction) -> list[Ticket]:
     in_flight = tx.rows(select(batches))
     tickets: list[Ticket] = []
     # The fastest devices choose first.
-    for lane in sorted(lanes.values(), key=lambda lane: not lane.has_gpu):
-        tickets += _Filling(tx, lane, lanes, rows, in_flight).fill()
+    for queue in sorted(queues.values(), key=lambda queue: not queue.has_gpu):
+        tickets += _Filling(tx, queue, queues, rows, in_flight).fill()
     return tickets
 
 
 class _Filling:
-    """Fills one lane."""
+    """Fills one queue."""
 
     def __init__(
         self,
         tx: Transaction,
-        lane: Lane,
-        lanes: dict[str, Lane],
+        queue: Queue,
+        queues: dict[str, Queue],
         rows: Sequence[Any],
         in_flight: Sequence[Any],
     ) -> None:
-        self.tx, self.lane = tx, lane
-        self.is_pool = lane.queue == POOL
+        self.tx, self.queue = tx, queue
+        self.is_pool = queue.name == POOL
         self.turn = "pool_turn" if self.is_pool else "device_turn"
-        self.slots = _BATCHES_PER_CONSUMER * lane.consumers
-        if lane.has_gpu:
+        self.slots = _BATCHES_PER_CONSUMER * queue.consumers
+        if queue.has_gpu:
             # It takes the whole pool to keep GPUs fed.
-            gpus = sum(other.consumers for other in lanes.values() if other.has_gpu)
-            self.slots += lanes[POOL].consumers * lane.consumers // gpus
+            gpus = sum(other.consumers for other in queues.values() if other.has_gpu)
+            self.slots += queues[POOL].consumers * queue.consumers // gpus
         # One batch at a time probes a fault of the set-up, and takes no room meanwhile.
         faulty = {(batch.job_id, batch.recipe_id) for batch in in_flight if batch.fault}
         taking_room = [
             batch
             for batch in in_flight
-            if batch.lane == lane.queue and not batch.fault and (self.is_pool or batch.stage != "store")
+            if batch.lane == queue.name and not batch.fault and (self.is_pool or batch.stage != "store")
         ]
         self.taken = [(batch.priority, batch.scratch_bytes) for batch in taking_room]
         self.lowest_priority = min(row.priority for row in rows)
@@ -116,7 +116,7 @@ class _Filling:
                         for row in (first, *rest)
                         if self._serves(row) and (row.id, row.recipe_id) not in faulty
                     ),
-                    key=lambda row: (not self.is_pool and row.recipe_id not in lane.loaded, row.oldest),
+                    key=lambda row: (not self.is_pool and row.recipe_id not in queue.loaded, row.oldest),
                 ),
                 sample_of(first.sample),
             )
@@ -142,13 +142,13 @@ class _Filling:
         return tickets
 
     def _serves(self, row: Any) -> bool:
-        is_served = self.lane.infers(row.step, row.calls_server) if row.infers else self.is_pool
+        is_served = self.queue.infers(row.step, row.calls_server) if row.infers else self.is_pool
         return row.oldest is not None and is_served
 
     def _has_room(self, priority: int) -> bool:
         """Batches of lower priority take no room, so an urgent job never waits for a slot."""
         scratch = [size for other, size in self.taken if other >= priority]
-        return len(scratch) < self.slots and sum(scratch) < _SCRATCH_PER_CONSUMER * self.lane.consumers
+        return len(scratch) < self.slots and sum(scratch) < _SCRATCH_PER_CONSUMER * self.queue.consumers
 
     def _batch_of_sample(self, job: _Job) -> Ticket | None:
         if not job.sample:
@@ -164,7 +164,7 @@ class _Filling:
         return self._open(job, None, "identify", chosen) if chosen else None
 
     def _batch_of_results(self, job: _Job) -> Ticket | None:
-        multiple = min(one.batch_multiple for one in self.lane.abilities) if self.lane.has_gpu else 1
+        multiple = min(one.batch_multiple for one in self.queue.abilities) if self.queue.has_gpu else 1
         while job.backlog:
             recipe = job.backlog[0]
             # Many small jobs fill a batch together.
@@ -192,7 +192,7 @@ class _Filling:
     def _batch_of_items(self, job: _Job) -> Ticket | None:
         if not job.has_new:
             return None
-        most = _WAITING_PER_CONSUMER * self.lane.consumers
+        most = _WAITING_PER_CONSUMER * self.queue.consumers
         begun = select(items.c.id).where(
             items.c.job_id == job.id, items.c.status.in_(("identifying", "waiting"))
         )
@@ -215,7 +215,7 @@ class _Filling:
             if total >= budget or len(candidates) == most:
                 break
         if len(candidates) < most:
-            idle = max(1, self.lane.consumers - len(self.taken))
+            idle = max(1, self.queue.consumers - len(self.taken))
             budget = min(budget, max(total / idle, budget / 16))
         chosen = []
         for member_id, work in candidates:
@@ -227,5 +227,5 @@ class _Filling:
     def _open(self, job: _Job, recipe_id: int | None, step: str, chosen: list[int]) -> Ticket:
         urgent = job.priority > self.lowest_priority
         return open_batch(
-            self.tx, Origin(job.id, job.priority, urgent, recipe_id, step, self.lane.queue), chosen
+            self.tx, Origin(job.id, job.priority, urgent, recipe_id, step, self.queue.name), chosen
         )

@@ -22,7 +22,7 @@ class Beat(msgspec.Struct, array_like=True):
     loading: str | None
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, path: Path) -> None:
         self._beat = Beat(0, 0, None, None)
         self._descriptor = -1

@@ -30,15 +30,15 @@ class Ticket(NamedTuple):
 
     batch_id: int
     label: str
-    lane: str
+    queue: str
     stages: Sequence[Stage]
     urgent: bool
 
 
-def stages_of(recipe_id: int | None, lane: str) -> Sequence[Stage]:
+def stages_of(recipe_id: int | None, queue: str) -> Sequence[Stage]:
     if recipe_id is None:
         return ("identify",)
-    return ("prepare", "store") if lane == POOL else ("prepare", "dedupe", "infer", "store")
+    return ("prepare", "store") if queue == POOL else ("prepare", "dedupe", "infer", "store")
 
 
 def stages_left(batch: Any) -> Sequence[Stage]:
@@ -46,8 +46,8 @@ def stages_left(batch: Any) -> Sequence[Stage]:
     return stages[stages.index(batch.stage) :]
 
 
-def queue_of(stage: str, lane: str) -> str:
-    return lane if stage == "infer" else POOL
+def queue_of(stage: str, queue: str) -> str:
+    return queue if stage == "infer" else POOL
 
 
 def ticket_for(batch: Any) -> Ticket:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import Problem
 from tidemill.monitoring.counters import count_exact_reuse
 from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
@@ -58,14 +58,14 @@ class _Job:
         self.may_be_corrected = has_corrections(tx, tenant)
         self.disputed = disputed_by(tx, tenant)
         self.route, self.recipe_ids, *_ = load_route(tx, job_id)
-        self.steps = [step_for(stop.recipe) for stop in self.route]
+        self.steps = [step_for(route_step.recipe) for route_step in self.route]
 
-    def stops_to_read(self, shape: Shape, planned: Collection[int]) -> set[int]:
+    def positions_to_read(self, shape: MediaInfo, planned: Collection[int]) -> set[int]:
         return {
             read
-            for position, stop in enumerate(self.route)
+            for position, route_step in enumerate(self.route)
             if position not in planned and shape.kind in self.steps[position].kinds
-            for read in stop.reads.values()
+            for read in route_step.reads.values()
         }
 
 
@@ -109,7 +109,9 @@ def _advance_group(tx: Transaction, job: _Job, group: Sequence[Any]) -> list[int
     endings = [
         Ending(item.id, job.id, Outcome(item.verdict, problem_of(item))) for item in group if item.verdict
     ]
-    readable = [(item.id, item.sha256, codec.decode(item.shape, Shape)) for item in group if not item.verdict]
+    readable = [
+        (item.id, item.sha256, codec.decode(item.shape, MediaInfo)) for item in group if not item.verdict
+    ]
     if job.may_be_corrected:
         for (item_id,) in tx.among(CORRECTED_ITEMS, items.c.id, [item_id for item_id, *_ in readable]):
             drop_unneeded_results(tx, put_in_force(tx, item_id))
@@ -129,7 +131,7 @@ def _advance_group(tx: Transaction, job: _Job, group: Sequence[Any]) -> list[int
     return _join(tx, job, claims)
 
 
-def _plan_or_fail(job: _Job, shape: Shape, finished: dict[int, list[Finished]]) -> list[Need] | Outcome:
+def _plan_or_fail(job: _Job, shape: MediaInfo, finished: dict[int, list[Finished]]) -> list[Need] | Outcome:
     try:
         return plan(job.route, job.steps, shape, finished)
     except Exception as error:
@@ -137,24 +139,24 @@ def _plan_or_fail(job: _Job, shape: Shape, finished: dict[int, list[Finished]]) 
 
 
 def _finished_needs(
-    tx: Transaction, job: _Job, shapes: dict[int, Shape]
+    tx: Transaction, job: _Job, shapes: dict[int, MediaInfo]
 ) -> tuple[dict[int, dict[int, list[Finished]]], set[int]]:
-    """Each item's needs by stop, and the items that some result was computed for."""
+    """Each item's needs by position, and the items that some result was computed for."""
     met = tx.among(_MET, needs.c.item_id, shapes)
     planned: dict[int, set[int]] = defaultdict(set)
-    for item_id, stop, *_ in met:
-        planned[item_id].add(stop)
-    to_read = {item_id: job.stops_to_read(shapes[item_id], stops) for item_id, stops in planned.items()}
-    wanted = {result_id for item_id, stop, _, result_id, *_ in met if stop in to_read[item_id]}
+    for item_id, position, *_ in met:
+        planned[item_id].add(position)
+    to_read = {item_id: job.positions_to_read(shapes[item_id], at) for item_id, at in planned.items()}
+    wanted = {result_id for item_id, position, _, result_id, *_ in met if position in to_read[item_id]}
     stored = tx.among(select(*results.c["id", "output", "vectors", "artifact"]), results.c.id, wanted)
     outputs = {result_id: output_of(packed, *bulk) for result_id, packed, *bulk in stored if packed}
 
     finished: dict[int, dict[int, list[Finished]]] = defaultdict(dict)
     computing = set()
-    for item_id, stop, part, result_id, computed_for, status, code, message in met:
+    for item_id, position, part, result_id, computed_for, status, code, message in met:
         problem = Problem(code, message) if code else None
         need = Finished(codec.decode(part, Part), status == "failed", problem, outputs.get(result_id))
-        finished[item_id].setdefault(stop, []).append(need)
+        finished[item_id].setdefault(position, []).append(need)
         if computed_for == item_id:
             computing.add(item_id)
     return finished, computing | _served_by_strangers(tx, job, met)
@@ -174,7 +176,7 @@ def _served_by_strangers(tx: Transaction, job: _Job, met: Sequence[Any]) -> set[
 def _set_apart(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> tuple[Sequence[_Claim], set[bytes]]:
     """The claims as the tenant's refusals have them, and which of their hashes are the tenant's own."""
     wanted = {
-        at: Wanted(claim.sha256, claim.input_hash, job.recipe_ids[claim.need.stop])
+        at: Wanted(claim.sha256, claim.input_hash, job.recipe_ids[claim.need.position])
         for at, claim in enumerate(claims)
         if claim.sha256 in job.disputed
     }
@@ -203,8 +205,8 @@ def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
     free_ids = iter(tx.new_ids(results, len(claims)))
     superseded, taken_over, new_results, new_needs = [], [], [], []
     blocked = set()
-    for ordinal, (item_id, (stop, input), hashed, _) in enumerate(claims):
-        key = hashed, job.recipe_ids[stop]
+    for ordinal, (item_id, (position, input), hashed, _) in enumerate(claims):
+        key = hashed, job.recipe_ids[position]
         # A result has an owning job for just as long as it is pending.
         result_id, owner = known.get(key, (None, None))
         if result_id is not None and owner is None and result_id <= job.stale_through:
@@ -231,7 +233,7 @@ def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
             blocked.add(item_id)
         part = codec.encode(input.part)
         new_needs.append(
-            {"item_id": item_id, "stop": stop, "ordinal": ordinal, "result_id": result_id, "part": part}
+            {"item_id": item_id, "stop": position, "ordinal": ordinal, "result_id": result_id, "part": part}
         )
     tx.among(results.update().values(superseded_at=tx.now), results.c.id, superseded)
     tx.update(results, taken_over)

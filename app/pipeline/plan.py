@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import InputError, Problem, SkippedInput
 from tidemill.steps.base import AnyStep, Input, Output, Placed
 from tidemill.steps.route import Route
@@ -19,7 +19,7 @@ class Finished(NamedTuple):
     part: Part
     failed: bool
     problem: Problem | None
-    # Only where a later stop reads it.
+    # Only where a later step reads it.
     output: Output | None
 
     @classmethod
@@ -30,7 +30,7 @@ class Finished(NamedTuple):
 
 
 class Need(NamedTuple):
-    stop: int
+    position: int
     input: Input
 
 
@@ -44,20 +44,20 @@ class Outcome(NamedTuple):
 
 
 def plan(
-    route: Route, steps: Sequence[AnyStep], shape: Shape, finished: Mapping[int, Sequence[Finished]]
+    route: Route, steps: Sequence[AnyStep], shape: MediaInfo, finished: Mapping[int, Sequence[Finished]]
 ) -> list[Need] | Outcome:
-    """`finished` holds every need that the item has so far, by its stop's position on the route."""
+    """`finished` holds every need that the item has so far, by its step's position on the route."""
     needs: list[Need] = []
     unfinished: set[int] = set()
-    for position, (stop, step) in enumerate(zip(route, steps, strict=True)):
+    for position, (route_step, step) in enumerate(zip(route, steps, strict=True)):
         if position in finished or shape.kind not in step.kinds:
             continue
-        if not unfinished.isdisjoint(stop.reads.values()):
+        if not unfinished.isdisjoint(route_step.reads.values()):
             unfinished.add(position)
             continue
         earlier = {
             name: [Placed(need.part, need.output) for need in finished.get(at, ()) if need.output is not None]
-            for name, at in stop.reads.items()
+            for name, at in route_step.reads.items()
         }
         if inputs := step.inputs(shape, earlier):
             unfinished.add(position)
@@ -65,14 +65,14 @@ def plan(
     return needs or _outcome(route, steps, shape, finished)
 
 
-def input_hash(sha256: bytes, shape: Shape, input: Input) -> bytes:
+def input_hash(sha256: bytes, shape: MediaInfo, input: Input) -> bytes:
     """Names exactly what a step reads. Text and vectors are the same input whichever file they came from."""
     read = (sha256, shape.format, input.part) if input.reads_file else (input.text, input.vector)
     return hashlib.sha256(codec.encode(read) + (input.output or b"")).digest()
 
 
 def _outcome(
-    route: Route, steps: Sequence[AnyStep], shape: Shape, finished: Mapping[int, Sequence[Finished]]
+    route: Route, steps: Sequence[AnyStep], shape: MediaInfo, finished: Mapping[int, Sequence[Finished]]
 ) -> Outcome:
     if not finished:
         message = f"None of the job's steps applies to this {shape.kind}. Name one that does with --steps."

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from tidemill.models.runtime.devices import Abilities
 from tidemill.store.database import Transaction
-from tidemill.store.schema.core import jobs, recipes, stops, workers
+from tidemill.store.schema.core import jobs, recipes, route_steps, workers
 from tidemill.system.processes import has_ended
 
 POOL = "tidemill.cpu"
@@ -39,10 +39,10 @@ class Worker(msgspec.Struct, frozen=True):
 
 
 @dataclass
-class Lane:
+class Queue:
     """A queue with all of its consumers."""
 
-    queue: str
+    name: str
     consumers: int = 0
     has_gpu: bool = False
     loaded: set[int] = field(default_factory=set)
@@ -51,8 +51,8 @@ class Lane:
 
     def infers(self, step: str, calls_server: bool = False) -> bool:
         kind = CALLS if calls_server else INFERENCE
-        _, is_special, steps = self.queue.partition(f"{kind}.")
-        return step in steps.split("+") if is_special else self.queue == kind
+        _, is_special, steps = self.name.partition(f"{kind}.")
+        return step in steps.split("+") if is_special else self.name == kind
 
 
 def inference_queue(steps: Collection[str] | None, kind: str = INFERENCE) -> str:
@@ -73,21 +73,23 @@ def live_workers(tx: Transaction) -> list[Worker]:
     ]
 
 
-def lanes_of(alive: Iterable[Worker]) -> dict[str, Lane]:
-    lanes: dict[str, Lane] = {}
+def queues_of(alive: Iterable[Worker]) -> dict[str, Queue]:
+    queues: dict[str, Queue] = {}
     for worker in alive:
-        for queue in worker.offer.queues:
-            lane = lanes.setdefault(queue, Lane(queue))
-            lane.consumers += worker.offer.processes
-            lane.has_gpu |= queue.startswith(INFERENCE) and worker.offer.device.startswith("cuda")
-            lane.loaded.update(worker.loaded)
-            lane.abilities.append(worker.abilities)
-    return lanes
+        for name in worker.offer.queues:
+            queue = queues.setdefault(name, Queue(name))
+            queue.consumers += worker.offer.processes
+            queue.has_gpu |= name.startswith(INFERENCE) and worker.offer.device.startswith("cuda")
+            queue.loaded.update(worker.loaded)
+            queue.abilities.append(worker.abilities)
+    return queues
 
 
 def any_job_calls_server(tx: Transaction) -> bool:
-    calling = select(jobs.c.id).filter_by(state="running").join(stops, stops.c.job_id == jobs.c.id)
-    calling = calling.join(recipes, recipes.c.id == stops.c.recipe_id).where(recipes.c.calls_server)
+    calling = (
+        select(jobs.c.id).filter_by(state="running").join(route_steps, route_steps.c.job_id == jobs.c.id)
+    )
+    calling = calling.join(recipes, recipes.c.id == route_steps.c.recipe_id).where(recipes.c.calls_server)
     return tx.first(calling.limit(1)) is not None
 
 
@@ -105,7 +107,7 @@ def note_loaded(
 
 
 def decodes_jpegs(tx: Transaction, queue: str) -> bool:
-    """Whether each device of the lane decodes them, and together at half the busy pool's pace or more."""
-    lanes = lanes_of(live_workers(tx))
-    rates = [one.jpeg_cores for one in lanes.get(queue, Lane(queue)).abilities]
-    return all(rates) and 2 * sum(rates) > lanes.get(POOL, Lane(POOL)).consumers
+    """Whether each device of the queue decodes them, and together at half the busy pool's pace or more."""
+    queues = queues_of(live_workers(tx))
+    rates = [one.jpeg_cores for one in queues.get(queue, Queue(queue)).abilities]
+    return all(rates) and 2 * sum(rates) > queues.get(POOL, Queue(POOL)).consumers

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 
 from tidemill.errors import Problem
-from tidemill.monitoring.counters import count_mishap
+from tidemill.monitoring.counters import count_incident
 from tidemill.pipeline.leases import Origin, Ticket, dissolve, open_batch
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.stages.store import fail_result
@@ -19,38 +19,38 @@ _PIECES = 4
 _REMEDY = "Save it afresh and ingest that, or run `tidemill retry`."
 
 
-class Mishap(NamedTuple):
+class Incident(NamedTuple):
     problem: Problem
-    # An input fails once it has been alone in this many mishaps, since a single one may be bad luck.
+    # An input fails once it has been alone in this many incidents, since a single one may be bad luck.
     attempts: int
 
 
-CRASH = Mishap(Problem("crashed", f"Reading this file crashed its worker each time. {_REMEDY}"), 3)
-HANG = Mishap(
+CRASH = Incident(Problem("crashed", f"Reading this file crashed its worker each time. {_REMEDY}"), 3)
+HANG = Incident(
     Problem("timed_out", f"Reading this file stalled for TIDEMILL_STALL_SECONDS each time. {_REMEDY}"), 2
 )
-EXHAUSTION = Mishap(OUT_OF_MEMORY, 2)
+EXHAUSTION = Incident(OUT_OF_MEMORY, 2)
 # Machines are lost for many reasons, and seldom for a file.
-LOSS = Mishap(Problem("crashed", f"Each worker that took this file was lost. {_REMEDY}"), 10)
+LOSS = Incident(Problem("crashed", f"Each worker that took this file was lost. {_REMEDY}"), 10)
 
 
-def take_back(tx: Transaction, batch: Any, mishap: Mishap, suspect: int | None = None) -> list[Ticket]:
+def take_back(tx: Transaction, batch: Any, incident: Incident, suspect: int | None = None) -> list[Ticket]:
     """Replace the batch, which fences out whoever held it."""
     table = items if batch.recipe_id is None else results
     members = tx.rows(
         select(*table.c["id", "job_id", "attempts"]).filter_by(batch_id=batch.id).order_by(table.c.id)
     )
     dissolve(tx, [batch.id])
-    count_mishap(tx, batch, "lost" if mishap is LOSS else mishap.problem.code)
+    count_incident(tx, batch, "lost" if incident is LOSS else incident.problem.code)
     ids = [member.id for member in members]
     if len(members) == 1:
         [member] = members
         tx.update(table, [{"attempts": member.attempts + 1, "id": member.id}])
-        if member.attempts + 1 >= mishap.attempts:
+        if member.attempts + 1 >= incident.attempts:
             if table is items:
-                end_items(tx, [Ending(member.id, member.job_id, Outcome("failed", mishap.problem))])
+                end_items(tx, [Ending(member.id, member.job_id, Outcome("failed", incident.problem))])
             else:
-                fail_result(tx, member.id, _for_step(mishap.problem, batch.step))
+                fail_result(tx, member.id, _for_step(incident.problem, batch.step))
             return []
     if suspect is not None and suspect in ids:
         pieces = [[suspect], [other for other in ids if other != suspect]]

@@ -12,7 +12,7 @@ from tidemill.pipeline import leases, timings
 from tidemill.pipeline.dispatch import dispatch
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import Commit, Models, StageRun
-from tidemill.pipeline.heartbeat import Pulse
+from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.pipeline.leases import Holder, Stage, Ticket
 from tidemill.pipeline.retries import CRASH, EXHAUSTION, take_back
 from tidemill.pipeline.stages.dedupe import dedupe
@@ -25,7 +25,7 @@ from tidemill.store.database import Transaction
 from tidemill.store.purge import Purged
 from tidemill.store.store import Store
 from tidemill.system import activity
-from tidemill.system.outages import as_outage, patiently
+from tidemill.system.outages import as_outage, retry_on_outage
 
 log = logging.getLogger(__name__)
 
@@ -47,14 +47,14 @@ class StageEnd(NamedTuple):
 class Runner:
     """One for each pool process."""
 
-    def __init__(self, store: Store, holder: Holder, pulse: Pulse, models: Models) -> None:
-        self._store, self._holder, self._pulse, self._models = store, holder, pulse, models
+    def __init__(self, store: Store, holder: Holder, heartbeat: Heartbeat, models: Models) -> None:
+        self._store, self._holder, self._heartbeat, self._models = store, holder, heartbeat, models
         self._meter = StageMeter(models.device.name)
 
     def run(self, batch_id: int, stage: Stage) -> StageEnd:
-        self._pulse.begin(batch_id)
-        with activity.reported_to(self._pulse.beat):
-            batch = patiently(lambda: self._claim(batch_id, stage))
+        self._heartbeat.begin(batch_id)
+        with activity.reported_to(self._heartbeat.beat):
+            batch = retry_on_outage(lambda: self._claim(batch_id, stage))
             if batch is None:
                 return StageEnd(False, [])
             with logs.about_batch(batch), tracing.stage_span(self._store, batch) as mark_failed:
@@ -70,11 +70,11 @@ class Runner:
 
     def _complete(self, batch: Any) -> StageEnd:
         self._meter.begin(batch)
-        commit = _STAGES[batch.stage](StageRun(self._store, batch, self._pulse, self._models))
+        commit = _STAGES[batch.stage](StageRun(self._store, batch, self._heartbeat, self._models))
 
         def finish(tx: Transaction) -> list[Ticket]:
-            timings.record(tx, batch, self._pulse.loading_seconds)
-            self._meter.commit(tx, batch, self._pulse.loading_seconds, commit)
+            timings.record(tx, batch, self._heartbeat.loading_seconds)
+            self._meter.commit(tx, batch, self._heartbeat.loading_seconds, commit)
             leases.hand_on(tx, batch)
             return []
 
@@ -115,4 +115,4 @@ class Runner:
                     return None
                 return change(tx) + ([] if batch.stage == "dedupe" else dispatch(tx))
 
-        return patiently(attempt)
+        return retry_on_outage(attempt)

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.leases import DELIVERY_SECONDS, Ticket, dissolve, queue_of, stages_left, ticket_for
-from tidemill.pipeline.queues import Lane, lanes_of, live_workers
+from tidemill.pipeline.queues import Queue, live_workers, queues_of
 from tidemill.pipeline.retries import LOSS, take_back
 from tidemill.pipeline.state.jobs import ENDED, set_state
 from tidemill.store.database import Transaction
@@ -38,7 +38,7 @@ def sweep(tx: Transaction, lease_seconds: float) -> list[Ticket]:
     for batch in in_flight:
         if batch.holder and (batch.holder not in names or batch.due_at < tx.now):
             tickets += take_back(tx, batch, LOSS)
-    return tickets + _resend(tx, in_flight, lanes_of(alive), lease_seconds)
+    return tickets + _resend(tx, in_flight, queues_of(alive), lease_seconds)
 
 
 def _forgive_outage(tx: Transaction, lease_seconds: float) -> None:
@@ -61,7 +61,7 @@ def _pause_abandoned(tx: Transaction) -> None:
 
 
 def _resend(
-    tx: Transaction, in_flight: Sequence[Any], lanes: dict[str, Lane], lease_seconds: float
+    tx: Transaction, in_flight: Sequence[Any], queues: dict[str, Queue], lease_seconds: float
 ) -> list[Ticket]:
     busy = Counter(queue_of(batch.stage, batch.lane) for batch in in_flight if batch.holder)
     tickets = []
@@ -69,11 +69,11 @@ def _resend(
         if batch.holder or batch.due_at > tx.now:
             continue
         queue = queue_of(batch.stage, batch.lane)
-        if "infer" in stages_left(batch) and batch.lane not in lanes:
+        if "infer" in stages_left(batch) and batch.lane not in queues:
             dissolve(tx, [batch.id])
-        elif queue in lanes:
+        elif queue in queues:
             # Behind busy consumers a message is most likely still in its queue.
-            seems_lost = busy[queue] < lanes[queue].consumers or tx.now - batch.due_at > lease_seconds
+            seems_lost = busy[queue] < queues[queue].consumers or tx.now - batch.due_at > lease_seconds
             if batch.fault or seems_lost:
                 pause = min(max(DELIVERY_SECONDS, (tx.now - batch.since) / 2), _LONGEST_RESEND)
                 tx.update(batches, [{"due_at": tx.now + pause, "id": batch.id}])

@@ -19,7 +19,7 @@ from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import SHOWN, source_named
 from tidemill.store.queries.routes import load_route
-from tidemill.store.schema.core import jobs, needs, recipes, results, sources, stops
+from tidemill.store.schema.core import jobs, needs, recipes, results, route_steps, sources
 from tidemill.store.store import Store
 
 if TYPE_CHECKING:
@@ -80,16 +80,20 @@ def _stored(tx: Transaction, source_id: int, recipe_ids: Iterable[int]) -> dict[
 
 
 def _route_to(tx: Transaction, tenant: str, recipe_id: int) -> Route:
-    """The stops that lead to the recipe in the latest job that ran it. The recipe's own comes last."""
-    latest = select(func.max(jobs.c.id)).join(stops, stops.c.job_id == jobs.c.id)
-    route = load_route(tx, tx.scalar(latest.where(jobs.c.tenant == tenant, stops.c.recipe_id == recipe_id)))
+    """The steps that lead to the recipe in the latest job that ran it. The recipe's own comes last."""
+    latest = select(func.max(jobs.c.id)).join(route_steps, route_steps.c.job_id == jobs.c.id)
+    route = load_route(
+        tx, tx.scalar(latest.where(jobs.c.tenant == tenant, route_steps.c.recipe_id == recipe_id))
+    )
     wanted = [route.recipe_ids.index(recipe_id)]
     for position in wanted:
-        wanted += route.stops[position].reads.values()
+        wanted += route.steps[position].reads.values()
     kept = sorted(set(wanted))
     return [
-        replace(stop, reads={name: kept.index(at) for name, at in stop.reads.items()}, hidden=False)
-        for stop in (route.stops[position] for position in kept)
+        replace(
+            route_step, reads={name: kept.index(at) for name, at in route_step.reads.items()}, hidden=False
+        )
+        for route_step in (route.steps[position] for position in kept)
     ]
 
 

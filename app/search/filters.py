@@ -120,7 +120,7 @@ class Scope:
         unknown = {row.source_id for row in rows} - self._labelled.keys()
         self._labelled |= dict.fromkeys(unknown, False)
         for source_id, packed in self._tx.among(_LABELS, sources.c.id, unknown):
-            names = {label.name.casefold() for label in telling_labels(packed)}
+            names = {label.name.casefold() for label in confident_labels(packed)}
             self._labelled[source_id] |= self._label.casefold() in names
         return [row for row in rows if self._labelled[row.source_id]]
 
@@ -136,7 +136,7 @@ _LABELS = SHOWN.add_columns(results.c.output).where(
 )
 
 
-def telling_labels(packed_output: bytes) -> list[Label]:
+def confident_labels(packed_output: bytes) -> list[Label]:
     try:
         labels = output_of(packed_output).labels
     except msgspec.DecodeError:

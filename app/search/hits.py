@@ -11,7 +11,7 @@ from sqlalchemy import select
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import WHOLE, Kind, Part
 from tidemill.datatypes.passages import passages, placed_segments
-from tidemill.search.filters import telling_labels
+from tidemill.search.filters import confident_labels
 from tidemill.search.ranking import Ranked
 from tidemill.search.snippets import overlap, snippet
 from tidemill.steps.base import Placed, Segment
@@ -104,7 +104,7 @@ def _in_context(
     if passage.text:
         return _from_its_sentence(passage, placed_segments(texts), wanted)
     labels = [
-        label.name for _, row in near if not row.gives_text for label in telling_labels(outputs[row.id])
+        label.name for _, row in near if not row.gives_text for label in confident_labels(outputs[row.id])
     ]
     text = " ".join(one.text for one in passages(texts) if _covers(_part_of(one), passage))
     shown = f"[{', '.join(dict.fromkeys(labels))}] {text}" if labels else text

@@ -43,10 +43,10 @@ class Terms(NamedTuple):
                 room -= len(phrase)
                 if amount := _AMOUNT.fullmatch(token):
                     amounts[phrase] = tuple(dict.fromkeys((phrase, *_groupings(*amount.groups()))))
-        telling = [phrase for phrase in phrases if len(phrase) > 1 or phrase[0] not in _FILLERS]
-        terms = list(dict.fromkeys(amounts.get(one) or _spellings(one) for one in telling or phrases))
+        meaningful = [phrase for phrase in phrases if len(phrase) > 1 or phrase[0] not in _FILLERS]
+        terms = list(dict.fromkeys(amounts.get(one) or _spellings(one) for one in meaningful or phrases))
         pieces = list(dict.fromkeys(piece for term in terms for piece in _pieces(term)))
-        return cls(sum(phrases, ()), terms, pieces, not telling)
+        return cls(sum(phrases, ()), terms, pieces, not meaningful)
 
     @property
     def words(self) -> set[str]:

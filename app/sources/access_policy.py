@@ -31,7 +31,7 @@ def entries(setting: str) -> list[str]:
     return [entry.strip() for entry in setting.split(",") if entry.strip()]
 
 
-class Reach(msgspec.Struct, frozen=True):
+class AccessPolicy(msgspec.Struct, frozen=True):
     # Networks, hosts and HOST:PORT that may be fetched from though they are not public.
     addresses: list[str]
     # Folders and s3:// prefixes.
@@ -41,7 +41,7 @@ class Reach(msgspec.Struct, frozen=True):
     largest: int
 
     @classmethod
-    def of(cls, settings: Settings) -> "Reach":
+    def of(cls, settings: Settings) -> "AccessPolicy":
         addresses = entries(settings.allowed_addresses)
         for entry in addresses:
             try:

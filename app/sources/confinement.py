@@ -9,33 +9,33 @@ from msgspec.structs import replace
 from tidemill.errors import InputError
 from tidemill.pipeline.intake import Found
 from tidemill.pipeline.plan import Outcome
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.pinned_files import permitted, relinked
 from tidemill.sources.stamps import file_stamp
 from tidemill.sources.walk import walk
 
 
-def confined(found: Iterable[Found], reach: Reach | None) -> Iterator[Found]:
+def confined(found: Iterable[Found], policy: AccessPolicy | None) -> Iterator[Found]:
     """A link out of the listed folders is one failed item, and what lies behind it is not even named."""
     refused = set()
     for one in found:
         try:
-            if reach and not one.as_last_read and one.name.startswith((b"/", b"s3://")):
-                reach.check_source(one.name)
+            if policy and not one.as_last_read and one.name.startswith((b"/", b"s3://")):
+                policy.check_source(one.name)
         except InputError as error:
-            assert reach
-            if (way_out := _way_out(one.name, reach)) not in refused:
+            assert policy
+            if (way_out := _way_out(one.name, policy)) not in refused:
                 refused.add(way_out)
                 yield Found(way_out, outcome=Outcome.of(error), meta=one.meta)
         else:
-            yield one._replace(guarded=True) if reach else one
+            yield one._replace(guarded=True) if policy else one
 
 
 def listed_again(
-    name: bytes, stamp: str | None, reach: Reach, own_folders: Collection[Path]
+    name: bytes, stamp: str | None, policy: AccessPolicy, own_folders: Collection[Path]
 ) -> Iterator[Found]:
-    """An operator's source, for a caller over HTTP: as it was, mended in place, or linked within `reach`."""
-    within = replace(reach, sources=[*reach.sources, os.fsdecode(name)])
+    """An operator's source, for a caller over HTTP: as it was, mended in place, or linked within `policy`."""
+    within = replace(policy, sources=[*policy.sources, os.fsdecode(name)])
     found = walk([name], own_folders, patterns=False)
     if not within.allows_source(name):
         first = next(found, Found(name))
@@ -50,10 +50,10 @@ def listed_again(
             yield Found(one.name, outcome=Outcome.of(error))
 
 
-def _way_out(name: bytes, reach: Reach) -> bytes:
+def _way_out(name: bytes, policy: AccessPolicy) -> bytes:
     step = name
     while (parent := os.path.dirname(step)) != step:
-        if reach.allows_source(parent):
+        if policy.allows_source(parent):
             return step
         step = parent
     return name

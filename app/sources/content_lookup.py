@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 from tidemill.sources.fetch import hash_file, read_steadily
 from tidemill.sources.pinned_files import pinned
@@ -40,14 +40,14 @@ class Gone(Exception):
     """Nothing holds the bytes, or they changed while they were read."""
 
 
-def in_storage(store: Store, sha256: bytes, shape: Shape) -> Held | None:
+def in_storage(store: Store, sha256: bytes, shape: MediaInfo) -> Held | None:
     try:
         return Held(File(store.storage.local_file(content_key(sha256)), shape))
     except FileNotFoundError:
         return None
 
 
-def in_source(name: bytes, stamp: str | None, sha256: bytes, shape: Shape, guarded: bool) -> Held | None:
+def in_source(name: bytes, stamp: str | None, sha256: bytes, shape: MediaInfo, guarded: bool) -> Held | None:
     """`stamp` is the source's, if it was taken when the source held these bytes.
 
     If `guarded`, no link that comes later changes which file is read.
@@ -93,7 +93,7 @@ def _holders(store: Store, sha256: bytes, guarded: bool) -> Iterator[Held | None
             .limit(_MOST_SOURCES_TRIED)
         )
     for packed, stored, name, stamp in found:
-        shape = codec.decode(packed, Shape)
+        shape = codec.decode(packed, MediaInfo)
         if stored:
             yield in_storage(store, sha256, shape)
         if name and os.access(name, os.R_OK):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 from tidemill.errors import InputError, SkippedInput
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.stamps import file_stamp, let_settle
 from tidemill.store.blobs.storage import content_key
 from tidemill.store.store import Store
@@ -156,15 +156,15 @@ def _put(store: Store, copy: IO[bytes], hashed: Hashed) -> None:
             store.storage.write_file(key, Path(copy.name))
 
 
-def download(url: str, reach: Reach | None = None) -> Iterator[bytes]:
+def download(url: str, policy: AccessPolicy | None = None) -> Iterator[bytes]:
     if url.startswith("s3://"):
         yield from _object_chunks(url)
         return
     size = 0
-    for chunk in _web_chunks(url, reach):
+    for chunk in _web_chunks(url, policy):
         size += len(chunk)
-        if reach and size > reach.largest:
-            message = f"This file is over the server's limit of {reach.largest:,} bytes. Split it."
+        if policy and size > policy.largest:
+            message = f"This file is over the server's limit of {policy.largest:,} bytes. Split it."
             raise InputError("too_large", message)
         yield chunk
 
@@ -179,7 +179,7 @@ def _object_chunks(url: str) -> Iterator[bytes]:
         raise InputError("unreadable", str(refusal)) from None
 
 
-def _web_chunks(url: str, reach: Reach | None) -> Iterator[bytes]:
+def _web_chunks(url: str, policy: AccessPolicy | None) -> Iterator[bytes]:
     import urllib.request
 
     import urllib3
@@ -194,8 +194,8 @@ def _web_chunks(url: str, reach: Reach | None) -> Iterator[bytes]:
         address = urllib3.util.parse_url(url)
         proxy = urllib.request.getproxies().get(address.scheme or "")
         is_direct = not proxy or urllib.request.proxy_bypass(address.netloc or "")
-        if reach:
-            pool = guarded_pool(reach)
+        if policy:
+            pool = guarded_pool(policy)
         else:
             pool = urllib3.PoolManager() if is_direct else urllib3.ProxyManager(str(proxy))
         with pool:

@@ -1,4 +1,4 @@
-"""HTTP connections that go only where a `Reach` allows."""
+"""HTTP connections that go only where an `AccessPolicy` allows."""
 
 import ipaddress
 import socket
@@ -12,19 +12,19 @@ from urllib3.exceptions import ConnectTimeoutError, LocationValueError
 from urllib3.util import Url, parse_url
 
 from tidemill.errors import InputError
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 
 _PORTS = {"http": 80, "https": 443}
 
 
-def allowed_addresses(reach: Reach, host: str, port: int) -> list[str]:
+def allowed_addresses(policy: AccessPolicy, host: str, port: int) -> list[str]:
     """What `host` resolves to now, if allowed. Raises `OSError` if it resolves to nothing."""
     host = host.strip("[]")
     try:
         found = [str(info[4][0]) for info in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
     except UnicodeError as error:
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known") from error
-    if allowed := [one for one in found if reach.allows_address(host, port, ipaddress.ip_address(one))]:
+    if allowed := [one for one in found if policy.allows_address(host, port, ipaddress.ip_address(one))]:
         return allowed
     raise InputError(
         "forbidden",
@@ -33,8 +33,8 @@ def allowed_addresses(reach: Reach, host: str, port: int) -> list[str]:
     )
 
 
-def guarded_pool(reach: Reach) -> urllib3.PoolManager:
-    return _GuardedPool(reach)
+def guarded_pool(policy: AccessPolicy) -> urllib3.PoolManager:
+    return _GuardedPool(policy)
 
 
 class _GuardedPool(urllib3.PoolManager):
@@ -44,9 +44,9 @@ class _GuardedPool(urllib3.PoolManager):
     address could not be known. It is for a GET, or for a request that follows no redirect.
     """
 
-    def __init__(self, reach: Reach) -> None:
+    def __init__(self, policy: AccessPolicy) -> None:
         super().__init__()
-        self._reach = reach
+        self._policy = policy
 
     def urlopen(self, method: str, url: str, redirect: bool = True, **options: Any) -> BaseHTTPResponse:  # type: ignore[override]
         retries = Retry.from_int(options.pop("retries", None))
@@ -69,7 +69,7 @@ class _GuardedPool(urllib3.PoolManager):
             raise LocationValueError("this is no http or https URL")
         port = url.port or _PORTS[url.scheme]
         try:
-            *others, last = allowed_addresses(self._reach, url.host, port)
+            *others, last = allowed_addresses(self._policy, url.host, port)
         except socket.gaierror as error:
             raise ConnectTimeoutError(f"{url.host} cannot be resolved ({error})") from error
         options["headers"] = {**(options.get("headers") or {}), "Host": url.netloc}

@@ -38,7 +38,7 @@ class Listing:
         self.names = named + [resolve(source, must_exist=False) for source in listed]
         self.manifest = None if manifest is None else Manifest(manifest)
         self.selection, self.limit = selection, limit
-        # A trial leaves no order to take in the rest.
+        # A trial leaves no watch to take in the rest.
         self.roots = [] if limit else list(filter(is_root, [*named, *map(resolve, found_in)]))
         # What was found in folders has been selected there.
         self._applied = Selection() if found_in else selection

@@ -6,7 +6,7 @@ import weakref
 from pathlib import Path, PosixPath
 
 from tidemill.errors import InputError
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import reading_source
 from tidemill.sources.stamps import UNLOCKED, file_stamp
 
@@ -37,19 +37,19 @@ def pinned(name: bytes) -> tuple[Path, str]:
     return path, os.readlink(path)
 
 
-def permitted(name: bytes, reach: Reach | None, stamp: str | None = None) -> Path:
-    """The pinned file, if it lies within `reach`.
+def permitted(name: bytes, policy: AccessPolicy | None, stamp: str | None = None) -> Path:
+    """The pinned file, if it lies where `policy` allows.
 
     With no reach it is the operator's source. It must be the file that was listed with `stamp`, or else
     lie behind no link.
     """
-    if reach:
+    if policy:
         # First by name, so that nobody learns what exists outside.
-        reach.check_source(name)
+        policy.check_source(name)
     with reading_source():
         path, real = pinned(name)
-        if reach:
-            reach.check_place(real)
+        if policy:
+            policy.check_place(real)
         elif real != os.fsdecode(name) and file_stamp(path.stat()) != (stamp or "").removesuffix(UNLOCKED):
             raise relinked()
     return path

@@ -17,7 +17,7 @@ def file_stamp(stat: os.stat_result) -> str:
 
 
 def content_stamp(tag: str) -> str:
-    """For a source whose keeper names its bytes, by a hash or an ETag."""
+    """For a source whose server names its bytes, by a hash or an ETag."""
     return f"{_SNIFFING}:{tag}"
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 import msgspec
 from typing_extensions import TypeVar
 
-from tidemill.datatypes.media_info import Kind, Shape
+from tidemill.datatypes.media_info import Kind, MediaInfo
 from tidemill.datatypes.results import (
     Artifact,
     Earlier,
@@ -143,7 +143,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 
     @property
     def calls_server(self) -> bool:
-        """Its `infer` then runs in a lane of its own, which holds no device."""
+        """Its `infer` then runs in a queue of its own, which holds no device."""
         return bool(self.recipe.model and self.recipe.model.on_server)
 
     @property
@@ -158,7 +158,7 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         """The steps that it cannot do without, in a job that names `named`. They run before it."""
         return step_inputs.requirements(self)
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         """What to read of one file, given the outputs of `after` and `requires` by step. Does no I/O."""
         return step_inputs.inputs(self, shape, earlier)
 

@@ -20,7 +20,7 @@ CUT_OFF = "The model's answer was cut off at its length limit. Allow more tokens
 
 
 class GenerativeStep(Step[ParamsT, PreparedT, Writer]):
-    """It gets routing, fallbacks, batching, a lane for servers, and its tokens and cost in its output.
+    """It gets routing, fallbacks, batching, a queue for servers, and its tokens and cost in its output.
 
     Write `prompt` and `parse`, or else `answer` if an input takes several calls.
     """
@@ -42,7 +42,7 @@ class GenerativeStep(Step[ParamsT, PreparedT, Writer]):
     @classmethod
     def choose_model(cls, name: str, choice: Choice) -> ModelRef:
         task = cls.task_for(choice.step, msgspec.convert(choice.params, cls.Params))
-        return choose(choice.registry, task, name, choice.wishes).pinned()
+        return choose(choice.registry, task, name, choice.preferences).pinned()
 
     @property
     def task(self) -> Task:

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from tidemill.datatypes import codec, passages
-from tidemill.datatypes.media_info import WHOLE, Kind, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, Kind, MediaInfo, Part
 from tidemill.datatypes.results import Earlier, File, Input, Output, Placed, Requirement
 from tidemill.errors import InputError
 from tidemill.steps import outputs as step_outputs
@@ -44,7 +44,7 @@ def requirements(step: "AnyStep") -> list[Requirement]:
     return [] if step.reads in FORMS else [Requirement(step.reads)]
 
 
-def inputs(step: "AnyStep", shape: Shape, earlier: Earlier) -> list[Input]:
+def inputs(step: "AnyStep", shape: MediaInfo, earlier: Earlier) -> list[Input]:
     match step.reads:
         case "bytes":
             return [Input()]
@@ -90,7 +90,7 @@ def as_read(step: "AnyStep", value: Any) -> Any:
     return _scaled(value.convert("RGB"), step.image_size) if step.reads == "pixels" else value
 
 
-def pictures(shape: Shape, earlier: Earlier) -> list[Part]:
+def pictures(shape: MediaInfo, earlier: Earlier) -> list[Part]:
     """Each page of an image or a PDF, or a frame for each scene of a video."""
     if shape.kind == "video":
         return [part for placed in earlier["scenes"] for part in placed.output.parts]

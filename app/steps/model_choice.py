@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tidemill.generation.registry import Registry
-from tidemill.generation.selection import Wishes
+from tidemill.generation.selection import Preferences
 from tidemill.settings import Settings
 
 
@@ -14,7 +14,7 @@ from tidemill.settings import Settings
 class Choice:
     step: str
     params: Mapping[str, Any]
-    wishes: Wishes
+    preferences: Preferences
     settings: Settings | None
 
     @functools.cached_property

@@ -7,14 +7,14 @@ import msgspec
 import msgspec.inspect
 
 from tidemill.errors import UsageError
-from tidemill.generation.selection import ROUTER, Wishes
+from tidemill.generation.selection import ROUTER, Preferences
 from tidemill.settings import Settings
 from tidemill.steps.base import AnyStep, Recipe, Requirement
 from tidemill.steps.model_choice import Choice
 from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_class, step_for
 
 
-class Stop(msgspec.Struct, frozen=True):
+class RouteStep(msgspec.Struct, frozen=True):
     """One recipe on a route."""
 
     recipe: Recipe
@@ -24,7 +24,7 @@ class Stop(msgspec.Struct, frozen=True):
     hidden: bool = False
 
 
-Route = Sequence[Stop]
+Route = Sequence[RouteStep]
 
 
 def build_route(
@@ -33,7 +33,7 @@ def build_route(
     params: Mapping[str, Any] | None = None,
     config: Settings | None = None,
 ) -> Route:
-    """`models` is keyed by step and `params` by `step.param`. Each stop comes after those that it reads."""
+    """`models` is keyed by step and `params` by `step.param`. Each step comes after those that it reads."""
     named = list(dict.fromkeys(DEFAULT_STEPS if steps is None else steps))
     if not named:
         raise UsageError("Name at least one step.")
@@ -47,10 +47,10 @@ def build_route(
         settings.setdefault(step, {})[param] = value
 
     settings.pop(ROUTER, None)
-    wishes = Wishes.among(params or {})
+    preferences = Preferences.among(params or {})
 
     def recipe_for(name: str, model: str | None) -> Recipe:
-        return _recipe(name, model, settings.get(name, {}), wishes, config)
+        return _recipe(name, model, settings.get(name, {}), preferences, config)
 
     recipes = {name: recipe_for(name, models.get(name)) for name in named}
     has_text = any(_gives_own_text(step_for(recipe)) for recipe in recipes.values())
@@ -67,12 +67,12 @@ def build_route(
     if unused := sorted({*models, *settings} - set(recipes)):
         raise UsageError(f"{unused[0]} is given a model or a setting, but is not among the steps that run.")
 
-    route: list[Stop] = []
+    route: list[RouteStep] = []
     placing: list[Recipe] = []
 
     def place(recipe: Recipe) -> int:
-        for position, stop in enumerate(route):
-            if stop.recipe == recipe:
+        for position, route_step in enumerate(route):
+            if route_step.recipe == recipe:
                 return position
         if recipe in placing:
             raise UsageError(f"The step {recipe.step} reads its own output. Change what it reads.")
@@ -85,7 +85,7 @@ def build_route(
             reads[name] = place(usual if own is None else msgspec.structs.replace(usual, params=own))
         # In the order in which rows put texts together, so that a step reads the row's very text.
         reads = dict(sorted(reads.items(), key=lambda read: read[1]))
-        route.append(Stop(recipe, reads, hidden=recipe != recipes[recipe.step]))
+        route.append(RouteStep(recipe, reads, hidden=recipe != recipes[recipe.step]))
         return len(route) - 1
 
     # Sorted, so that the order in which steps are named changes nothing.
@@ -96,11 +96,11 @@ def build_route(
 
 def refuse_edited(route: Route) -> None:
     """A job keeps the code that it was submitted with, so trying it again would not try the mended step."""
-    for stop in route:
-        if is_edited(stop.recipe):
+    for route_step in route:
+        if is_edited(route_step.recipe):
             raise UsageError(
-                f"The step {stop.recipe.step} has been edited since this job, which makes all of its results "
-                "stale. Run `tidemill reindex` instead."
+                f"The step {route_step.recipe.step} has been edited since this job, which makes all of its "
+                "results stale. Run `tidemill reindex` instead."
             )
 
 
@@ -116,14 +116,14 @@ def _text_sources(reader: Recipe, recipes: Mapping[str, Recipe]) -> list[str]:
 
 
 def _recipe(
-    name: str, model: str | None, given: Mapping[str, Any], wishes: Wishes, config: Settings | None
+    name: str, model: str | None, given: Mapping[str, Any], preferences: Preferences, config: Settings | None
 ) -> Recipe:
     step, version, *_ = find(name)
     if model and not step.default_model:
         raise UsageError(f"The step {name} uses no model.")
     model = model or step.default_model
     values = _params(name, step.Params, given)
-    chosen = step.choose_model(model, Choice(name, values, wishes, config)) if model else None
+    chosen = step.choose_model(model, Choice(name, values, preferences, config)) if model else None
     return Recipe(name, version, values, chosen)
 
 

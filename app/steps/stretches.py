@@ -1,9 +1,9 @@
 """Divides a recording by time, so that its work spreads over batches and workers."""
 
-from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 
 
-def stretches(shape: Shape, length: float) -> list[tuple[Part, float]]:
+def stretches(shape: MediaInfo, length: float) -> list[tuple[Part, float]]:
     """Parts of about `length` seconds, each with its length. The last is open, so it reads to the end."""
     seconds = shape.seconds or 0
     count = round(seconds / length)

@@ -31,7 +31,7 @@ def as_outage(error: BaseException) -> Outage | None:
     return None
 
 
-def patiently(action: Callable[[], T], tell: Callable[[str], None] = log.warning) -> T:
+def retry_on_outage(action: Callable[[], T], tell: Callable[[str], None] = log.warning) -> T:
     """Repeat `action` for as long as an outage lasts, and `tell` of it once."""
     pause = 0.05
     told = False

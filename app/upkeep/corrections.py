@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import select, true
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Kind, Part, Shape
+from tidemill.datatypes.media_info import Kind, MediaInfo, Part
 from tidemill.errors import NotFound, UsageError
 from tidemill.jobs.producer import Producer
 from tidemill.jobs.recompute import put_into_effect
@@ -54,7 +54,7 @@ def correct(producer: Producer, tenant: str, item_id: int, place: Part, text: st
         readings = readings_of(tx, places_of(tx, item_id))
         if not (item := readings and _item(tx, tenant, readings[0].place.item_id)):
             raise UsageError("No step has read text from this file, so there is none to correct.")
-        _check_place(place, codec.decode(item.shape, Shape))
+        _check_place(place, codec.decode(item.shape, MediaInfo))
         key = {"tenant": tenant, "content_id": item.content_id}
         key |= {"page": place.page, "start": place.start, "end": place.end}
         tx.run(corrections.delete().filter_by(**key))
@@ -133,7 +133,7 @@ def _item(tx: Transaction, tenant: str, item_id: int) -> Any:
     )
 
 
-def _check_place(place: Part, shape: Shape) -> None:
+def _check_place(place: Part, shape: MediaInfo) -> None:
     if shape.kind in ("audio", "video"):
         last = (shape.seconds or math.inf) + _SPARE_SECONDS
         start, end = place.start, place.end

@@ -11,7 +11,7 @@ from sqlalchemy import Table, exists, func, select
 
 from tidemill.errors import SetupError, UsageError
 from tidemill.pipeline.state import records, watches
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import add_counts, as_unchanged, finish_if_whole, hand_over_results
 from tidemill.search.index.upkeep import purge_indexes
 from tidemill.search.index.word_upkeep import erase_removed
@@ -104,11 +104,11 @@ def _check_names(tx: Transaction, tenant: str, names: Collection[bytes]) -> None
                 "Forget the container."
             )
     known = [one.name for one in (*found, *_within(tx, asked, tenant, names))]
-    known += [Order.of(watch).roots[0] for watch in watches.stored(tx, tenant)]
+    known += [JobSpec.of(watch).roots[0] for watch in watches.stored(tx, tenant)]
     unknown = set(names).difference(above for name in known for above in with_containers(name))
     # A job that is still listing its folders may be about to come upon it.
     listing = select(jobs.c.order).filter_by(tenant=tenant, submitted=False, finished_at=None)
-    ahead = {root for job in tx.rows(listing) for root in Order.of(job).roots}
+    ahead = {root for job in tx.rows(listing) for root in JobSpec.of(job).roots}
     for name in sorted(unknown):
         if ahead.isdisjoint(with_containers(name)):
             raise UsageError(f"{printable(name)} has not been ingested here.")

@@ -17,7 +17,7 @@ from tidemill.store.queries.questions import NO_ITEM
 from tidemill.store.queries.routes import recipe_id
 from tidemill.store.queries.unused_results import drop_unneeded_results
 from tidemill.store.schema.core import needs, results
-from tidemill.store.schema.questions import asked, memos
+from tidemill.store.schema.questions import asked, cached_answers
 from tidemill.store.schema.service import uploads
 
 KEPT_SECONDS = 30 * 86400
@@ -39,7 +39,7 @@ def keep(
     computed: Sequence[Computed],
     noted: Mapping[bytes, bytes],
 ) -> None:
-    """`named` are names with their hashes, and `noted` are memos by key."""
+    """`named` are names with their hashes, and `noted` are cached answers by key."""
     by_recipe = defaultdict(list)
     for one in computed:
         by_recipe[one.recipe.key()].append(one)
@@ -55,16 +55,16 @@ def keep(
         for key, (name, sha256, id) in keyed.items()
     ]
     tx.insert(asked, [own | row for row in rows])
-    tx.among(memos.delete(), memos.c.key, noted)
-    tx.insert(memos, [own | {"key": key, "value": value} for key, value in noted.items()])
-    tx.run(memos.delete().where(memos.c.created_at < tx.now - KEPT_SECONDS))
+    tx.among(cached_answers.delete(), cached_answers.c.key, noted)
+    tx.insert(cached_answers, [own | {"key": key, "value": value} for key, value in noted.items()])
+    tx.run(cached_answers.delete().where(cached_answers.c.created_at < tx.now - KEPT_SECONDS))
     expired = asked.delete().where(asked.c.created_at < tx.now - KEPT_SECONDS)
     drop_unclaimed(tx, tx.scalars(expired.returning(asked.c.result_id)))
 
 
 def forget_asked(tx: Transaction, tenant: str, names: Collection[bytes], hashes: Collection[bytes]) -> None:
-    """Any answer may quote them, so all of the tenant's memos go."""
-    tx.run(memos.delete().filter_by(tenant=tenant))
+    """Any answer may quote them, so all of the tenant's cached answers go."""
+    tx.run(cached_answers.delete().filter_by(tenant=tenant))
     log_deletion(tx, tenant, [])
     own = asked.delete().filter_by(tenant=tenant).returning(*asked.c["result_id", "sha256"])
     dropped = tx.among(own, asked.c.name, names) + tx.among(own, asked.c.sha256, hashes)

@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import case, select, tuple_
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.passages import placed_segments
 from tidemill.errors import NotFound
 from tidemill.media.document_formats import can_render
@@ -45,7 +45,7 @@ class Subject(NamedTuple):
     id: int
     content_id: int | None
     sha256: bytes | None
-    shape: Shape | None
+    shape: MediaInfo | None
     # A file that has failed may be one that crashes its reader.
     may_be_opened: bool
 
@@ -101,9 +101,9 @@ def review_of(store: Store, tenant: str, item_id: int, page: int) -> Review:
     row = msgspec.structs.replace(item.row, text="", segments=[], outputs={})
     with store.read() as tx:
         places = places_of(tx, item_id)
-        is_shown = tuple_(needs.c.item_id, needs.c.stop).in_([(one.item_id, one.stop) for one in places])
+        is_shown = tuple_(needs.c.item_id, needs.c.stop).in_([(one.item_id, one.position) for one in places])
         copied = tx.first(_COPIED_TEXT.where(is_shown, sources.c.tenant == tenant))
-    steps = [one.route.stops[one.stop].recipe.step for one in places]
+    steps = [one.route.steps[one.position].recipe.step for one in places]
     text_reuse = (
         Reuse("verified", printable(copied.name), Evidence.from_json(copied.evidence)) if copied else None
     )
@@ -142,7 +142,7 @@ def subject_of(store: Store, tenant: str, item_id: int) -> Subject:
     if item is None:
         raise NotFound(f"There is no item {item_id}.")
     content_id, sha256, shape, may_be_opened = item
-    return Subject(item_id, content_id, sha256, shape and codec.decode(shape, Shape), bool(may_be_opened))
+    return Subject(item_id, content_id, sha256, shape and codec.decode(shape, MediaInfo), bool(may_be_opened))
 
 
 def page_text(store: Store, tenant: str, subject: Subject, page: int) -> PageText:

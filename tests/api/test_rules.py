@@ -10,7 +10,7 @@ from tidemill.api import limits
 from tidemill.client.remote import RemoteJob
 from tidemill.jobs.webhooks import signature
 from tidemill.settings import Settings
-from tidemill.sources.access_policy import Reach, is_public
+from tidemill.sources.access_policy import AccessPolicy, is_public
 from tidemill.store.queries import hot_cache
 
 NOT_PUBLIC = """
@@ -41,22 +41,22 @@ def test_only_global_addresses_are_public_however_they_are_wrapped():
 )
 def test_the_operator_lists_networks_hosts_and_ports(host, port, address, is_allowed):
     listed = "10.2.0.0/16, files.example:8080, 192.168.7.7, fd00::5, [fd01::1]:81"
-    reach = Reach.of(Settings(allowed_addresses=listed))
-    assert reach.allows_address(host, port, ip_address(address)) == is_allowed
+    policy = AccessPolicy.of(Settings(allowed_addresses=listed))
+    assert policy.allows_address(host, port, ip_address(address)) == is_allowed
 
 
 def test_a_mistyped_list_stops_the_server():
     with pytest.raises(UsageError, match="0/88"):
-        Reach.of(Settings(allowed_addresses="10.0.0.0/88"))
+        AccessPolicy.of(Settings(allowed_addresses="10.0.0.0/88"))
 
 
 def test_a_listed_place_covers_what_is_below_it_but_for_the_home(tmp_path):
     listed = f"{tmp_path}/in,s3://scans/2026"
-    reach = Reach.of(Settings(home=tmp_path / "in/home", allowed_sources=listed))
+    policy = AccessPolicy.of(Settings(home=tmp_path / "in/home", allowed_sources=listed))
     allowed = f"{tmp_path}/in/a/b.pdf", "s3://scans/2026/a.pdf"
     refused = f"{tmp_path}/inner", f"{tmp_path}/in/../x", f"{tmp_path}/in/home/tidemill.db"
     refused += "s3://scans/2026-secret/a", "s3://scans/2026/../a", "s3://scans"
-    assert [name for name in allowed + refused if reach.allows_source(name.encode())] == list(allowed)
+    assert [name for name in allowed + refused if policy.allows_source(name.encode())] == list(allowed)
 
 
 def test_a_bucket_fills_again_and_each_caller_has_its_own(monkeypatch):

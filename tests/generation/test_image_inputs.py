@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
-from tidemill.datatypes.media_info import WHOLE, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo
 from tidemill.generation.image_inputs import picture_of
 from tidemill.generation.registry import Entry
 
@@ -17,7 +17,7 @@ MODEL = Entry(url="http://127.0.0.1:1/v1", inputs=("text", "image")).pinned()
 def prepared(tmp_path):
     def prepare(image, format="jpeg", **options):
         image.save(path := tmp_path / "image", format, **options)
-        picture = picture_of(path, Shape("image", format), WHOLE, MODEL)
+        picture = picture_of(path, MediaInfo("image", format), WHOLE, MODEL)
         found = Image.open(io.BytesIO(picture.data))
         assert len(picture.data) <= 300_000 and found.size == (picture.width, picture.height)
         return found

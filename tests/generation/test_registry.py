@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tidemill.errors import UsageError
 from tidemill.generation.registry import Entry, Registry
-from tidemill.generation.selection import Task, Wishes, choose, fallbacks
+from tidemill.generation.selection import Preferences, Task, choose, fallbacks
 from tidemill.settings import Settings
 
 HERE, THERE, ELSEWHERE = "http://127.0.0.1:1/v1", "https://there.invalid/v1", "https://elsewhere.invalid/v1"
@@ -22,7 +22,7 @@ SUMMARIZE = Task("summarize")
 
 
 @pytest.mark.parametrize(
-    ("task", "wishes", "chosen"),
+    ("task", "preferences", "chosen"),
     [
         (SUMMARIZE, {}, "best"),
         (SUMMARIZE, {"prefer": "speed"}, "quick"),
@@ -33,41 +33,43 @@ SUMMARIZE = Task("summarize")
         (Task("caption", images=True), {"prefer": "speed"}, "best"),
     ],
 )
-def test_the_router_picks_by_task_and_wishes(task, wishes, chosen):
-    given = Wishes.among({f"router.{key}": value for key, value in wishes.items()})
+def test_the_router_picks_by_task_and_preferences(task, preferences, chosen):
+    given = Preferences.among({f"router.{key}": value for key, value in preferences.items()})
     assert choose(Registry(MODELS), task, None, given).name == chosen
 
 
 def test_built_in_models_serve_only_where_no_listed_one_can():
     registry = Registry({"weak": Entry(url=HERE, quality=1)})
-    assert choose(registry, SUMMARIZE, None, Wishes()).name == "weak"
-    assert choose(registry, Task("caption", images=True), None, Wishes()).name == "smolvlm-500m"
-    assert choose(Registry({}), SUMMARIZE, None, Wishes("speed")).name == "smollm2-360m"
+    assert choose(registry, SUMMARIZE, None, Preferences()).name == "weak"
+    assert choose(registry, Task("caption", images=True), None, Preferences()).name == "smolvlm-500m"
+    assert choose(Registry({}), SUMMARIZE, None, Preferences("speed")).name == "smollm2-360m"
 
 
 @pytest.mark.parametrize(
-    ("task", "name", "wishes", "said"),
+    ("task", "name", "preferences", "said"),
     [
-        (SUMMARIZE, None, Wishes(min_quality=95), "best: quality 90"),
-        (SUMMARIZE, "bets", Wishes(), "Did you mean best"),
-        (SUMMARIZE, "vectors", Wishes(), "gives embeddings"),
-        (Task("caption", images=True), "quick", Wishes(), "takes no images"),
-        (Task("ask", output="image"), None, Wishes(), "No model gives image"),
+        (SUMMARIZE, None, Preferences(min_quality=95), "best: quality 90"),
+        (SUMMARIZE, "bets", Preferences(), "Did you mean best"),
+        (SUMMARIZE, "vectors", Preferences(), "gives embeddings"),
+        (Task("caption", images=True), "quick", Preferences(), "takes no images"),
+        (Task("ask", output="image"), None, Preferences(), "No model gives image"),
     ],
 )
-def test_what_cannot_be_served_is_refused(task, name, wishes, said):
+def test_what_cannot_be_served_is_refused(task, name, preferences, said):
     with pytest.raises(UsageError, match=said):
-        choose(Registry(MODELS), task, name, wishes)
+        choose(Registry(MODELS), task, name, preferences)
 
 
 def test_no_fallback_takes_data_to_a_new_host_unless_it_is_listed():
-    def chain(first, wishes=None, is_named=False, **changes):
+    def chain(first, preferences=None, is_named=False, **changes):
         registry = Registry(MODELS | {first: replace(MODELS[first], **changes)})
-        found = fallbacks(registry, registry.named(first), SUMMARIZE, wishes or Wishes(), is_named=is_named)
+        found = fallbacks(
+            registry, registry.named(first), SUMMARIZE, preferences or Preferences(), is_named=is_named
+        )
         return [one.name for one in found]
 
     assert chain("best") == ["sibling", "near", "own"]
-    assert chain("best", Wishes(min_quality=50)) == ["sibling"]
+    assert chain("best", Preferences(min_quality=50)) == ["sibling"]
     assert chain("near") == ["own"]
     assert chain("own") == chain("best", is_named=True) == chain("best", fallbacks=()) == []
     assert chain("own", is_named=True, fallbacks=("quick",)) == ["quick"]

@@ -29,7 +29,7 @@ from tidemill.generation import server as calling
 from tidemill.generation.image_inputs import blank
 from tidemill.generation.messages import Answer, ModelDown, Prompt, Usage
 from tidemill.generation.router import Router
-from tidemill.generation.selection import Task, Wishes
+from tidemill.generation.selection import Preferences, Task
 from tidemill.settings import Settings
 
 HELLO = Prompt.of("Say hello now")
@@ -63,10 +63,10 @@ def other():
 
 @pytest.fixture
 def writer(server, tmp_path):
-    def make(urgent=False, wishes=None, **keys):
+    def make(urgent=False, preferences=None, **keys):
         server.register(tmp_path, **keys)
         return Router(Settings.load(home=tmp_path), urgent=urgent).writer(
-            Task("t"), "staged", wishes or Wishes()
+            Task("t"), "staged", preferences or Preferences()
         )
 
     return make
@@ -255,7 +255,7 @@ def test_a_fallback_answers_while_the_model_is_down(writer, server, other, tmp_p
 def test_a_fallback_answers_for_a_model_that_is_past_the_longest_wait(writer, server, other, tmp_path):
     other.register(tmp_path, "other")
     server.stage(Silence(60))
-    assert writer(wishes=Wishes(max_wait=0.1), fallbacks=["other"]).complete(HELLO).fell_back
+    assert writer(preferences=Preferences(max_wait=0.1), fallbacks=["other"]).complete(HELLO).fell_back
     assert len(until(lambda: server.requests)) == 1
 
 
@@ -273,12 +273,12 @@ def test_vectors_come_in_order_and_of_unit_length(server, tmp_path):
 
 def test_an_image_comes_as_bytes_and_no_link_is_followed(server, other, tmp_path):
     server.register(tmp_path, output="image", call_price=0.04)
-    painter = Router(Settings.load(home=tmp_path)).painter("ask")
-    painting = painter.paint("a mill")
+    image_generator = Router(Settings.load(home=tmp_path)).image_generator("ask")
+    painting = image_generator.paint("a mill")
     assert (painting.data[:4], painting.media_type, painting.usage.cost) == (b"\x89PNG", "image/png", 0.04)
     server.stage(Raw(json.dumps({"data": [{"url": other.url}]}).encode(), "application/json"))
     with pytest.raises(SetupError, match="no link is followed"):
-        painter.paint("a mill")
+        image_generator.paint("a mill")
 
 
 @pytest.mark.parametrize(

@@ -59,9 +59,9 @@ def plant(store, job_id, named_vectors):
     """Gives the job a finished item for each name, whose only result holds these vectors."""
     with store.write() as tx:
         route = load_route(tx, job_id)
-        stop = [one.recipe.step for one in route.stops].index(MEANING)
+        position = [one.recipe.step for one in route.steps].index(MEANING)
         common = {
-            "recipe_id": route.recipe_ids[stop],
+            "recipe_id": route.recipe_ids[position],
             "status": "done",
             "work": 1,
             "sequence": tx.next_sequence(),
@@ -85,7 +85,7 @@ def plant(store, job_id, named_vectors):
             rows[needs].append(
                 {
                     "item_id": item,
-                    "stop": stop,
+                    "stop": position,
                     "ordinal": 0,
                     "result_id": result,
                     "part": codec.encode(WHOLE),

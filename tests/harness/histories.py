@@ -322,7 +322,7 @@ class History:
     def _is_unsettled(self, tenant, name):
         is_open = any(name in map(top_of, job.open) for job in self.jobs.values() if job.tenant is tenant)
         is_reached = name in self.disk and self.disk[name].content is not None
-        return is_open or not is_reached or tenant.model.records[name].mishap
+        return is_open or not is_reached or tenant.model.records[name].incident
 
     def work(self, stages=None, first=0):
         """Run so many stages, each of the oldest batch or of the newest."""

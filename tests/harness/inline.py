@@ -8,7 +8,7 @@ from sqlalchemy import select
 from tidemill import Tidemill
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.dispatch import dispatch
-from tidemill.pipeline.heartbeat import Pulse
+from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.pipeline.leases import Holder
 from tidemill.pipeline.queues import CALLS, INFERENCE, POOL, Offer, announce
 from tidemill.pipeline.runner import Runner
@@ -23,7 +23,7 @@ class Inline:
         self.mill = Tidemill(home, **settings)
         self.store = Store(self.mill.settings)
         self.models = models or ModelHost(Device())
-        self._runner = Runner(self.store, Holder(process_name(), 0), Pulse(home / "pulse"), self.models)
+        self._runner = Runner(self.store, Holder(process_name(), 0), Heartbeat(home / "pulse"), self.models)
         # Of the processor, by stage.
         self.seconds = Counter()
         with self.store.write() as tx:

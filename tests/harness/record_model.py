@@ -85,7 +85,7 @@ class Record:
     # Of these bytes alone.
     results: dict = field(default_factory=dict)
     # How the latest run ended, if it gave nothing: `unreached`, `failed`, `skipped` or `cancelled`.
-    mishap: str | None = None
+    incident: str | None = None
 
     @property
     def stale(self):
@@ -93,8 +93,8 @@ class Record:
 
     @property
     def status(self):
-        if self.mishap:
-            return "failed" if self.mishap == "unreached" else self.mishap
+        if self.incident:
+            return "failed" if self.incident == "unreached" else self.incident
         if self.content == "" or any(result.failed for result in self.results.values()):
             return "failed"
         if self.results:
@@ -157,24 +157,24 @@ class Model:
         if how == "unreached":
             record.note(run, run.steps if record.content is None else ())
             if is_latest:
-                record.listing, record.mishap = run.listing, how
+                record.listing, record.incident = run.listing, how
         elif run.content is None:
-            record.mishap = record.mishap or (how if record.content is None else None)
+            record.incident = record.incident or (how if record.content is None else None)
         elif run.content != record.content and not is_latest and record.content is not None:
             record.note(run, run.steps.keys() - record.steps.keys() if how == "read" else ())
         elif how == "read":
             is_skipped = run.content != "" and not any(applies(step, run.content) for step in run.steps)
             if run.content != record.content:
-                record.mishap = "skipped" if is_skipped else None
-            elif record.mishap in ("skipped", "cancelled"):
-                record.mishap = record.mishap if is_skipped else None
+                record.incident = "skipped" if is_skipped else None
+            elif record.incident in ("skipped", "cancelled"):
+                record.incident = record.incident if is_skipped else None
             elif is_latest and not run.repeats:
-                record.mishap = None
+                record.incident = None
             self._take_bytes(run, record)
             self._take_outputs(run, record)
         elif run.content != record.content:
             self._take_bytes(run, record)
-            record.mishap = how
+            record.incident = how
 
     def _take_outputs(self, run, record):
         for step in run.steps:
@@ -184,7 +184,7 @@ class Model:
             if old and (is_anothers or (old.listing > run.listing and not (old.failed and not new.failed))):
                 continue
             if old and new.failed and old.output:
-                record.mishap = "failed"
+                record.incident = "failed"
                 continue
             record.note(run, [step])
             if new:
@@ -235,7 +235,7 @@ class Model:
     def clear(self, content):
         for record in self.holders(content).values():
             if record.results or record.stale:
-                record.results, record.mishap = {}, None
+                record.results, record.incident = {}, None
 
     def forget(self, name):
         """Rule 5. Returns how many records go."""
@@ -280,9 +280,9 @@ class Model:
         """Whether running these steps on this content would mend a record of the file or of a member."""
         for member, held in family_of(name, content).items():
             record = self.records.get(member)
-            if not record or record.content != held or record.mishap in _UNREAD or record.stale:
+            if not record or record.content != held or record.incident in _UNREAD or record.stale:
                 return True
-            if record.mishap == "failed":
+            if record.incident == "failed":
                 # It need not be tried again while nothing has changed.
                 continue
             # Chunks are of all the text.

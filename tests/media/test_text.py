@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from fixtures.documents import parsed, problem_code
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.base import MAX_TEXT_BYTES
 from tidemill.media.sniff import sniff
 from tidemill.media.text.encoding import clean
@@ -149,7 +149,7 @@ def test_a_huge_text_is_refused_unread(saved):
 
 def test_a_thousand_small_texts_fit_one_batch():
     step = step_for(build_route(["parse"])[0].recipe)
-    assert 1000 * step.inputs(Shape("document", "text", size=500), {})[0].work <= step.batch_work
+    assert 1000 * step.inputs(MediaInfo("document", "text", size=500), {})[0].work <= step.batch_work
 
 
 def test_sections_join_to_the_text_and_an_edit_moves_few():

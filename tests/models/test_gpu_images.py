@@ -14,7 +14,7 @@ from harness.inline import Inline
 from tidemill.datatypes import codec
 from tidemill.media.images.reader import read_image
 from tidemill.models.runtime.devices import Abilities, Device
-from tidemill.models.vision.gpu import TorchLooker
+from tidemill.models.vision.gpu import TorchImageNetwork
 from tidemill.models.vision.inputs import Picture, coded
 from tidemill.models.vision.resizing import Fitting
 from tidemill.pipeline.execution import scratch
@@ -42,7 +42,7 @@ def on_cpu(data, folder, fitting=FITTING):
 
 
 def pixels_seen(fitting=FITTING):
-    return TorchLooker(torch.nn.Identity(), fitting, DEVICE)
+    return TorchImageNetwork(torch.nn.Identity(), fitting, DEVICE)
 
 
 def spoil_decoder(monkeypatch, spoil):

@@ -1,4 +1,4 @@
-"""Generative steps in the pipeline: the cache, faults, limits, lanes and accounts."""
+"""Generative steps in the pipeline: the cache, faults, limits, queues and accounts."""
 
 import json
 import time
@@ -16,7 +16,7 @@ from harness.inline import Inline
 from tidemill.generation import server as calling
 from tidemill.generation.messages import ModelDown, Prompt, Usage
 from tidemill.generation.router import Router
-from tidemill.generation.selection import Task, Wishes
+from tidemill.generation.selection import Preferences, Task
 from tidemill.pipeline.execution import model_calls
 from tidemill.pipeline.execution.shared_limits import SharedLimiter
 from tidemill.pipeline.queues import CALLS
@@ -38,7 +38,7 @@ def server():
         yield running
 
 
-class Desk:
+class Resources:
     def __init__(self, folder):
         self.home, self.inbox = folder / "home", folder / "in"
         self.home.mkdir()
@@ -65,7 +65,7 @@ class Desk:
 
 @pytest.fixture
 def desk(tmp_path):
-    with closing((made := Desk(tmp_path)).inline):
+    with closing((made := Resources(tmp_path)).inline):
         yield made
 
 
@@ -154,10 +154,10 @@ def test_a_worker_sends_nothing_to_a_server_that_its_own_file_lacks(desk, server
     assert job.progress().needs_help and not server.requests
 
 
-def limited(store, urgent=False, **wishes):
+def limited(store, urgent=False, **preferences):
     """As one more process would call it."""
     router = Router(Settings.load(home=store.settings.home), limiter=SharedLimiter(store), urgent=urgent)
-    return router.writer(Task("t"), "staged", Wishes(**wishes))
+    return router.writer(Task("t"), "staged", Preferences(**preferences))
 
 
 def test_every_process_shares_the_limits(site, server):
@@ -209,13 +209,13 @@ def test_the_slot_of_a_process_that_died_comes_free(desk, server):
     assert time.time() >= due
 
 
-def test_real_workers_call_a_server_from_a_lane_of_their_own(site, server):
+def test_real_workers_call_a_server_from_a_queue_of_their_own(site, server):
     server.reply = lambda body: f"{len(images_of(body))} picture"
     server.register(site.home, inputs=["text", "image"], api_key_env="THEIR_PASS", call_price=0.5)
     for name in ("red", "blue", "green"):
         Image.new("RGB", (40, 30), name).save(site.inbox / f"{name}.png")
     site.environment["THEIR_PASS"] = KEY
-    # With no inference worker, only that lane can serve the step.
+    # With no inference worker, only that queue can serve the step.
     site.set(device="none")
     ended = site.run("ingest", site.inbox, "--steps", DESCRIBE, "--prefer", "cost")
     assert [row[DESCRIBE][0]["text"] for row in site.rows().values()] == ["1 picture"] * 3

@@ -1,13 +1,13 @@
 import pytest
 
-from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.errors import Problem
 from tidemill.pipeline.plan import Finished, Outcome, input_hash, plan
 from tidemill.steps.base import Input, Output, Segment
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route
 
-PDF = Shape("document", "pdf", pages=3)
+PDF = MediaInfo("document", "pdf", pages=3)
 PARSED = Output([Segment("first", page=1)], parts=[Part(page=2), Part(page=3)])
 DAMAGED = Problem("corrupt", "It is damaged.")
 
@@ -15,14 +15,14 @@ DAMAGED = Problem("corrupt", "It is damaged.")
 @pytest.fixture(scope="module")
 def decide():
     route = build_route(["embed-text", "ocr"])
-    positions = {stop.recipe.step: position for position, stop in enumerate(route)}
+    positions = {route_step.recipe.step: position for position, route_step in enumerate(route)}
 
     def decide(shape=PDF, **finished):
         by_position = {positions[name.replace("_", "-")]: needs for name, needs in finished.items()}
-        decision = plan(route, [step_for(stop.recipe) for stop in route], shape, by_position)
+        decision = plan(route, [step_for(route_step.recipe) for route_step in route], shape, by_position)
         if isinstance(decision, Outcome):
             return decision
-        return [(route[stop].recipe.step, input.part.page, input.text) for stop, input in decision]
+        return [(route[position].recipe.step, input.part.page, input.text) for position, input in decision]
 
     return decide
 
@@ -56,12 +56,12 @@ def test_an_item_of_which_nothing_was_read_fails_with_the_cause(decide):
 
 
 def test_an_item_that_no_step_applies_to_is_skipped(decide):
-    status, problem = decide(Shape("audio", "wav", seconds=1))
+    status, problem = decide(MediaInfo("audio", "wav", seconds=1))
     assert (status, problem.code) == ("skipped", "no_step")
 
 
 def test_an_input_is_named_by_exactly_what_is_read():
-    text, csv = Shape("document", "text"), Shape("document", "csv")
+    text, csv = MediaInfo("document", "text"), MediaInfo("document", "csv")
     of_files = {
         input_hash(b"a", text, Input()),
         input_hash(b"b", text, Input()),

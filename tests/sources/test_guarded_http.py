@@ -9,7 +9,7 @@ import urllib3
 
 from harness.service import Peer
 from tidemill.errors import InputError
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.guarded_http import guarded_pool
 
 
@@ -37,7 +37,7 @@ def lookups(monkeypatch):
 
 
 def get(url, *allowed, **options):
-    with guarded_pool(Reach(list(allowed), [], [], 0)) as pool:
+    with guarded_pool(AccessPolicy(list(allowed), [], [], 0)) as pool:
         return pool.request("GET", url, **options)
 
 

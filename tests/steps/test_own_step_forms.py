@@ -151,7 +151,10 @@ def test_each_type_of_output_finds_its_place():
 
 def test_columns_come_from_the_return_annotation():
     with lent(Measure) as measure, lent(Area) as area:
-        columns = {stop.recipe.step: step_for(stop.recipe).columns() for stop in build_route([area])}
+        columns = {
+            route_step.recipe.step: step_for(route_step.recipe).columns()
+            for route_step in build_route([area])
+        }
     assert [(one.key, one.type) for one in columns[measure]] == [("width", "integer"), ("height", "integer")]
     assert [(one.key, one.type) for one in columns[area]] == [("value", "integer")]
 
@@ -175,7 +178,7 @@ def test_a_column_is_a_list_only_where_an_item_has_several_inputs():
 
     with lent(Words), lent(Measure), lent(Area) as area, lent(Judge) as judge, lent(Cutter) as cutter:
         route = build_route([area, judge, cutter])
-        columns = {stop.recipe.step: step_for(stop.recipe).columns() for stop in route}
+        columns = {route_step.recipe.step: step_for(route_step.recipe).columns() for route_step in route}
     assert [(one.key, one.type) for one in columns[judge]] == [("count", "integer"), ("tone", "text")]
     assert [columns[name][0].repeats for name in (judge, area, cutter)] == [False, True, True]
 

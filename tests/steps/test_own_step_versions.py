@@ -159,7 +159,7 @@ def test_a_step_that_a_script_imported_is_found_again_from_another_folder(projec
 
 def test_a_version_set_by_hand_stands_alone_and_built_ins_have_one(project):
     project.edit("steps.py", 'reads = "text"', 'reads, version = "text", "7"')
-    assert [stop.recipe.version for stop in build_route([project.name])] == [
+    assert [route_step.recipe.version for route_step in build_route([project.name])] == [
         registry.step_class("parse").version,
         "7",
     ]

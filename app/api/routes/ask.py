@@ -77,9 +77,9 @@ def _asked(fields: list[tuple[str, bytes]]) -> Asked:
 
 def _inquiry(caller: Caller, asked: Asked, spool: Spool) -> Inquiry:
     mill = caller.mill
-    check_models(asked, mill.desk.router.registry, mill.settings)
+    check_models(asked, mill.resources.router.registry, mill.settings)
     inquiry = mill.inquiry(asked, received(mill.store, mill.tenant, asked, spool))
-    inquiry.telling.is_discreet = not caller.is_operator
+    inquiry.stream.is_discreet = not caller.is_operator
     return inquiry
 
 

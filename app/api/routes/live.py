@@ -81,9 +81,9 @@ def _submit(mill: Tidemill, label: Label, spool: Spool, key: str) -> int:
 def _transcriber(mill: Tidemill, start: Start) -> Recipe:
     """Refuses now what the job would refuse at the end."""
     check_steps(mill.settings, start.submission())
-    for stop in build_route(start.steps, start.models, start.params, mill.settings):
-        if stop.recipe.step == "transcribe":
-            return stop.recipe
+    for route_step in build_route(start.steps, start.models, start.params, mill.settings):
+        if route_step.recipe.step == "transcribe":
+            return route_step.recipe
     raise UsageError("None of these steps transcribes. Add transcribe.")
 
 

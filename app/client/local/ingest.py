@@ -14,7 +14,7 @@ from tidemill.jobs.job import Job, Watcher
 from tidemill.jobs.schedules import Schedule
 from tidemill.jobs.submit import Request
 from tidemill.pipeline.state import watches
-from tidemill.pipeline.state.job_spec import Order, mounted_now
+from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
 from tidemill.pipeline.state.watches import Watch
 from tidemill.sources.listing import Listing
 from tidemill.sources.manifest import Entries
@@ -89,13 +89,13 @@ class Ingesting(ClientBase):
             raise UsageError(f"The priority must be within {_HIGHEST_PRIORITY:,} of 0.")
         passwords = [passwords] if isinstance(passwords, str) else passwords
         listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit, found_in)
-        order = _order(defaults.work(steps, models, params), listing)
+        spec = _spec(defaults.work(steps, models, params), listing)
         lines = listing.manifest
         request = Request(
             self.tenant,
             [*listing.names, lines.name] if lines else listing.names,
-            order,
-            order.route(self.settings),
+            spec,
+            spec.route(self.settings),
             force,
             priority,
             detach,
@@ -133,7 +133,7 @@ class Ingesting(ClientBase):
 
         defaults = Defaults(self.settings)
         listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit)
-        route = _order(defaults.work(steps, models, params), listing).route(self.settings)
+        route = _spec(defaults.work(steps, models, params), listing).route(self.settings)
         passwords = [passwords] if isinstance(passwords, str) else passwords
         forecaster = Forecaster(self._store, self.tenant, core_count(), passwords)
         forecaster.add(route, listing.found(self.own_folders()), force=force)
@@ -153,7 +153,7 @@ class Ingesting(ClientBase):
         from tidemill.jobs.staleness import Survey
 
         scope = [resolve(source, must_exist=False) for source in sources]
-        overrides = Order(models=absolute_models(models), params=dict(params or {}))
+        overrides = JobSpec(models=absolute_models(models), params=dict(params or {}))
         survey = Survey(self._store, self.tenant, scope, self.own_folders(), overrides)
         return Reindex(self._producer, self.tenant, survey)
 
@@ -195,6 +195,6 @@ class Ingesting(ClientBase):
             yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, _began=began, **options)
 
 
-def _order(work: Work, listing: Listing) -> Order:
-    order = Order(work.steps, absolute_models(work.models), work.params, mounts=mounted_now())
-    return order.within(dict.fromkeys(listing.roots, listing.selection))
+def _spec(work: Work, listing: Listing) -> JobSpec:
+    spec = JobSpec(work.steps, absolute_models(work.models), work.params, mounts=mounted_now())
+    return spec.within(dict.fromkeys(listing.roots, listing.selection))

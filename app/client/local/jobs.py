@@ -7,7 +7,7 @@ from tidemill.jobs.feeder import retry
 from tidemill.jobs.progress import Progress
 from tidemill.jobs.status import progress_of
 from tidemill.pipeline.queues import Worker, live_workers
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.store.schema.core import jobs
 
 
@@ -40,8 +40,8 @@ class Controlling(ClientBase):
 
     def accept_retry(self, job_id: int, *, code: str | None = None) -> int:
         """Retry for a caller over HTTP: detached, and within what the operator allows now."""
-        from tidemill.jobs.http_submission import renew_reach
+        from tidemill.jobs.http_submission import renew_policy
 
-        job, reach = self.job(job_id), Reach.of(self.settings)
-        renew_reach(self._store, job.id, reach)
-        return retry(self._producer, job, code, True, self.own_folders(), reach)
+        job, policy = self.job(job_id), AccessPolicy.of(self.settings)
+        renew_policy(self._store, job.id, policy)
+        return retry(self._producer, job, code, True, self.own_folders(), policy)

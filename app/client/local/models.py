@@ -18,10 +18,10 @@ class Generating(ClientBase):
         """The registry. With `check`, each server is sent one tiny request, which holds none of your data."""
         from tidemill.generation.catalog import health_of, listing
         from tidemill.generation.router import Router
-        from tidemill.generation.selection import Wishes
+        from tidemill.generation.selection import Preferences
 
         router = Router(self.settings, urgent=True)
-        found = listing(router.registry, Wishes(prefer))
+        found = listing(router.registry, Preferences(prefer))
         if not check:
             return found
         with ThreadPoolExecutor(len(found)) as pool:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tidemill.asking.inputs import Given
     from tidemill.asking.inquiry import Inquiry
     from tidemill.asking.messages import Event, Question, Reply
-    from tidemill.asking.resources import Desk
+    from tidemill.asking.resources import Resources
 
 _opening = threading.Lock()
 
@@ -39,29 +39,29 @@ class Asking(ClientBase):
         """A question that has been checked, and not yet begun."""
         from tidemill.asking.inquiry import Inquiry
 
-        return Inquiry(self.desk, self.tenant, question, given, self._searcher)
+        return Inquiry(self.resources, self.tenant, question, given, self._searcher)
 
     @property
-    def desk(self) -> "Desk":
+    def resources(self) -> "Resources":
         """The models and processes that stay warm from one question to the next."""
-        from tidemill.asking.resources import Desk
+        from tidemill.asking.resources import Resources
 
         with _opening:
-            if os.getpid() not in self._desks:
-                self._desks[os.getpid()] = Desk(self._store)
-            return self._desks[os.getpid()]
+            if os.getpid() not in self._resources_by_process:
+                self._resources_by_process[os.getpid()] = Resources(self._store)
+            return self._resources_by_process[os.getpid()]
 
     def for_tenant(self, tenant: str) -> Self:
         other = super().for_tenant(tenant)
-        other._desks = self._desks
+        other._resources_by_process = self._resources_by_process
         return other
 
     def close(self) -> None:
-        if desk := self._desks.get(os.getpid()):
-            desk.close()
+        if resources := self._resources_by_process.get(os.getpid()):
+            resources.close()
         super().close()
 
     @functools.cached_property
-    def _desks(self) -> "dict[int, Desk]":
+    def _resources_by_process(self) -> "dict[int, Resources]":
         """By process, since a fork must not talk to its parent's helpers."""
         return {}

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError, SetupError
 from tidemill.media.audio import source as sound_source
 from tidemill.media.audio.formats import FFMPEG, INSTALL_FFMPEG, MOST_HOURS
@@ -54,7 +54,7 @@ def opened(path: Path, format: str) -> Iterator[InputContainer]:
         raise sound_source.unreadable() from error
 
 
-def probe(path: Path, demuxer: str) -> Shape:
+def probe(path: Path, demuxer: str) -> MediaInfo:
     with opened(path, demuxer) as container:
         moves = picture_stream(container) is not None
         sound = _sound_stream(container)
@@ -65,7 +65,7 @@ def probe(path: Path, demuxer: str) -> Shape:
             # MP3s joined end to end hold more than the first one's header states.
             stated = seconds if demuxer == "mp3" and sound_source.mp3_states_length(path) else 0
             seconds = max(stated, _measured_seconds(container))
-    return Shape("video" if moves else "audio", FFMPEG + demuxer, seconds=round(seconds, 3))
+    return MediaInfo("video" if moves else "audio", FFMPEG + demuxer, seconds=round(seconds, 3))
 
 
 def picture_stream(container: InputContainer) -> VideoStream | None:

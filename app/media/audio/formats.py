@@ -5,7 +5,7 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 
 # Not .ts, .mts or .mod, which are more often source code.
@@ -48,7 +48,7 @@ _ID3_TAG = re.compile(rb"ID3[\x02-\x04]\x00.([\x00-\x7f]{4})", re.DOTALL)
 _LIBSNDFILE = frozenset({"aiff", "au", "caf", "flac", "mp3", "ogg", "w64", "wav"})
 
 
-def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
+def sniff(path: Path, head: bytes, suffix: str) -> MediaInfo | None:
     container = container_of(path, head)
     if container in ("aac", "mp3") or (container is None and suffix == ".mp3"):
         # These have no true signature, and a stream saved from the middle has none at all.
@@ -85,7 +85,7 @@ def container_of(path: Path, head: bytes) -> str | None:
     return found.lastgroup if found else None
 
 
-def _probe(path: Path, container: str) -> Shape:
+def _probe(path: Path, container: str) -> MediaInfo:
     if has_ffmpeg():
         from tidemill.media.audio import ffmpeg
 

@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 from tidemill.media.audio import source as sound_source
 from tidemill.media.audio.formats import INSTALL_FFMPEG
@@ -27,7 +27,7 @@ class _Stream(soundfile.SoundFile):  # type: ignore[misc]
         return False
 
 
-def probe(path: Path, container: str) -> Shape:
+def probe(path: Path, container: str) -> MediaInfo:
     with _opened(path) as (sound, file):
         joined = container == "ogg" and sound_source.has_several_ogg_streams(path)
         if joined or sound.frames == _UNKNOWN_LENGTH or sound.samplerate < _LOWEST_RATE:
@@ -35,7 +35,7 @@ def probe(path: Path, container: str) -> Shape:
         frames = sound.frames
         if container == "mp3":
             frames = _checked_mp3_frames(path, sound, file)
-        return Shape("audio", container, seconds=round(frames / sound.samplerate, 3))
+        return MediaInfo("audio", container, seconds=round(frames / sound.samplerate, 3))
 
 
 def decode(path: Path, format: str, start: float) -> Generator[Event]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.audio import source as sound_source
 from tidemill.media.audio.channels import downmixed
 from tidemill.media.audio.formats import FFMPEG
@@ -23,7 +23,7 @@ class Sound(NamedTuple):
     unread: str | None
 
 
-def read_sound(path: Path, shape: Shape, start: float = 0, end: float | None = None) -> Sound:
+def read_sound(path: Path, shape: MediaInfo, start: float = 0, end: float | None = None) -> Sound:
     """The sound from `start` to `end`, or to the file's end. Memory follows that length alone."""
     stated = shape.seconds or 0
     stop = stated + _OVERRUN_SECONDS if end is None else end

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.media.audio.reader import Sound, read_sound
 from tidemill.media.audio.source import RATE, Samples
 
@@ -65,7 +65,7 @@ class Speech(msgspec.Struct):
     unread: str | None = None
 
 
-def read_part(path: Path, shape: Shape, part: Part) -> tuple[float, Sound]:
+def read_part(path: Path, shape: MediaInfo, part: Part) -> tuple[float, Sound]:
     """The part's sound with each boundary moved on to a pause, and how far its start has moved.
 
     Neighbours find the same pause, because each decodes the seam from the same starting point.

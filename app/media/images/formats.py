@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 
 SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jp2", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
@@ -31,10 +31,10 @@ def format_of(head: bytes) -> str | None:
     return match.lastgroup if match else None
 
 
-def sniff(path: Path, head: bytes, suffix: str) -> Shape | None:
+def sniff(path: Path, head: bytes, suffix: str) -> MediaInfo | None:
     format = format_of(head)
     if format is None or (format == "tiff" and suffix in _CAMERA_RAW):
         return None
     from tidemill.media.images.reader import count_pages
 
-    return Shape("image", format, pages=count_pages(path))
+    return MediaInfo("image", format, pages=count_pages(path))

@@ -23,8 +23,8 @@ from tidemill.media.audio.ffmpeg import (
     VideoStream,
 )
 
-_GLIMPSE_SIZE = (96, 54)
-_GLIMPSE_SECONDS = 0.5
+_PREVIEW_SIZE = (96, 54)
+_PREVIEW_SECONDS = 0.5
 # If key frames come this often, the frames between them need no decoding.
 _KEY_FRAME_SECONDS = 2.1
 # At this many frames a second, those that no other frame depends on are not missed.
@@ -33,7 +33,7 @@ _SMOOTH_RATE = 10
 _ROUNDING = 0.001
 
 
-class Glimpse(NamedTuple):
+class Preview(NamedTuple):
     seconds: float
     # Tiny, in RGB; None for a frame that cannot be decoded.
     pixels: NDArray[np.uint8] | None
@@ -54,7 +54,7 @@ def read_frame(path: Path, seconds: float) -> Image:
         return image.rotate(shown.rotation, expand=True) if shown.rotation else image
 
 
-def glimpses(path: Path, start: float, end: float) -> Iterator[Glimpse]:
+def previews(path: Path, start: float, end: float) -> Iterator[Preview]:
     """Tiny frames from `start` up to `end`, at most two a second."""
     only_keys = _longest_key_gap(path, start, end) <= _KEY_FRAME_SECONDS
     shrinker = VideoReformatter()
@@ -66,11 +66,11 @@ def glimpses(path: Path, start: float, end: float) -> Iterator[Glimpse]:
             if time >= end:
                 return
             if frame is None and time >= start:
-                yield Glimpse(time, None)
+                yield Preview(time, None)
             elif frame is not None and time >= due - _ROUNDING:
-                due = time + _GLIMPSE_SECONDS
-                small = shrinker.reformat(frame, *_GLIMPSE_SIZE, "rgb24", interpolation="AREA", threads=1)
-                yield Glimpse(round(max(time, 0), 3), small.to_ndarray().astype(np.uint8))
+                due = time + _PREVIEW_SECONDS
+                small = shrinker.reformat(frame, *_PREVIEW_SIZE, "rgb24", interpolation="AREA", threads=1)
+                yield Preview(round(max(time, 0), 3), small.to_ndarray().astype(np.uint8))
 
 
 def data_end(path: Path, start: float, end: float) -> float:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.audio import source as sound_source
 from tidemill.media.video import frames as video
 
@@ -20,13 +20,15 @@ _STEADY_SECONDS = 0.9
 _MOTION_SECONDS = 10
 
 
-def find_scenes(path: Path, shape: Shape, start: float, end: float | None) -> tuple[list[float], str | None]:
+def find_scenes(
+    path: Path, shape: MediaInfo, start: float, end: float | None
+) -> tuple[list[float], str | None]:
     """The time of each scene's first frame, and what could not be read."""
     stated = shape.seconds or 0
     changes: list[float] = []
     damaged: list[float] = []
     scene = None
-    for time, pixels in video.glimpses(path, start, end or math.inf):
+    for time, pixels in video.previews(path, start, end or math.inf):
         if pixels is None:
             damaged.append(time)
         elif scene is None or (np.abs(scene - pixels).max(2) > _CHANGED_LEVEL).mean() > _CHANGED_SHARE:

@@ -20,7 +20,7 @@ _LEAST_MULTIPLE, _MOST_MULTIPLE = 4, 32
 
 
 class Abilities(msgspec.Struct, omit_defaults=True):
-    """What a worker has found out about its GPU, in loading models. Its lane's batches are made to suit."""
+    """What a worker has found out about its GPU, in loading models. Its queue's batches are made to suit."""
 
     memory: int = 0
     # How many cores it would take to decode JPEGs as fast.

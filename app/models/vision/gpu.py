@@ -24,7 +24,7 @@ _SIDE = 640
 _MANY_REFUSED = 256
 
 
-class TorchLooker:
+class TorchImageNetwork:
     def __init__(self, module: Any, fitting: Fitting, device: Device) -> None:
         self._fitting, self._device = fitting, torch_device(device)
         self._network = TorchNetwork(module, device)

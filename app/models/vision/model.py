@@ -20,7 +20,7 @@ from tidemill.system.files import write_atomically
 
 Purpose = Literal["vectors", "classes"]
 # From pictures to a row of outputs for each.
-Looker = Callable[[Sequence[Picture]], Floats]
+ImageNetwork = Callable[[Sequence[Picture]], Floats]
 
 
 class TowerFacts(msgspec.Struct):
@@ -47,13 +47,13 @@ class ImageModel:
         self._folder = converted(model, f"tidemill.models.vision.modules:convert_for_{purpose}")
         self.facts = msgspec.json.decode((self._folder / "facts.json").read_bytes(), type=ImageFacts)
 
-    def network(self, device: Device) -> Looker:
+    def network(self, device: Device) -> ImageNetwork:
         if not device.uses_torch:
             return partial(self._run, CompiledNetwork(self._folder / "image.xml", device))
-        from tidemill.models.vision.gpu import TorchLooker
+        from tidemill.models.vision.gpu import TorchImageNetwork
         from tidemill.models.vision.modules import load
 
-        return TorchLooker(load(fetch(self._model), self._purpose).module, self.facts.fitting, device)
+        return TorchImageNetwork(load(fetch(self._model), self._purpose).module, self.facts.fitting, device)
 
     def _run(self, network: Runner, pictures: Sequence[Picture]) -> Floats:
         images = [picture.fitted(self.facts.fitting) for picture in pictures]

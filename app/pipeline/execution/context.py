@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from sqlalchemy import select
 
 from tidemill.models.runtime.devices import Device
-from tidemill.pipeline.heartbeat import Pulse
+from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.steps.base import AnyStep
 from tidemill.steps.registry import step_for
 from tidemill.store.database import Transaction
@@ -35,7 +35,7 @@ class StageRun(NamedTuple):
     store: Store
     # The batch's row as it was claimed.
     batch: Any
-    pulse: Pulse
+    heartbeat: Heartbeat
     models: Models
 
 

@@ -17,13 +17,13 @@ from tidemill.datatypes import codec
 from tidemill.errors import SetupError
 from tidemill.generation.messages import Usage
 from tidemill.generation.router import Router
-from tidemill.generation.selection import Wishes
+from tidemill.generation.selection import Preferences
 from tidemill.generation.writer import Writer
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.execution.context import StageRun
 from tidemill.pipeline.execution.scratch import Entry
 from tidemill.pipeline.execution.shared_limits import SharedLimiter
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.steps.base import AnyStep, Output
 from tidemill.steps.blame import blame_input, exit_if_gpu_is_lost
 from tidemill.steps.generative import GenerativeStep
@@ -32,7 +32,7 @@ from tidemill.store.schema.core import jobs, results
 from tidemill.store.store import Store
 from tidemill.system import activity
 from tidemill.system.files import open_file
-from tidemill.system.outages import patiently
+from tidemill.system.outages import retry_on_outage
 
 # After this long no further input is begun, and the rest go back. That bounds what a crash wastes.
 _BEGINNING_SECONDS = 10
@@ -80,9 +80,9 @@ def generate(run: StageRun, step: GenerativeStep[Any, Any], inputs: Mapping[int,
     writers = {}
     for job_id, [first, *_] in by_job.items():
         # Who may stand in is no part of the recipe, so each job says it for its own inputs.
-        order = Order.of(first)
-        name = order.models.get(step.recipe.step) or step.default_model or ""
-        writers[job_id] = router.writer_of(step.model, step.task, name, Wishes.among(order.params))
+        spec = JobSpec.of(first)
+        name = spec.models.get(step.recipe.step) or step.default_model or ""
+        writers[job_id] = router.writer_of(step.model, step.task, name, Preferences.among(spec.params))
     if writers and not step.calls_server:
         try:
             run.models.get(step)
@@ -150,7 +150,7 @@ def _charge(store: Store, spent: Mapping[int, list[Usage]]) -> None:
                 add_spending(tx, job_id, usages)
 
     if any(spent.values()):
-        patiently(write)
+        retry_on_outage(write)
 
 
 @contextmanager

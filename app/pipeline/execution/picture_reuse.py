@@ -17,7 +17,7 @@ from tidemill.reuse.whole_files import hide_no_difference
 from tidemill.sources.content_lookup import Gone, examined
 from tidemill.steps.base import File
 from tidemill.store.database import Transaction
-from tidemill.store.queries.copies import Evidence, Kinship
+from tidemill.store.queries.copies import CopyLink, Evidence
 from tidemill.store.schema.core import batches, results
 from tidemill.store.schema.reuse import sketches
 from tidemill.store.store import Store
@@ -39,7 +39,7 @@ class _Sketched(NamedTuple):
 
 def proven_copies(
     run: StageRun, wanted: Collection[int], twins: Collection[int], impatient: Collection[int]
-) -> tuple[list[Copy], list[Kinship]]:
+) -> tuple[list[Copy], list[CopyLink]]:
     """Those of the results `wanted` that are copies. `twins` are known to be, and so are no originals."""
     with run.store.read() as tx:
         own = _sketched(tx, wanted)
@@ -49,23 +49,23 @@ def proven_copies(
     with run.store.read() as tx:
         pairs = _pairs_to_try(run, tx, own, impatient)
     copies: list[Copy] = []
-    kinships = []
+    links = []
     # No result is both a copy and an original.
     are_copies, are_originals = set(twins), set[int]()
     deadline = time.monotonic() + max(STAGE_SECONDS, _MEAN_PROOF_SECONDS * len(wanted))
     for original, copy in pairs:
         if original.id in are_copies or copy.id in are_copies | are_originals or time.monotonic() > deadline:
             continue
-        run.pulse.turn_to(copy.id)
+        run.heartbeat.turn_to(copy.id)
         if proven := _prove(run.store, original, copy):
             evidence, is_whole_file = proven
             copies.append(Copy(copy.id, original.id, evidence))
             are_copies.add(copy.id)
             are_originals.add(original.id)
             if is_whole_file:
-                kinships.append(Kinship(copy.sha256, original.sha256, evidence.as_json()))
-    run.pulse.turn_to(None)
-    return copies, kinships
+                links.append(CopyLink(copy.sha256, original.sha256, evidence.as_json()))
+    run.heartbeat.turn_to(None)
+    return copies, links
 
 
 def _let_earlier_batches_be_sketched(run: StageRun) -> None:

@@ -9,7 +9,7 @@ from tidemill.models.runtime.devices import SpareCores
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import StageRun
 from tidemill.pipeline.execution.scratch import Entry
-from tidemill.pipeline.queues import lanes_of, live_workers
+from tidemill.pipeline.queues import live_workers, queues_of
 from tidemill.store.blobs.storage import Storage
 from tidemill.store.schema.core import batches
 
@@ -32,8 +32,8 @@ def _following(run: StageRun) -> int | None:
     """The batch that the broker will most likely bring next. With several consumers there is no telling."""
     waiting = select(batches.c.id).filter_by(lane=run.batch.lane, stage="infer", holder=None, fault=None)
     with run.store.read() as tx:
-        lane = lanes_of(live_workers(tx)).get(run.batch.lane)
-        if not lane or lane.consumers > 1:
+        queue = queues_of(live_workers(tx)).get(run.batch.lane)
+        if not queue or queue.consumers > 1:
             return None
         found: int | None = tx.scalar(waiting.order_by(batches.c.urgent.desc(), batches.c.since).limit(1))
     return found

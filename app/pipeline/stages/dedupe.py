@@ -18,7 +18,7 @@ from tidemill.sources.content_lookup import Gone, examined
 from tidemill.store.database import Transaction
 from tidemill.store.queries import copies
 from tidemill.store.queries.changes import note_families
-from tidemill.store.queries.copies import SAME_INPUT, Kinship
+from tidemill.store.queries.copies import SAME_INPUT, CopyLink
 from tidemill.store.schema.core import jobs, results
 from tidemill.store.store import Store
 
@@ -36,19 +36,19 @@ def dedupe(run: StageRun) -> Commit:
         )
         impatient = impatient_among(tx, batch.id)
         found = _twins(tx, batch, prepared, impatient)
-    kinships = _whole_twins(run.store, found)
+    links = _whole_twins(run.store, found)
     if step.reuses_copies:
         from tidemill.pipeline.execution.picture_reuse import proven_copies
 
         twins = {twin.result_id for twin in found}
         proven, more = proven_copies(run, {result.id for result in prepared} - twins, twins, impatient)
         # A twin of a proven copy is queued again, and then proven for itself.
-        found, kinships = found + proven, kinships + more
+        found, links = found + proven, links + more
 
     def commit(tx: Transaction) -> None:
         follow(tx, batch.id, found)
-        copies.record(tx, kinships)
-        note_families(tx, {kinship.copy for kinship in kinships})
+        copies.record(tx, links)
+        note_families(tx, {link.copy for link in links})
 
     return commit
 
@@ -69,7 +69,7 @@ def _twins(tx: Transaction, batch: Any, prepared: Sequence[Any], impatient: Coll
     ]
 
 
-def _whole_twins(store: Store, twins: Sequence[Copy]) -> list[Kinship]:
+def _whole_twins(store: Store, twins: Sequence[Copy]) -> list[CopyLink]:
     """A model may read a shrunken input, so files are the same only if their own pixels or samples say so."""
     if not twins:
         return []
@@ -81,12 +81,12 @@ def _whole_twins(store: Store, twins: Sequence[Copy]) -> list[Kinship]:
             if one.kind in ("image", "audio") and one.part == codec.encode(WHOLE)
         }
         family = copies.families_of(tx, set(whole.values()))
-    kinships = []
+    links = []
     for copy, origin in ((whole.get(twin.result_id), whole.get(twin.origin_id)) for twin in twins):
         if copy and origin and family[copy] == copy != family[origin]:
             from tidemill.reuse.whole_files import prove_file
 
             with suppress(Gone):
                 if evidence := examined(store, prove_file, origin, copy):
-                    kinships.append(Kinship(copy, origin, evidence.as_json()))
-    return kinships
+                    links.append(CopyLink(copy, origin, evidence.as_json()))
+    return links

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError, Problem, SkippedInput
 from tidemill.media import containers
 from tidemill.media.sniff import sniff
@@ -18,10 +18,10 @@ from tidemill.pipeline.execution.context import STAGE_SECONDS, Commit, StageRun
 from tidemill.pipeline.intake import admit_members
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.plan import Outcome
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import Ending, end_items
 from tidemill.pipeline.state.members import Member
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import (
     UPLOAD,
     Hashed,
@@ -48,7 +48,7 @@ class _Look(NamedTuple):
     """What some bytes turned out to be."""
 
     hashed: Hashed
-    shape: Shape | None
+    shape: MediaInfo | None
     # Set if it has no steps to go through.
     verdict: Outcome | None = None
     members: list[Member] | None = None
@@ -70,21 +70,21 @@ def identify(run: StageRun) -> Commit:
             .where(items.c.batch_id == run.batch.id)
             .order_by(items.c.id)
         )
-        orders = tx.among(select(*jobs.c["id", "order"]), jobs.c.id, {item.job_id for item in batch})
-    reaches = {job.id: Order.of(job).reach for job in orders}
+        specs = tx.among(select(*jobs.c["id", "order"]), jobs.c.id, {item.job_id for item in batch})
+    policies = {job.id: JobSpec.of(job).policy for job in specs}
     storing = Storing(run.store)
     identified: list[_Identified] = []
     unread: list[Ending] = []
     deadline = time.monotonic() + STAGE_SECONDS
     for item in batch:
-        run.pulse.turn_to(item.id)
+        run.heartbeat.turn_to(item.id)
         try:
-            identified.append(_identify(run.store, item, reaches[item.job_id]))
+            identified.append(_identify(run.store, item, policies[item.job_id]))
         except Exception as error:
             unread.append(Ending(item.id, item.job_id, _outcome_of(error)))
         if time.monotonic() > deadline:
             break
-    run.pulse.turn_to(None)
+    run.heartbeat.turn_to(None)
 
     def commit(tx: Transaction) -> None:
         # Some may have been cancelled or restarted meanwhile.
@@ -104,10 +104,10 @@ def _outcome_of(error: Exception) -> Outcome:
     return Outcome("skipped" if isinstance(error, SkippedInput) else "failed", blame_input(error))
 
 
-def _identify(store: Store, item: Any, reach: Reach | None) -> _Identified:
+def _identify(store: Store, item: Any, policy: AccessPolicy | None) -> _Identified:
     name = os.fsdecode(item.name)
-    if reach and not (item.upload or item.name.startswith((b"http://", b"https://", UPLOAD))):
-        reach.check_source(item.name)
+    if policy and not (item.upload or item.name.startswith((b"http://", b"https://", UPLOAD))):
+        policy.check_source(item.name)
     if item.upload:
         hashed = Hashed(item.upload, item.size)
     elif item.name.startswith(UPLOAD):
@@ -116,10 +116,10 @@ def _identify(store: Store, item: Any, reach: Reach | None) -> _Identified:
             raise InputError("missing", "An upload cannot be fetched again by its name. Send its file.")
         hashed = Hashed(bytes.fromhex(item.stamp.rpartition(":")[2]), item.size)
     elif is_url(item.name):
-        hashed = keep(store, download(name, reach))
+        hashed = keep(store, download(name, policy))
         name = name if name.startswith("s3://") else unquote(urlsplit(name).path)
     else:
-        file = permitted(item.name, reach, item.stamp) if reach or item.guarded else Path(name)
+        file = permitted(item.name, policy, item.stamp) if policy or item.guarded else Path(name)
         look, stamp = read_steadily(file, lambda: _look(store, file, name, hash_file(file)))
         return _Identified(item, look, stamp, stored=False)
     try:
@@ -145,7 +145,7 @@ def _look(store: Store, path: Path, name: str, hashed: Hashed) -> _Look:
         return _look_inside(keep_member, path, hashed, shape)
 
 
-def _look_inside(keep_member: Keep, path: Path, hashed: Hashed, shape: Shape) -> _Look:
+def _look_inside(keep_member: Keep, path: Path, hashed: Hashed, shape: MediaInfo) -> _Look:
     members: list[Member] = []
     try:
         for name, chunks in containers.members(path, shape):

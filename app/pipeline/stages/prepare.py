@@ -12,7 +12,7 @@ import msgspec
 from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import STAGE_SECONDS, Commit, StageRun, step_of
 from tidemill.pipeline.execution.scratch import Entry
@@ -67,7 +67,7 @@ def prepare(run: StageRun) -> Commit:
     stale_items: set[int] = set()
     size, deadline = 0, time.monotonic() + STAGE_SECONDS
     for result_id, packed in pending:
-        run.pulse.turn_to(result_id)
+        run.heartbeat.turn_to(result_id)
         input = codec.decode(packed, Input)
         if input.reads_file:
             entry = _from_any_holder(run.store, decode, result_id, input, holders[result_id], stale_items)
@@ -80,7 +80,7 @@ def prepare(run: StageRun) -> Commit:
                 sketches += _sketch(step, entry, input, holders[result_id][0])
         if size > _MOST_BYTES or time.monotonic() > deadline:
             break
-    run.pulse.turn_to(None)
+    run.heartbeat.turn_to(None)
     confirm_assets(step)
     size = scratch.write(run.store.storage, batch_id, "infer" if step.infers else "store", entries)
     left_out = {result_id for result_id, _ in pending} - {entry.result_id for entry in entries}
@@ -107,7 +107,7 @@ def _from_any_holder(
 ) -> Entry | None:
     """None if no source has the bytes any more. Items whose source has changed join `stale_items`."""
     for item_id, guarded, name, stamp, sha256, packed_shape, stored in holders:
-        shape = codec.decode(packed_shape, Shape)
+        shape = codec.decode(packed_shape, MediaInfo)
         held = stored and in_storage(store, sha256, shape)
         if held := held or in_source(name, stamp, sha256, shape, guarded):
             entry = decode(result_id, input, held.file)
@@ -140,7 +140,7 @@ def _prepare(
 def _sketch(step: AnyStep, entry: Entry, input: Input, holder: Any) -> Iterator[dict[str, Any]]:
     """None of a document's page: it is rendered from what the file holds, so no proof can make it again."""
     *_, sha256, packed_shape, _ = holder
-    if (shape := codec.decode(packed_shape, Shape)).kind == "image":
+    if (shape := codec.decode(packed_shape, MediaInfo)).kind == "image":
         from tidemill.reuse.sketch import Sketch
 
         sketch = Sketch.of(*step.seen(codec.decode(entry.prepared, step.prepared_type())), shape.format)

@@ -43,7 +43,7 @@ class Reading(NamedTuple):
 class Amended(NamedTuple):
     # The results that are no longer shown.
     released: set[int]
-    # Each item and stop that built on a text that has changed.
+    # Each item and position that built on a text that has changed.
     outdated: set[tuple[int, int]]
 
 
@@ -71,7 +71,7 @@ def places_of(tx: Transaction, item_id: int) -> list[Place]:
 
 
 def _in_item(routes: Routes, job_id: int, item_id: int) -> list[Place]:
-    return [Place(item_id, routes[job_id], stop) for stop, _ in routes[job_id].shown()]
+    return [Place(item_id, routes[job_id], position) for position, _ in routes[job_id].shown()]
 
 
 def _in_record(tx: Transaction, routes: Routes, source_id: int) -> list[Place]:
@@ -80,16 +80,18 @@ def _in_record(tx: Transaction, routes: Routes, source_id: int) -> list[Place]:
         .filter_by(source_id=source_id)
         .where(outputs.c.item_id.is_not(None))
     )
-    return in_reading_order([Place(item_id, routes[job_id], stop) for item_id, job_id, stop in tx.rows(own)])
+    return in_reading_order(
+        [Place(item_id, routes[job_id], position) for item_id, job_id, position in tx.rows(own)]
+    )
 
 
 def readings_of(tx: Transaction, places: Sequence[Place]) -> list[Reading]:
     readings = []
-    for place in (one for one in places if one.route.gives_text[one.stop]):
+    for place in (one for one in places if one.route.gives_text[one.position]):
         met = tx.rows(
             select(*needs.c["stop", "ordinal", "part"], results)
             .join(results, results.c.id == needs.c.result_id)
-            .where(needs.c.item_id == place.item_id, needs.c.stop.in_((place.stop, ~place.stop)))
+            .where(needs.c.item_id == place.item_id, needs.c.stop.in_((place.position, ~place.position)))
             .where(results.c.output.is_not(None))
             .order_by(needs.c.ordinal)
         )
@@ -108,7 +110,9 @@ def put_in_force(tx: Transaction, item_id: int) -> set[int]:
     """
     released, outdated = amend_item(tx, Routes(tx), item_id)
     planned = needs.delete().filter_by(item_id=item_id).returning(needs.c.result_id)
-    return released | {one for (one,) in tx.among(planned, needs.c.stop, [stop for _, stop in outdated])}
+    return released | {
+        one for (one,) in tx.among(planned, needs.c.stop, [position for _, position in outdated])
+    }
 
 
 def amend_item(tx: Transaction, routes: Routes, item_id: int) -> Amended:
@@ -139,19 +143,21 @@ def is_in_force(tx: Transaction, source: Any) -> bool:
 def _amend(tx: Transaction, changes: Sequence[_Change]) -> Amended:
     done = Amended(set(), set())
     for reading, input_hash, placed in changes:
-        item_id, route, stop = reading.place
+        item_id, route, position = reading.place
         own = {"item_id": item_id, "ordinal": reading.ordinal}
-        tx.run(needs.delete().filter_by(**own).where(needs.c.stop.in_((stop, ~stop))))
-        at_stop = {stop: reading.result.id}
+        tx.run(needs.delete().filter_by(**own).where(needs.c.stop.in_((position, ~position))))
+        at_position = {position: reading.result.id}
         if input_hash:
-            at_stop = {
-                stop: _corrected_copy(tx, item_id, reading.result, input_hash, placed),
-                ~stop: reading.result.id,
+            at_position = {
+                position: _corrected_copy(tx, item_id, reading.result, input_hash, placed),
+                ~position: reading.result.id,
             }
         part = codec.encode(placed.part)
-        tx.insert(needs, [own | {"stop": at, "result_id": id, "part": part} for at, id in at_stop.items()])
+        tx.insert(
+            needs, [own | {"stop": at, "result_id": id, "part": part} for at, id in at_position.items()]
+        )
         done.released.add(reading.shown.id)
-        done.outdated.update((item_id, later) for later in route.readers([stop]))
+        done.outdated.update((item_id, later) for later in route.readers([position]))
     return done
 
 

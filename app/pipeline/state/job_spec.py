@@ -9,7 +9,7 @@ import psutil
 
 from tidemill.generation.selection import ROUTER
 from tidemill.settings import Settings
-from tidemill.sources.access_policy import Reach
+from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.selection import Selection
 from tidemill.steps.registry import DEFAULT_STEPS
 from tidemill.steps.route import Route, build_route
@@ -17,7 +17,7 @@ from tidemill.steps.route import Route, build_route
 _PSEUDO_MOUNTS = ("/proc", "/sys", "/dev")
 
 
-class Order(msgspec.Struct, frozen=True, omit_defaults=True):
+class JobSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     # None for the default steps.
     steps: list[str] | None = None
     models: dict[str, str] = {}
@@ -27,21 +27,21 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
     # What was mounted then, which tells a folder that is unmounted from one that was emptied.
     mounts: list[bytes] = []
     # Set if it came over HTTP, and so may not read everything that a worker can.
-    reach: Reach | None = None
+    policy: AccessPolicy | None = msgspec.field(default=None, name="reach")
     # For each of the roots, which new files are wanted there. Empty if all are, everywhere.
     selections: list[Selection] = []
     # For a reindex, the models and parameters that the watches of its roots take on once it is whole.
-    overrides: "Order | None" = None
+    overrides: "JobSpec | None" = None
 
     def selection_by_root(self) -> dict[bytes, Selection]:
         return dict(zip(self.roots, self.selections or [Selection()] * len(self.roots), strict=False))
 
-    def within(self, roots: Mapping[bytes, Selection]) -> "Order":
+    def within(self, roots: Mapping[bytes, Selection]) -> "JobSpec":
         selections = list(roots.values()) if any(roots.values()) else []
         return msgspec.structs.replace(self, roots=list(roots), selections=selections)
 
     def work(self) -> str:
-        """Equal for orders that differ only in where they look, and who gave them."""
+        """Equal for specs that differ only in where they look, and who gave them."""
         return msgspec.structs.replace(self.within({}), mounts=[], overrides=None).as_column()
 
     def route(self, settings: Settings) -> Route:
@@ -51,16 +51,16 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
     def named(self) -> set[str]:
         return set(DEFAULT_STEPS if self.steps is None else self.steps)
 
-    def overridden(self, overrides: "Order", steps: Collection[str]) -> "Order":
+    def overridden(self, overrides: "JobSpec", steps: Collection[str]) -> "JobSpec":
         """With those of the other's models and parameters that are for these steps."""
         given = overrides.of_steps({*steps, ROUTER})
         return msgspec.structs.replace(
             self, models=self.models | given.models, params=self.params | given.params
         )
 
-    def of_steps(self, steps: Collection[str]) -> "Order":
+    def of_steps(self, steps: Collection[str]) -> "JobSpec":
         models = {step: model for step, model in self.models.items() if step in steps}
-        return Order(
+        return JobSpec(
             models=models,
             params={key: value for key, value in self.params.items() if key.rpartition(".")[0] in steps},
         )
@@ -69,7 +69,7 @@ class Order(msgspec.Struct, frozen=True, omit_defaults=True):
         return msgspec.json.encode(self, order="sorted").decode()
 
     @classmethod
-    def of(cls, job: Any) -> "Order":
+    def of(cls, job: Any) -> "JobSpec":
         return msgspec.json.decode(job.order, type=cls)
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import exists, func, select
 from tidemill.monitoring.counters import count_endings, count_outcomes
 from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.state.early_stop import reason_to_stop
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.records import publish
 from tidemill.pipeline.state.watches import apply_overrides
 from tidemill.store.columns import UNFINISHED, problem_columns, problem_of
@@ -108,7 +108,7 @@ def finish_if_whole(tx: Transaction, job_id: int) -> None:
     job = tx.first(finishing.returning(*jobs.c["staged", "tenant", "order"]))
     if job and job.staged:
         publish(tx, job_id, let_go_of_held(tx, job_id), is_whole=True)
-        apply_overrides(tx, job.tenant, Order.of(job))
+        apply_overrides(tx, job.tenant, JobSpec.of(job))
 
 
 def let_go_of_held(tx: Transaction, job_id: int) -> list[int]:

@@ -73,8 +73,8 @@ _ENDED = (
 _UNREACHED = select(items).where(
     items.c.id == sources.c.item_id, items.c.status == "failed", items.c.content_id.is_(None)
 )
-_STOPS_WITH_NEEDS = select(*needs.c["item_id", "stop"]).distinct()
-_STOPS_READ = _STOPS_WITH_NEEDS.join(results, results.c.id == needs.c.result_id).where(
+_POSITIONS_WITH_NEEDS = select(*needs.c["item_id", "stop"]).distinct()
+_POSITIONS_READ = _POSITIONS_WITH_NEEDS.join(results, results.c.id == needs.c.result_id).where(
     results.c.status == "done"
 )
 _FINISHED = (
@@ -108,9 +108,9 @@ class _Publication:
         self._route = routes[job.id]
         self._shown = self._route.shown()
         self._items = list(starmap(_Ended, tx.among(_ENDED, items.c.id, item_ids)))
-        self._with_needs = set(map(tuple, tx.among(_STOPS_WITH_NEEDS, needs.c.item_id, item_ids)))
+        self._with_needs = set(map(tuple, tx.among(_POSITIONS_WITH_NEEDS, needs.c.item_id, item_ids)))
         failed = [item.id for item in self._items if item.status == "failed"]
-        self._read = set(map(tuple, tx.among(_STOPS_READ, needs.c.item_id, failed)))
+        self._read = set(map(tuple, tx.among(_POSITIONS_READ, needs.c.item_id, failed)))
         self._records: dict[int, dict[str, _Output]] = defaultdict(dict)
         for row in tx.among(select(outputs), outputs.c.source_id, [item.source_id for item in self._items]):
             self._records[row[0]][row[1]] = _Output(*row)
@@ -138,7 +138,7 @@ class _Publication:
         has_content = item.old_content_id is not None
         if item.status == "failed" and not has_content:
             # So that a reindex knows what to run once the file can be read.
-            self._outputs += [self._output(item, stop, step, "empty") for stop, step in self._shown]
+            self._outputs += [self._output(item, position, step, "empty") for position, step in self._shown]
         if item.status == "failed" or not (
             has_content or (item.status == "cancelled" and item.old_status != "pending")
         ):
@@ -148,12 +148,17 @@ class _Publication:
         """It read bytes that a later listing has replaced. What it was asked is still to be done."""
         record = self._records[item.source_id]
         lacking = [
-            (stop, step) for stop, step in self._shown if step not in record and item.status != "cancelled"
+            (position, step)
+            for position, step in self._shown
+            if step not in record and item.status != "cancelled"
         ]
-        for stop, step in lacking:
+        for position, step in lacking:
             self._outputs.append(
                 self._output(
-                    item, stop, step, "stale" if self._applies(item, self._job.id, stop) else "skipped"
+                    item,
+                    position,
+                    step,
+                    "stale" if self._applies(item, self._job.id, position) else "skipped",
                 )
             )
         self._lacking += [item.source_id] if lacking else []
@@ -206,28 +211,30 @@ class _Publication:
             self._changed.append((item, _outcome(item) if is_known else None, False))
 
     def _given(self, item: _Ended) -> list[_Output]:
-        return [self._output(item, stop, step, self._state(item, stop)) for stop, step in self._shown]
+        return [
+            self._output(item, position, step, self._state(item, position)) for position, step in self._shown
+        ]
 
-    def _state(self, item: _Ended, stop: int) -> str:
-        if (item.id, stop) in self._with_needs:
-            return "failed" if item.status == "failed" and (item.id, stop) not in self._read else "done"
-        return "empty" if self._applies(item, self._job.id, stop) else "skipped"
+    def _state(self, item: _Ended, position: int) -> str:
+        if (item.id, position) in self._with_needs:
+            return "failed" if item.status == "failed" and (item.id, position) not in self._read else "done"
+        return "empty" if self._applies(item, self._job.id, position) else "skipped"
 
-    def _applies(self, item: _Ended, job_id: int, stop: int) -> bool:
+    def _applies(self, item: _Ended, job_id: int, position: int) -> bool:
         """Any step may apply to a container's members."""
-        return item.has_members or (not item.verdict and self._routes[job_id].applies(stop, item.kind))
+        return item.has_members or (not item.verdict and self._routes[job_id].applies(position, item.kind))
 
     def _spoiled(self, item: _Ended) -> set[int]:
-        """The stops that gave nothing because they failed, or because what they read did."""
+        """The steps that gave nothing because they failed, or because what they read did."""
         spoiled: set[int] = set()
-        for at, stop in enumerate(self._route.stops):
-            has_cause = (item.id, at) in self._with_needs or not spoiled.isdisjoint(stop.reads.values())
+        for at, route_step in enumerate(self._route.steps):
+            has_cause = (item.id, at) in self._with_needs or not spoiled.isdisjoint(route_step.reads.values())
             if (item.id, at) not in self._read and (has_cause or item.error_code != "partial"):
                 spoiled.add(at)
         return spoiled
 
-    def _output(self, item: _Ended, stop: int, step: str, state: str) -> _Output:
-        asked = self._job.id, stop, self._route.recipe_ids[stop], item.listing
+    def _output(self, item: _Ended, position: int, step: str, state: str) -> _Output:
+        asked = self._job.id, position, self._route.recipe_ids[position], item.listing
         return _Output(
             item.source_id, step, state, *asked, None if state in ("stale", "skipped") else item.id
         )
@@ -315,7 +322,7 @@ def _outcomes(
         for one in record.values() if any(need.problem for _, need in finished[source_id]) else ():
             # A step of another release makes up for nothing.
             with suppress(SetupError):
-                steps += [step_for(routes[one.job_id].stops[one.stop].recipe)] if one.item_id else []
+                steps += [step_for(routes[one.job_id].steps[one.stop].recipe)] if one.item_id else []
         outcomes[source_id] = outcome_of(finished[source_id], steps)
     return outcomes
 

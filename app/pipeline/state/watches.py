@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import select
 
-from tidemill.pipeline.state.job_spec import Order
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.store.columns import joined_changes, merged_meta, meta_of, printable
 from tidemill.store.database import Transaction
 from tidemill.store.queries.deletions import with_containers
@@ -27,21 +27,21 @@ class Watch(msgspec.Struct, frozen=True):
     params: dict[str, Any]
 
 
-def watch_roots(tx: Transaction, tenant: str, job_id: int, order: Order, meta: str | None) -> None:
+def watch_roots(tx: Transaction, tenant: str, job_id: int, spec: JobSpec, meta: str | None) -> None:
     """An ingest takes the place of a watch of the same steps, or of fewer steps and the same patterns."""
-    if meta and order.roots:
-        wanted = order.selection_by_root()
+    if meta and spec.roots:
+        wanted = spec.selection_by_root()
         for watch in stored(tx, tenant):
             # The files that are there already get this metadata too.
-            root, selection = next(iter(Order.of(watch).selection_by_root().items()))
+            root, selection = next(iter(JobSpec.of(watch).selection_by_root().items()))
             if wanted.get(root) == selection or any(
                 one in wanted and not wanted[one] for one in with_containers(root)
             ):
                 tx.run(_change(watch).values(meta=joined_changes(watch.meta, meta)))
-    for root, selection in order.selection_by_root().items():
-        own, place, kept = order.within({root: selection}), source_key(tenant, root), None
+    for root, selection in spec.selection_by_root().items():
+        own, place, kept = spec.within({root: selection}), source_key(tenant, root), None
         for watch in tx.rows(select(watches).filter_by(place=place).order_by(watches.c.job_id)):
-            old = Order.of(watch)
+            old = JobSpec.of(watch)
             if old.named == own.named or (old.named < own.named and old.selections == own.selections):
                 own, kept = (
                     replace(own, mounts=sorted({*own.mounts, *old.mounts})),
@@ -54,7 +54,7 @@ def watch_roots(tx: Transaction, tenant: str, job_id: int, order: Order, meta: s
         )
 
 
-def apply_overrides(tx: Transaction, tenant: str, reindex: Order) -> None:
+def apply_overrides(tx: Transaction, tenant: str, reindex: JobSpec) -> None:
     """From now on, new files in its roots get the models and parameters that it named."""
     if reindex.overrides:
         for watch in tx.among(
@@ -62,14 +62,16 @@ def apply_overrides(tx: Transaction, tenant: str, reindex: Order) -> None:
         ):
             steps = [step for _, step in load_route(tx, watch.job_id).shown()]
             tx.run(
-                _change(watch).values(order=Order.of(watch).overridden(reindex.overrides, steps).as_column())
+                _change(watch).values(
+                    order=JobSpec.of(watch).overridden(reindex.overrides, steps).as_column()
+                )
             )
 
 
 def watched_within(tx: Transaction, tenant: str, names: Collection[bytes]) -> list[Any]:
     wanted = set(names)
     return [
-        one for one in stored(tx, tenant) if not wanted.isdisjoint(with_containers(Order.of(one).roots[0]))
+        one for one in stored(tx, tenant) if not wanted.isdisjoint(with_containers(JobSpec.of(one).roots[0]))
     ]
 
 
@@ -86,10 +88,10 @@ def stored(tx: Transaction, tenant: str) -> list[Any]:
 def listing(tx: Transaction, tenant: str) -> list[Watch]:
     found = []
     for watch in stored(tx, tenant):
-        order = Order.of(watch)
-        [(root, wanted)] = order.selection_by_root().items()
+        spec = JobSpec.of(watch)
+        [(root, wanted)] = spec.selection_by_root().items()
         patterns, meta = (list(wanted.include), list(wanted.exclude)), meta_of(merged_meta(None, watch.meta))
-        found.append(Watch(printable(root), sorted(order.named), *patterns, meta, order.models, order.params))
+        found.append(Watch(printable(root), sorted(spec.named), *patterns, meta, spec.models, spec.params))
     return sorted(found, key=lambda one: one.source)
 
 

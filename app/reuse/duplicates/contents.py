@@ -13,7 +13,7 @@ import numpy as np
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.images.reader import read_image
 from tidemill.reuse.similar_pictures import Features, grey_of
 from tidemill.reuse.similar_sounds import moments_of
@@ -43,18 +43,18 @@ class Likeness(msgspec.Struct, array_like=True):
 
 
 @dataclass(slots=True)
-class Holding:
-    shape: Shape
+class TenantContent:
+    shape: MediaInfo
     # The names of the sources that hold it, by their ids.
     names: dict[int, bytes] = field(default_factory=dict)
     may_be_opened: bool = False
 
 
-class Holdings:
+class TenantContents:
     def __init__(self, store: Store, tenant: str) -> None:
         self.store, self.tenant = store, tenant
         # In the order of their first sources.
-        self.held: dict[bytes, Holding] = {}
+        self.held: dict[bytes, TenantContent] = {}
         query = (
             select(*sources.c["id", "name"], *contents.c["sha256", "shape"], MAY_BE_OPENED)
             .join_from(sources, contents, contents.c.id == sources.c.content_id)
@@ -63,9 +63,9 @@ class Holdings:
         )
         with store.read() as tx:
             for source_id, name, sha256, shape, may_be_opened in tx.stream(query, 2000):
-                holding = self.held.setdefault(sha256, Holding(codec.decode(shape, Shape)))
-                holding.names[source_id] = name
-                holding.may_be_opened |= may_be_opened
+                content = self.held.setdefault(sha256, TenantContent(codec.decode(shape, MediaInfo)))
+                content.names[source_id] = name
+                content.may_be_opened |= may_be_opened
         self.likeness = functools.lru_cache(2048)(self._likeness)
 
     def studied(self, *kinds: str) -> list[bytes]:

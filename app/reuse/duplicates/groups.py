@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from tidemill.reuse.duplicates.contents import Holdings
+from tidemill.reuse.duplicates.contents import TenantContents
 from tidemill.reuse.duplicates.similar import similar_pairs
 from tidemill.reuse.duplicates.verified import verify
 from tidemill.store.columns import printable
@@ -25,9 +25,9 @@ class Group(msgspec.Struct, frozen=True):
 
 
 def groups(store: Store, tenant: str) -> list[Group]:
-    holdings = Holdings(store, tenant)
-    family = verify(holdings)
-    similar = list(similar_pairs(holdings, family))
+    tenant_contents = TenantContents(store, tenant)
+    family = verify(tenant_contents)
+    similar = list(similar_pairs(tenant_contents, family))
     with store.read() as tx:
         refused = refused_among(tx, tenant, similar)
     leader = {root: root for root in family.values()}
@@ -43,15 +43,15 @@ def groups(store: Store, tenant: str) -> list[Group]:
             leader[leader_of(family[one])] = leader_of(family[other])
 
     def group(kind: Kind, hashes: Iterable[bytes]) -> Group:
-        names = sorted(named for sha256 in hashes for named in holdings.held[sha256].names.items())
+        names = sorted(named for sha256 in hashes for named in tenant_contents.held[sha256].names.items())
         return Group(kind, [printable(name) for _, name in names])
 
     by_family, by_leader = defaultdict(list), defaultdict(list)
-    for sha256 in holdings.held:
+    for sha256 in tenant_contents.held:
         by_family[family[sha256]].append(sha256)
         by_leader[leader_of(family[sha256])].append(sha256)
     return [
-        *(group("exact", [sha256]) for sha256, one in holdings.held.items() if len(one.names) > 1),
+        *(group("exact", [sha256]) for sha256, one in tenant_contents.held.items() if len(one.names) > 1),
         *(group("verified", hashes) for hashes in by_family.values() if len(hashes) > 1),
         *(
             group("similar", hashes)

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, exists, func, select
 
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import HOLDS, IS_IN_A_RECORD
-from tidemill.store.schema.core import items, jobs, needs, recipes, results, stops
+from tidemill.store.schema.core import items, jobs, needs, recipes, results, route_steps
 from tidemill.store.switches import keeps_indexes
 
 VECTOR_BYTES = func.length(results.c.vectors)
@@ -39,6 +39,6 @@ def indexed_recipes(tx: Transaction) -> list[int]:
     """Those with vectors that answer some tenant's searches, or soon will."""
     if not keeps_indexes(tx):
         return []
-    used = select(stops.c.recipe_id).join(jobs, jobs.c.id == stops.c.job_id)
-    used = used.where(~stops.c.hidden, jobs.c.finished_at.is_(None) | IS_IN_A_RECORD)
+    used = select(route_steps.c.recipe_id).join(jobs, jobs.c.id == route_steps.c.job_id)
+    used = used.where(~route_steps.c.hidden, jobs.c.finished_at.is_(None) | IS_IN_A_RECORD)
     return tx.scalars(select(recipes.c.id).where(HAS_VECTORS, recipes.c.id.in_(used)))

@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from tidemill.datatypes import passages
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.steps import chunks
 from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step
 
@@ -28,7 +28,7 @@ class Chunk(Step[ChunkParams, None, None]):
     # In thousands of characters.
     batch_work = 2000
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         return passage_inputs(earlier)
 
     def prepare(self, input: Input, file: File | None) -> Output:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.models.hub import ModelRef, pin
 from tidemill.models.runtime.devices import Device
 from tidemill.models.vision.kinds import DEFAULT_MODEL, image_kind
@@ -14,7 +14,7 @@ from tidemill.steps.inputs import pictures
 if TYPE_CHECKING:
     from tidemill.models.runtime.networks import Floats
     from tidemill.models.vision.inputs import Picture
-    from tidemill.models.vision.model import ImageModel, Looker, TextTower
+    from tidemill.models.vision.model import ImageModel, ImageNetwork, TextTower
 
 # Stands in for the bias of a model that has none: about where CLIP's matches begin.
 _EVEN_ODDS_COSINE = 0.25
@@ -41,7 +41,7 @@ def left_coded(model: "ImageModel", file: File | None) -> "Picture | None":
     return coded_picture(file.path, model.facts.fitting)
 
 
-class EmbedImage(Step[NoParams, "Picture", "Looker"]):
+class EmbedImage(Step[NoParams, "Picture", "ImageNetwork"]):
     kinds = frozenset({"image", "video"})
     default_model = DEFAULT_MODEL
 
@@ -62,7 +62,7 @@ class EmbedImage(Step[NoParams, "Picture", "Looker"]):
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("scenes")]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         return [Input(part) for part in pictures(shape, earlier)]
 
     def prepare(self, input: Input, file: File | None) -> "Picture":
@@ -71,10 +71,10 @@ class EmbedImage(Step[NoParams, "Picture", "Looker"]):
     def prepare_for_decoder(self, input: Input, file: File | None) -> "Picture":
         return left_coded(self._image_model, file) or self.prepare(input, file)
 
-    def load(self, device: Device) -> "Looker":
+    def load(self, device: Device) -> "ImageNetwork":
         return self._image_model.network(device)
 
-    def infer(self, model: "Looker", batch: Sequence["Picture"]) -> Sequence[Output]:
+    def infer(self, model: "ImageNetwork", batch: Sequence["Picture"]) -> Sequence[Output]:
         from tidemill.models.runtime.networks import unit_rows
 
         return [Output(vectors=row.tobytes()) for row in unit_rows(model(batch))]

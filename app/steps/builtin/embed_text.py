@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import SetupError, UsageError
 from tidemill.models.hub import ModelRef, pin, read_json
 from tidemill.models.runtime.devices import Device
@@ -59,7 +59,9 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
             return cls.pin_model(name)
         from tidemill.generation.selection import Task, choose
 
-        return choose(choice.registry, Task("embed-text", output="embeddings"), name, choice.wishes).pinned()
+        return choose(
+            choice.registry, Task("embed-text", output="embeddings"), name, choice.preferences
+        ).pinned()
 
     @classmethod
     def pin_model(cls, name: str) -> ModelRef:
@@ -74,7 +76,7 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
     def prepared_type(cls) -> Any:
         return list[Piece]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         return passage_inputs(earlier)
 
     def prepare(self, input: Input, file: File | None) -> list[Piece] | Output:

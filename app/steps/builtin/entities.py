@@ -9,7 +9,7 @@ import msgspec
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.columns import Column
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.mentions import SHORT, Mention
 from tidemill.datatypes.passages import placed_segments
 from tidemill.errors import UsageError
@@ -67,7 +67,7 @@ class Entities(Step[EntityParams, str, "Tagger"]):
     def columns(self) -> Sequence[Column]:
         return [Column("name", repeats=True), Column("type", repeats=True)]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         passages = passages_read(earlier, self.recipe.step)
         if is_first_pass(self):
             return [

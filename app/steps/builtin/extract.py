@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from tidemill.datatypes.columns import Column
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.mentions import INVOICE, Mention
 from tidemill.errors import InputError, UsageError
 from tidemill.generation.messages import Answer, Prompt
@@ -64,7 +64,7 @@ class Extract(GenerativeStep[ExtractParams, str]):
     def columns(self) -> Sequence[Column]:
         return schema_columns(self._schema, by_page=self.params.per == "page", is_invoice=self._is_invoice)
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         # What a model wrote of a picture is no evidence.
         passages = passages_read(earlier, "caption")
         by_page = self.params.per == "page"

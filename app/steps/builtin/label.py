@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import UsageError
 from tidemill.models.runtime.devices import Device
 from tidemill.models.vision.kinds import DEFAULT_MODEL, image_kind
@@ -63,7 +63,7 @@ class LabelImage(Step[LabelParams, "Picture", Scorer]):
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("embed-image", self.model.exact_name) if self._paired else Requirement("scenes")]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         if not self._paired:
             return [Input(part) for part in pictures(shape, earlier)]
         return [

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import Problem
 from tidemill.models.hub import ModelRef
 from tidemill.models.ocr.files import BUNDLED, pin_networks
@@ -38,7 +38,7 @@ class Ocr(Step[NoParams, "Scan", "Reader"]):
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("parse")]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         if shape.kind == "document":
             return [Input(part) for placed in earlier["parse"] for part in placed.output.parts]
         if shape.pages and shape.pages > 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Segment, Step
 
 NEEDS_OCR = "Add ocr to --steps to read it."
@@ -21,7 +21,7 @@ class Parse(Step[NoParams, None, None]):
     gives_text = True
     batch_work = 1000
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         if not shape.pages:
             work = _WORK_PER_FILE.get(shape.format, _WORK_PER_OTHER_FILE)
             return [Input(work=work + _WORK_PER_BYTE * (shape.size or 0))]

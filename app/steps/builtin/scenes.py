@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Step
 from tidemill.steps.stretches import stretches
 
@@ -14,7 +14,7 @@ class Scenes(Step[NoParams, None, None]):
     # In seconds of video.
     batch_work = 120
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         return [Input(part, work=max(seconds, 2)) for part, seconds in stretches(shape, 120)]
 
     def prepare(self, input: Input, file: File | None) -> Output:

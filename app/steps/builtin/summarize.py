@@ -10,7 +10,7 @@ import msgspec
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.columns import Column
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import InputError, UsageError
 from tidemill.generation.messages import Answer, Prompt
 from tidemill.generation.writer import Writer
@@ -77,7 +77,7 @@ class Summarize(GenerativeStep[SummaryParams, Material]):
     def columns(self) -> Sequence[Column]:
         return [Column("text")]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         passages = passages_read(earlier, self.recipe.step)
         text = "\n\n".join(one.text for one in passages)
         if len(text.encode()) <= self._portion_bytes:

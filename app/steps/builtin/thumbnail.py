@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
-from tidemill.datatypes.media_info import WHOLE, Part, Shape
+from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.media import document_formats
 from tidemill.steps.base import Artifact, Earlier, File, Input, Output, Step
 
@@ -27,7 +27,7 @@ class Thumbnail(Step[ThumbnailParams, Output, None]):
     after = ("parse",)
     batch_work = 64
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         if shape.kind == "video":
             # Videos often open on black.
             return [Input(Part(start=round(min((shape.seconds or 0) / 10, 10), 2)))]

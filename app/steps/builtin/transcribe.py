@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError, UsageError
 from tidemill.models.hub import ModelRef, pin, read_json
 from tidemill.models.runtime.devices import Device
@@ -65,7 +65,7 @@ class Transcribe(Step[TranscribeParams, "Speech", "Whisper"]):
 
         return Speech
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         return [
             Input(part, work=seconds + _WINDOW_OVERHEAD) for part, seconds in stretches(shape, PART_SECONDS)
         ]

@@ -81,7 +81,9 @@ class ChunkReader:
     def of_items(self, tx: Transaction, found: Sequence[Any]) -> dict[int, Iterator[Chunk]]:
         self._learn(tx, {item.job_id for item in found})
         return self._read(
-            tx, found, [(one[0], one[0], one[-1], stop) for one in found for stop in self._makers[one[-1]]]
+            tx,
+            found,
+            [(one[0], one[0], one[-1], position) for one in found for position in self._makers[one[-1]]],
         )
 
     def of_records(self, tx: Transaction, found: Sequence[Any]) -> dict[int, Iterator[Chunk]]:
@@ -96,15 +98,15 @@ class ChunkReader:
         self, tx: Transaction, found: Sequence[Any], places: Sequence[Any]
     ) -> dict[int, Iterator[Chunk]]:
         given = defaultdict(list)
-        # The sum keeps SQLite from probing once for each stop.
+        # The sum keeps SQLite from probing once for each step.
         wanted = self._outputs.where((needs.c.stop + 0).in_({place[3] for place in places}))
-        for item_id, stop, *output in tx.among(
+        for item_id, position, *output in tx.among(
             wanted, needs.c.item_id, sorted({place[1] for place in places})
         ):
-            given[item_id, stop].append(output)
+            given[item_id, position].append(output)
         made: dict[int, list[_Made]] = defaultdict(list)
-        for at, item_id, job_id, stop in places:
-            made[at].append((self._makers[job_id][stop], given.get((item_id, stop), ())))
+        for at, item_id, job_id, position in places:
+            made[at].append((self._makers[job_id][position], given.get((item_id, position), ())))
         return {one[0]: _chunks(one[1], one[2], one[3], made[one[0]]) for one in found}
 
 
@@ -115,8 +117,8 @@ def _makers_of(tx: Transaction, job_id: int) -> dict[int, _Maker]:
     route = load_route(tx, job_id)
     return {
         at: _Maker(recipe.step, recipe.model.name if recipe.model else None, recipe.key().hex()[:16])
-        for at, recipe in enumerate(stop.recipe for stop in route.stops)
-        if not (route.stops[at].hidden or route.gives_text[at])
+        for at, recipe in enumerate(route_step.recipe for route_step in route.steps)
+        if not (route.steps[at].hidden or route.gives_text[at])
     }
 
 

@@ -30,7 +30,7 @@ class Evidence(msgspec.Struct, frozen=True, omit_defaults=True):
 SAME_INPUT = Evidence("same model input")
 
 
-class Kinship(NamedTuple):
+class CopyLink(NamedTuple):
     """Two files by their SHA-256, the first proven from the second."""
 
     copy: bytes
@@ -60,9 +60,9 @@ def members_of(tx: Transaction, families: Collection[bytes]) -> dict[bytes, byte
     return {family: family for family in families} | dict(found)
 
 
-def record(tx: Transaction, kinships: Iterable[Kinship]) -> None:
+def record(tx: Transaction, links: Iterable[CopyLink]) -> None:
     """A file has one origin, so that a poor copy cannot join two originals that differ."""
-    for copy, origin, evidence in kinships:
+    for copy, origin, evidence in links:
         family = families_of(tx, {copy, origin})
         if family[copy] != copy or family[origin] == copy:
             continue

@@ -6,8 +6,8 @@ from tidemill.store.database import Transaction
 from tidemill.store.schema.core import items, jobs, needs
 from tidemill.store.schema.corrections import corrections
 
-# A need that a corrected result has taken the place of is kept at the complement of its stop. No join on
-# stops finds it there, yet its result lives as long as the item does.
+# A need that a corrected result has taken the place of is kept at the complement of its position. No join on
+# routes finds it there, yet its result lives as long as the item does.
 IN_FORCE = needs.c.stop >= 0
 
 

@@ -10,17 +10,17 @@ import msgspec
 from sqlalchemy import select
 
 from tidemill.store.database import Transaction
-from tidemill.store.schema.usage import tallies
+from tidemill.store.schema.usage import metric_counters
 
 Labels = tuple[str, ...]
 
 _ADD = (
-    f'INSERT INTO {tallies.name} ("key", value) VALUES (?, ?) '
-    f'ON CONFLICT ("key") DO UPDATE SET value = {tallies.name}.value + excluded.value'
+    f'INSERT INTO {metric_counters.name} ("key", value) VALUES (?, ?) '
+    f'ON CONFLICT ("key") DO UPDATE SET value = {metric_counters.name}.value + excluded.value'
 )
 
 
-def tally(tx: Transaction, amounts: Mapping[Labels, float]) -> None:
+def add_to_counters(tx: Transaction, amounts: Mapping[Labels, float]) -> None:
     """Each key is a name followed by labels, which must come from a small set and name no source."""
     rows = [
         {"key": msgspec.json.encode(key).decode(), "value": amount}
@@ -31,10 +31,10 @@ def tally(tx: Transaction, amounts: Mapping[Labels, float]) -> None:
         tx.many(_ADD, rows)
 
 
-def read_tallies(tx: Transaction) -> dict[str, dict[Labels, float]]:
+def read_counters(tx: Transaction) -> dict[str, dict[Labels, float]]:
     """By name. A name that nothing has been added to is empty."""
     found: dict[str, dict[Labels, float]] = defaultdict(dict)
-    for key, value in tx.rows(select(tallies)):
+    for key, value in tx.rows(select(metric_counters)):
         name, *labels = msgspec.json.decode(key)
         found[name][tuple(labels)] = value
     return found

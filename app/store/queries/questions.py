@@ -1,4 +1,4 @@
-"""What questions leave behind: claims on the results computed for their inputs, and memos such as answers.
+"""What questions leave behind: claims on the results computed for their inputs, and cached answers.
 
 A question makes no job, so what it reads joins no export and no search.
 """

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, exists, select, text
 
 from tidemill.store.columns import unescaped
 from tidemill.store.database import Transaction
-from tidemill.store.schema.core import items, jobs, needs, outputs, recipes, results, sources, stops
+from tidemill.store.schema.core import items, jobs, needs, outputs, recipes, results, route_steps, sources
 
 # For a query on outputs and needs.
 IS_SHOWN = (needs.c.item_id == outputs.c.item_id) & (needs.c.stop == outputs.c.stop)
@@ -27,10 +27,10 @@ SHOWN = (
 MAY_BE_OPENED = (
     (sources.c.status != "failed") | (sources.c.error_code == "partial") | sources.c.last_run_failed
 )
-# For a query on stops. Spelled as the partial index is, so that SQLite uses it.
+# For a query on route_steps. Spelled as the partial index is, so that SQLite uses it.
 IS_IN_A_RECORD = exists().where(
-    outputs.c.job_id == stops.c.job_id,
-    outputs.c.stop == stops.c.position,
+    outputs.c.job_id == route_steps.c.job_id,
+    outputs.c.stop == route_steps.c.position,
     text("tidemill_outputs.state = 'done'"),
 )
 
@@ -54,5 +54,5 @@ def source_named(tx: Transaction, tenant: str, name: bytes) -> Any:
 
 
 def recipes_shown(tx: Transaction, tenant: str) -> list[int]:
-    used = select(stops.c.recipe_id).distinct().join(jobs, jobs.c.id == stops.c.job_id)
+    used = select(route_steps.c.recipe_id).distinct().join(jobs, jobs.c.id == route_steps.c.job_id)
     return tx.scalars(used.where(jobs.c.tenant == tenant, IS_IN_A_RECORD))

@@ -8,32 +8,39 @@ from sqlalchemy import select
 
 from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
-from tidemill.steps.route import Route, Stop
+from tidemill.steps.route import Route, RouteStep
 from tidemill.store.database import Transaction
 from tidemill.store.queries.step_columns import save_columns
-from tidemill.store.schema.core import recipes, stops
+from tidemill.store.schema.core import recipes, route_steps
 
 
 class StoredRoute(NamedTuple):
-    stops: Route
+    steps: Route
     recipe_ids: list[int]
     gives_text: list[bool]
     # The kinds that each applies to, with commas between. None for all.
     kinds: list[str | None]
 
     def shown(self) -> list[tuple[int, str]]:
-        """The position and the step of each stop whose outputs rows show."""
-        return [(at, stop.recipe.step) for at, stop in enumerate(self.stops) if not stop.hidden]
+        """The position and the name of each step whose outputs rows show."""
+        return [
+            (at, route_step.recipe.step) for at, route_step in enumerate(self.steps) if not route_step.hidden
+        ]
 
     def applies(self, position: int, kind: str | None) -> bool:
         kinds = self.kinds[position]
         return kind is not None and (kinds is None or kind in kinds.split(","))
 
     def readers(self, positions: Collection[int]) -> set[int]:
-        """The stops that build on these stops' text. One that gives text, as OCR does, reads the file."""
+        """The positions of the steps that build on the text at these.
+
+        One that gives text, as OCR does, reads the file.
+        """
         later: set[int] = set()
-        for position, stop in enumerate(self.stops):
-            if not self.gives_text[position] and not {*positions, *later}.isdisjoint(stop.reads.values()):
+        for position, route_step in enumerate(self.steps):
+            if not self.gives_text[position] and not {*positions, *later}.isdisjoint(
+                route_step.reads.values()
+            ):
                 later.add(position)
         return later
 
@@ -49,19 +56,23 @@ class Routes(dict[int, StoredRoute]):
 
 
 class Place(NamedTuple):
-    """Where one step's results are: among an item's needs, at a stop of its route."""
+    """Where one step's results are: among an item's needs, at a position on its route."""
 
     item_id: int
     route: StoredRoute
-    stop: int
+    position: int
 
 
 def in_reading_order(places: list[Place]) -> list[Place]:
     """As on their route or, if they are several items', each after those that it may read."""
     if all(place.item_id == places[0].item_id for place in places):
-        return sorted(places, key=lambda place: place.stop)
+        return sorted(places, key=lambda place: place.position)
     return sorted(
-        places, key=lambda place: (len((stop := place.route.stops[place.stop]).reads), stop.recipe.step)
+        places,
+        key=lambda place: (
+            len((route_step := place.route.steps[place.position]).reads),
+            route_step.recipe.step,
+        ),
     )
 
 
@@ -74,24 +85,24 @@ def save_route(tx: Transaction, job_id: int, route: Route) -> None:
         {
             "job_id": job_id,
             "position": position,
-            "recipe_id": recipe_id(tx, stop.recipe),
-            "reads": msgspec.json.encode(stop.reads).decode(),
-            "hidden": stop.hidden,
+            "recipe_id": recipe_id(tx, route_step.recipe),
+            "reads": msgspec.json.encode(route_step.reads).decode(),
+            "hidden": route_step.hidden,
         }
-        for position, stop in enumerate(route)
+        for position, route_step in enumerate(route)
     ]
-    tx.insert(stops, rows)
+    tx.insert(route_steps, rows)
 
 
 def load_route(tx: Transaction, job_id: int) -> StoredRoute:
     rows = tx.rows(
-        select(stops, *recipes.c["definition", "gives_text", "kinds"])
-        .join(recipes, recipes.c.id == stops.c.recipe_id)
-        .where(stops.c.job_id == job_id)
-        .order_by(stops.c.position)
+        select(route_steps, *recipes.c["definition", "gives_text", "kinds"])
+        .join(recipes, recipes.c.id == route_steps.c.recipe_id)
+        .where(route_steps.c.job_id == job_id)
+        .order_by(route_steps.c.position)
     )
     return StoredRoute(
-        [Stop(recipe_of(row), msgspec.json.decode(row.reads), row.hidden) for row in rows],
+        [RouteStep(recipe_of(row), msgspec.json.decode(row.reads), row.hidden) for row in rows],
         [row.recipe_id for row in rows],
         [row.gives_text for row in rows],
         [row.kinds for row in rows],

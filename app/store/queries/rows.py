@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Table, case, func, null, select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import WHOLE, Kind, Shape
+from tidemill.datatypes.media_info import WHOLE, Kind, MediaInfo
 from tidemill.datatypes.passages import placed_segments, whole_text
 from tidemill.errors import Problem
 from tidemill.steps.base import Label, Placed, Segment
@@ -215,9 +215,11 @@ def _paged(store: Store, next_page: _NextPage, vectors: bool, *, of_records: boo
             met = _met_needs(tx, tenant, sorted({one[0] for own in places.values() for one in own}), vectors)
             steps = {
                 at: [
-                    _Step(route.stops[stop].recipe.step, route.gives_text[stop], met[item_id, stop])
-                    for item_id, route, stop in own
-                    if (item_id, stop) in met
+                    _Step(
+                        route.steps[position].recipe.step, route.gives_text[position], met[item_id, position]
+                    )
+                    for item_id, route, position in own
+                    if (item_id, position) in met
                 ]
                 for at, own in places.items()
             }
@@ -243,7 +245,7 @@ def _paged(store: Store, next_page: _NextPage, vectors: bool, *, of_records: boo
 def _places_in_items(routes: Routes, page: Sequence[_Item]) -> tuple[_Places, dict[int, list[str]]]:
     shown = {job_id: routes[job_id].shown() for job_id in {item.job_id for item in page}}
     return {
-        item.id: [Place(item.id, routes[item.job_id], stop) for stop, _ in shown[item.job_id]]
+        item.id: [Place(item.id, routes[item.job_id], position) for position, _ in shown[item.job_id]]
         for item in page
     }, {}
 
@@ -254,13 +256,13 @@ def _places_in_records(
     """Also their stale steps."""
     places: _Places = defaultdict(list)
     stale = defaultdict(list)
-    for source_id, step, state, job_id, stop, item_id in tx.among(
+    for source_id, step, state, job_id, position, item_id in tx.among(
         _OUTPUTS, outputs.c.source_id, [one.at for one in page]
     ):
         if state == "stale":
             stale[source_id].append(step)
         else:
-            places[source_id].append(Place(item_id, routes[job_id], stop))
+            places[source_id].append(Place(item_id, routes[job_id], position))
     return {at: in_reading_order(own) for at, own in places.items()}, {
         at: sorted(own) for at, own in stale.items()
     }
@@ -314,7 +316,7 @@ def _first_sources(tx: Transaction, page: Sequence[_Item], family: dict[bytes, b
 def _met_needs(
     tx: Transaction, tenant: str, item_ids: Sequence[int], vectors: bool
 ) -> dict[tuple[int, int], list[_Met]]:
-    """By item and stop."""
+    """By item and position."""
     is_visible = sources.c.tenant == tenant
     query = (
         select(
@@ -330,18 +332,18 @@ def _met_needs(
         .order_by(*needs.c["item_id", "stop", "ordinal"])
     )
     met = defaultdict(list)
-    for item_id, stop, part, output, vector, artifact, origin_id, origin, evidence in tx.among(
+    for item_id, position, part, output, vector, artifact, origin_id, origin, evidence in tx.among(
         query, needs.c.item_id, item_ids
     ):
         placed = Placed(part_of(part), output_of(output, vector))
-        met[item_id, stop].append(_Met(placed, artifact, origin_id, origin, evidence))
+        met[item_id, position].append(_Met(placed, artifact, origin_id, origin, evidence))
     return met
 
 
 def _row(
     item: _Item, steps: Sequence[_Step], stale: list[str], original: bytes | None, trace: str | None
 ) -> Row:
-    shape = codec.decode(item.shape, Shape) if item.shape else None
+    shape = codec.decode(item.shape, MediaInfo) if item.shape else None
     texts = [need.placed for step in steps if step.gives_text for need in step.met]
     labels = [label for step in steps for need in step.met for label in need.placed.output.labels]
     segments = placed_segments(texts)

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from tidemill.datatypes.columns import BARE_VALUE, WHOLE_OUTPUT, Column
 from tidemill.steps.base import AnyStep
 from tidemill.store.database import Transaction
-from tidemill.store.schema.core import jobs, recipes, stops
+from tidemill.store.schema.core import jobs, recipes, route_steps
 from tidemill.store.schema.exports import step_columns
 
 
@@ -32,8 +32,8 @@ def save_columns(tx: Transaction, recipe_id: int, step: AnyStep) -> None:
 
 def columns_of(tx: Transaction, tenant: str, job_id: int | None) -> list[StepColumn]:
     """Of one job or of all. Where recipes of a step disagree, the column is wide enough for each."""
-    used = select(stops.c.recipe_id).join(jobs, jobs.c.id == stops.c.job_id)
-    used = used.where(jobs.c.tenant == tenant, ~stops.c.hidden, jobs.c.total > 0)
+    used = select(route_steps.c.recipe_id).join(jobs, jobs.c.id == route_steps.c.job_id)
+    used = used.where(jobs.c.tenant == tenant, ~route_steps.c.hidden, jobs.c.total > 0)
     declared = tx.rows(
         select(recipes.c.step, step_columns.c["columns"])
         .join(recipes, recipes.c.id == step_columns.c.recipe_id)

@@ -133,7 +133,7 @@ recipes = Table(
     _index("recipes_by_key", "key", unique=True),
 )
 
-stops = Table(
+route_steps = Table(
     "tidemill_stops",
     metadata,
     Column("job_id", Id, primary_key=True, autoincrement=False),
@@ -251,9 +251,9 @@ outputs = Table(
     _required("stop", Integer),
     _required("recipe_id", Id),
     _required("listing", Id),
-    # Its results are this item's needs at that stop. Null if it is skipped or stale.
+    # Its results are this item's needs at that position. Null if it is skipped or stale.
     Column("item_id", Id),
-    ForeignKeyConstraint(["job_id", "stop"], [stops.c.job_id, stops.c.position]),
+    ForeignKeyConstraint(["job_id", "stop"], [route_steps.c.job_id, route_steps.c.position]),
     ForeignKeyConstraint(["source_id", "item_id"], [items.c.source_id, items.c.id]),
     _index("outputs_by_stop", "job_id", "stop", where="state = 'done'"),
     sqlite_with_rowid=False,
@@ -355,7 +355,7 @@ batches = Table(
     Column("recipe_id", Id),
     _required("step", Text),
     _required("label", Text),
-    # The queue whose room it takes.
+    # The queue of its infer stage, or the pool's if it has none.
     _required("lane", Text),
     _required("stage", Text),
     # The worker and pool process that run the stage. Null while its message is on the way.

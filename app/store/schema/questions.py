@@ -19,7 +19,7 @@ asked = Table(
     Index("tidemill_asked_by_age", "created_at"),
 )
 
-memos = Table(
+cached_answers = Table(
     "tidemill_memos",
     metadata,
     # The hash of the tenant and of all that decides the value.

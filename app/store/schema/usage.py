@@ -37,7 +37,7 @@ spending = Table(
     Column("calls", BigInteger, nullable=False),
 )
 
-tallies = Table(
+metric_counters = Table(
     "tidemill_tallies",
     metadata,
     # Its name and then its labels, as a JSON list.

@@ -85,7 +85,9 @@ def test_offsets_hold_in_a_long_text_and_an_edit_is_tagged_alone(embedded, open_
 
 def test_a_spoken_name_has_the_time_of_its_segment():
     first, second = (
-        step_for(stop.recipe) for stop in build_route(["entities"]) if stop.recipe.step == "entities"
+        step_for(route_step.recipe)
+        for route_step in build_route(["entities"])
+        if route_step.recipe.step == "entities"
     )
     said = [Segment("We left Paris.", start=0, end=4), Segment("Paris was wet.", start=5, end=9)]
     earlier = {"transcribe": [Placed(Part(start=at, end=at + 30), Output(said)) for at in (0, 30)]}

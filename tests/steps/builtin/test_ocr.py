@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from fixtures.ocr import page, scene
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import SetupError, UsageError
 from tidemill.media.images.scans import Scan, scan_of
 from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
@@ -22,7 +22,7 @@ def test_a_document_is_read_only_where_parse_asks() -> None:
     step = step_for(build_route(["ocr"])[-1].recipe)
     parts = [Part(page=2), Part(page=3, picture=1)]
     earlier = {"parse": [Placed(Part(), Output(parts=parts))]}
-    assert [one.part for one in step.inputs(Shape("document", "pdf", pages=9), earlier)] == parts
+    assert [one.part for one in step.inputs(MediaInfo("document", "pdf", pages=9), earlier)] == parts
 
 
 @pytest.mark.parametrize("files", [[], ["a_det.onnx"], ["a_rec.onnx", "b_rec.onnx"]])

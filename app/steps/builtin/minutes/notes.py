@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Part, Shape
+from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.passages import placed_segments
 from tidemill.errors import InputError
 from tidemill.generation.messages import Answer, Message, Prompt
@@ -145,7 +145,7 @@ class MinutesNotes(GenerativeStep[NoParams, list[Segment] | Notes]):
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("transcribe"), *first_pass(self)]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         stretches = self._stretches(sentences_of(placed_segments(earlier["transcribe"])))
         if is_first_pass(self):
             return [Input(part, output=codec.encode(run)) for part, run in stretches]

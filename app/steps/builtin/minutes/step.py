@@ -7,7 +7,7 @@ import msgspec
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.columns import Column
-from tidemill.datatypes.media_info import Shape
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.steps.base import Earlier, File, Input, Output, Requirement, Step
 from tidemill.steps.builtin.minutes.evidence import Note
 from tidemill.steps.builtin.minutes.notes import Notes
@@ -24,7 +24,7 @@ class Minutes(Step):
     def requires(self, named: Sequence[str]) -> Sequence[Requirement]:
         return [Requirement("transcribe"), Requirement(NOTES)]
 
-    def inputs(self, shape: Shape, earlier: Earlier) -> Sequence[Input]:
+    def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         notes = [output.value for _, output in earlier[NOTES]]
         # Where a step has failed, empty minutes would say that nothing was decided.
         is_silent = earlier["transcribe"] and not any(output.segments for _, output in earlier["transcribe"])
