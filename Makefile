@@ -16,7 +16,7 @@ demo: .venv/installed
 	TIDEMILL_HOME="$(DEMO_HOME)" $(BIN)/tidemill ingest examples/files
 	TIDEMILL_HOME="$(DEMO_HOME)" $(BIN)/tidemill search "when is high tide" --limit 3
 
-test: .venv/installed
+test: .venv/installed view
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # The two ends of what pyproject.toml allows, each in an environment of several GB. They need uv.
@@ -37,7 +37,7 @@ lint: .venv/installed view
 	$(BIN)/mypy
 	PYTHONPATH=build/view $(BIN)/lint-imports
 
-# mypy and import-linter cannot follow the folder-to-package mapping, so they read this view of it.
+# Editors, mypy and import-linter cannot follow the folder-to-package mapping, so they read this view of it.
 view:
 	mkdir -p build/view/tidemill
 	find build/view/tidemill -type l ! -exec test -e {} \; -delete

@@ -11,15 +11,18 @@ from typing import Any
 
 from tidemill.datatypes import codec, passages
 from tidemill.datatypes.media_info import WHOLE
+from tidemill.datatypes.outcomes import Outcome
+from tidemill.datatypes.results import File, Input, Output, Placed, Segment
+from tidemill.datatypes.route import Route
 from tidemill.errors import InputError, Problem, UsageError
 from tidemill.media.sniff import sniff
 from tidemill.models.runtime.devices import Device
-from tidemill.pipeline.plan import Finished, Outcome, plan
+from tidemill.pipeline.plan import Finished, plan
 from tidemill.steps import inputs as step_inputs
-from tidemill.steps.base import AnyStep, File, Input, Output, Placed, Segment
+from tidemill.steps.base import AnyStep
 from tidemill.steps.outputs import holds_value, value_of
 from tidemill.steps.registry import lent, step_for
-from tidemill.steps.route import Route, build_route
+from tidemill.steps.route import build_route
 
 _models: dict[tuple[AnyStep, Device], Any] = {}
 

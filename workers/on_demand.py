@@ -19,7 +19,7 @@ _JOB_CHECK_SECONDS = 0.25
 
 
 def supervise(settings: Settings) -> None:
-    from tidemill.jobs.status import has_detached_work
+    from tidemill.pipeline.state.jobs import has_detached_work
     from tidemill.workers.supervisor import Supervisor
 
     logs.configure(settings)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from tidemill.datatypes.results import Recipe
 from tidemill.errors import TidemillError
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.heartbeat import Heartbeat
@@ -18,7 +19,6 @@ from tidemill.pipeline.leases import Holder
 from tidemill.pipeline.runner import Runner
 from tidemill.settings import Settings
 from tidemill.steps import loader
-from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
 from tidemill.store.store import Store
 from tidemill.system.outages import retry_on_outage

@@ -22,12 +22,12 @@ from sqlalchemy import select
 
 from tidemill.broker.celery_app import make_app
 from tidemill.broker.doorbell import bells_beside, ring
+from tidemill.datatypes.results import Recipe
 from tidemill.errors import Outage, SetupError
 from tidemill.monitoring import tracing
 from tidemill.pipeline.queues import INFERENCE, POOL, any_job_calls_server
 from tidemill.pipeline.sweeper import clear_litter, sweep
 from tidemill.settings import Settings
-from tidemill.steps.base import Recipe
 from tidemill.store.blobs import s3
 from tidemill.store.read_only import refusal
 from tidemill.store.schema.core import batches

@@ -12,10 +12,11 @@ from sqlalchemy import func, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
+from tidemill.datatypes.results import Recipe
 from tidemill.errors import Outage
-from tidemill.pipeline.intake import Found, known_sources
+from tidemill.pipeline.intake import known_sources
 from tidemill.pipeline.plan import Finished
-from tidemill.steps.base import Recipe
+from tidemill.sources.found import Found
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.queries.deletions import last_deletion
 from tidemill.store.queries.records import SHOWN, is_tenants, source_key

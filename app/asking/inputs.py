@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from tidemill.asking.messages import MOST_INPUTS, Asked, check_inputs
 from tidemill.datatypes.http_messages import Text
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import Forbidden, NotFound, Problem
 from tidemill.generation.registry import Registry
 from tidemill.generation.selection import AUTO
 from tidemill.jobs.http_submission import checked_name
 from tidemill.models.speaking import DEFAULT_VOICE
-from tidemill.pipeline.intake import Found
-from tidemill.pipeline.plan import Outcome
 from tidemill.settings import Settings
 from tidemill.sources import uploads
 from tidemill.sources.access_policy import AccessPolicy, entries
 from tidemill.sources.confinement import confined
 from tidemill.sources.fetch import UPLOAD
+from tidemill.sources.found import Found
 from tidemill.sources.uploads import Spool
 from tidemill.sources.walk import HIDDEN, resolve, walk
 from tidemill.store.queries.records import source_named

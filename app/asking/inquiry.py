@@ -25,12 +25,12 @@ from tidemill.errors import InputError, SetupError, TidemillError
 from tidemill.generation.messages import summed
 from tidemill.generation.selection import AUTO, Task
 from tidemill.generation.writer import Writer
-from tidemill.pipeline.intake import Found
 from tidemill.search.filters import Filters
 from tidemill.search.hits import Hit
 from tidemill.search.searcher import Searcher
 from tidemill.search.snippets import snippet
 from tidemill.search.terms import Terms
+from tidemill.sources.found import Found
 from tidemill.store.columns import printable, unescaped
 from tidemill.system.outages import as_outage
 

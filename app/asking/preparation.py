@@ -12,13 +12,15 @@ from tidemill.asking.resources import Resources
 from tidemill.asking.subjects import INPUTS_AT_ONCE, Subject
 from tidemill.asking.threads import side_by_side
 from tidemill.datatypes.media_info import Kind, Part
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.datatypes.passages import passages
+from tidemill.datatypes.results import Input, Output, Placed
 from tidemill.errors import InputError, Problem, SetupError
 from tidemill.generation.messages import Picture
-from tidemill.models.hub import ModelRef
-from tidemill.pipeline.plan import Finished, Outcome, input_hash, plan
+from tidemill.pipeline.plan import Finished, input_hash, plan
 from tidemill.sources.fetch import changed
-from tidemill.steps.base import AnyStep, Input, Output, Placed
+from tidemill.steps.base import AnyStep
 from tidemill.steps.inputs import pictures
 from tidemill.steps.registry import step_for
 from tidemill.store.columns import printable

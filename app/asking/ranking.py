@@ -12,9 +12,9 @@ from tidemill.asking.preparation import Preparer
 from tidemill.asking.resources import Resources
 from tidemill.asking.subjects import INPUTS_AT_ONCE, Subject
 from tidemill.asking.threads import side_by_side
+from tidemill.datatypes.results import Input, Output
 from tidemill.errors import TidemillError
 from tidemill.search.terms import Terms
-from tidemill.steps.base import Input, Output
 from tidemill.steps.registry import step_for
 from tidemill.store.words import words
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
+from tidemill.datatypes.route import Route
 from tidemill.generation.writer import Writer
 from tidemill.jobs.defaults import Defaults, Work, absolute_models
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.execution.model_calls import resident_router
-from tidemill.steps.route import Route, build_route
+from tidemill.steps.route import build_route
 from tidemill.store.store import Store
 from tidemill.system.child_process import ChildProcess
 from tidemill.system.hardware import core_count

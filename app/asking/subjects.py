@@ -17,14 +17,15 @@ from tidemill.asking.messages import MOST_INPUTS, check_inputs
 from tidemill.asking.resources import Resources
 from tidemill.asking.threads import side_by_side
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.results import File
 from tidemill.errors import InputError, SetupError
 from tidemill.media import containers
-from tidemill.pipeline.intake import DEEPEST_NESTING, Found
+from tidemill.pipeline.intake import DEEPEST_NESTING
 from tidemill.sources.content_lookup import Held, holder_of
 from tidemill.sources.fetch import UPLOAD, download, hash_file, is_url, read_steadily
+from tidemill.sources.found import Found
 from tidemill.sources.pinned_files import permitted
 from tidemill.sources.walk import is_hidden
-from tidemill.steps.base import File
 from tidemill.store.blobs.storage import content_key
 from tidemill.system.files import open_file
 

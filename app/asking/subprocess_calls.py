@@ -12,10 +12,10 @@ import msgspec
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.datatypes.results import File, Input, Output, Recipe
 from tidemill.errors import InputError, Problem
 from tidemill.generation.messages import Picture
-from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """How a step's own data becomes columns of CSV, xlsx, Parquet and Arrow."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -22,3 +22,12 @@ class Column(msgspec.Struct, frozen=True):
     path: tuple[str, ...] = ()
     # With `repeats`: CSV and xlsx have a line for each value, in place of a list.
     spreads: bool = False
+
+
+def entries_of(value: Any) -> list[dict[str, Any]]:
+    """Any value as records: a dict is one, a list of dicts is several, and the rest stands under `value`."""
+    if isinstance(value, dict):
+        return [value]
+    if isinstance(value, list) and all(isinstance(one, dict) for one in value):
+        return value
+    return [{"value": value}]

@@ -9,7 +9,7 @@ import msgspec
 
 from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.datatypes.mentions import Mention
-from tidemill.models.hub import ModelRef
+from tidemill.datatypes.model_ref import ModelRef
 
 
 class Recipe(msgspec.Struct, frozen=True):

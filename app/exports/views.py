@@ -4,7 +4,7 @@ import html
 import re
 from collections.abc import Callable
 
-from tidemill.steps.base import Segment
+from tidemill.datatypes.results import Segment
 from tidemill.store.queries.rows import Row
 
 _LOAD_NOTHING = "default-src 'none'; style-src 'unsafe-inline'"

@@ -14,7 +14,7 @@ from tidemill.generation.messages import Usage
 from tidemill.generation.registry import Entry
 from tidemill.generation.server import Server, WaitPolicy
 from tidemill.generation.writer import Chain
-from tidemill.media.images.formats import format_of
+from tidemill.media.images.signatures import format_of
 
 if TYPE_CHECKING:
     from urllib3 import BaseHTTPResponse

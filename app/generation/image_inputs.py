@@ -8,9 +8,9 @@ from pathlib import Path
 from PIL import Image, ImageStat
 
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.generation.messages import Picture
 from tidemill.media.pixels import pixels
-from tidemill.models.hub import ModelRef
 
 # A page's print needs about this many pixels across, as a share of the limit. That is 105 dpi on A4.
 _PAGE_WIDTH = 0.85

@@ -4,11 +4,11 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import TYPE_CHECKING
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.generation.messages import Answer, Picture, Prompt, too_long
 from tidemill.generation.reasoning import ThoughtFilter
 from tidemill.generation.registry import Entry
 from tidemill.models.chat.model import shared_model
-from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
 
 if TYPE_CHECKING:

@@ -12,9 +12,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import UsageError
 from tidemill.generation.messages import Usage
-from tidemill.models.hub import ModelRef, pin, read_json
+from tidemill.models.hub import pin, read_json
 from tidemill.settings import Settings
 
 InputKind = Literal["text", "image"]

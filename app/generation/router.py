@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from cachetools import LRUCache
 from msgspec.structs import replace
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
 from tidemill.generation.chat import ServerChat
 from tidemill.generation.embeddings import Embedder
@@ -19,7 +20,6 @@ from tidemill.generation.registry import Entry, Registry
 from tidemill.generation.selection import AUTO, Preferences, Task, choose, fallbacks
 from tidemill.generation.server import WaitPolicy
 from tidemill.generation.writer import Chain, Chat, Writer
-from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
 from tidemill.settings import Settings
 

@@ -9,10 +9,10 @@ from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import InputError, SetupError, UsageError
 from tidemill.generation.messages import Answer, ModelDown, Prompt, Usage
 from tidemill.generation.registry import Entry
-from tidemill.models.hub import ModelRef
 
 T = TypeVar("T")
 

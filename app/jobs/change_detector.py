@@ -11,9 +11,10 @@ from sqlalchemy import exists, func, select
 
 from tidemill.jobs.submit import Request
 from tidemill.monitoring.counters import count_exact_reuse
-from tidemill.pipeline.intake import Found, failed_folders, found_within
+from tidemill.pipeline.intake import failed_folders, found_within
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import add_unchanged
+from tidemill.sources.found import Found
 from tidemill.store.columns import merged_meta, problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import IS_SHOWN, source_key

@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import exists, select
 
-from tidemill.errors import NotFound
 from tidemill.pipeline.state.jobs import (
     add_counts,
     finish_if_whole,
@@ -22,13 +21,6 @@ from tidemill.store.database import Transaction
 from tidemill.store.queries import job_items
 from tidemill.store.queries.routes import load_route
 from tidemill.store.schema.core import items, jobs, needs, results, sources
-
-
-def find_job(tx: Transaction, tenant: str, job_id: int) -> Any:
-    job = tx.first(select(jobs).filter_by(id=job_id, tenant=tenant)) if 0 < job_id < 1 << 62 else None
-    if job is None:
-        raise NotFound(f"There is no job {job_id}. `tidemill status` lists them.")
-    return job
 
 
 def detach(tx: Transaction, job_id: int) -> None:

@@ -12,10 +12,11 @@ from tidemill.jobs.change_detector import ChangeDetector
 from tidemill.jobs.job import Job, Watcher
 from tidemill.jobs.producer import Producer, log
 from tidemill.jobs.submit import Request, close_submission, hand_over, in_chunks, open_job
-from tidemill.pipeline.intake import Found, admit
+from tidemill.pipeline.intake import admit
 from tidemill.pipeline.state.jobs import as_unchanged
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.confinement import confined, listed_again
+from tidemill.sources.found import Found
 from tidemill.sources.walk import walk
 from tidemill.store.database import Transaction
 from tidemill.store.purge import Storing, until_stored

@@ -14,17 +14,20 @@ from sqlalchemy import bindparam, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.outcomes import Outcome
+from tidemill.datatypes.results import File, Input, Output, Segment
+from tidemill.datatypes.route import Route
 from tidemill.errors import InputError
 from tidemill.jobs.submit import unlocked_copy
 from tidemill.media.containers import is_archive
 from tidemill.media.sniff import sniff
-from tidemill.pipeline.intake import Found, known_sources
-from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
+from tidemill.pipeline.intake import known_sources
+from tidemill.pipeline.plan import Finished, Need, input_hash, plan
 from tidemill.pipeline.timings import seconds_per_work
 from tidemill.sources.fetch import hash_file, is_url, read_steadily
-from tidemill.steps.base import AnyStep, File, Input, Output, Segment
+from tidemill.sources.found import Found
+from tidemill.steps.base import AnyStep
 from tidemill.steps.registry import step_for
-from tidemill.steps.route import Route
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.records import source_key

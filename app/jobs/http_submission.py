@@ -14,19 +14,20 @@ from sqlalchemy import select
 
 from tidemill.datatypes import tolerance
 from tidemill.datatypes.http_messages import MOST_SOURCES, Link, Submission, Text
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import Conflict, Forbidden, InputError, Malformed, Problem, TooLarge, UsageError
 from tidemill.generation.registry import Registry
 from tidemill.jobs import webhooks
 from tidemill.jobs.change_detector import ChangeDetector
 from tidemill.jobs.submit import Request, close_submission, hand_over, open_job
-from tidemill.pipeline.intake import Found, admit
-from tidemill.pipeline.plan import Outcome
+from tidemill.pipeline.intake import admit
 from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
 from tidemill.settings import Settings
 from tidemill.sources import uploads
 from tidemill.sources.access_policy import AccessPolicy, entries
 from tidemill.sources.confinement import confined
 from tidemill.sources.fetch import Hashed
+from tidemill.sources.found import Found
 from tidemill.sources.stamps import content_stamp
 from tidemill.sources.uploads import Spool
 from tidemill.sources.walk import is_root, resolve, walk

@@ -17,6 +17,7 @@ from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import set_state
 from tidemill.pipeline.timings import Timing, timings_of
 from tidemill.store.database import Transaction
+from tidemill.store.queries.job_items import find_job
 from tidemill.store.queries.rows import Row, rows_of_job
 from tidemill.store.schema.core import jobs
 from tidemill.system.outages import DISK_FULL
@@ -48,16 +49,16 @@ class Job:
 
     def spec(self) -> JobSpec:
         with self._store.read() as tx:
-            return JobSpec.of(control.find_job(tx, self.tenant, self.id))
+            return JobSpec.of(find_job(tx, self.tenant, self.id))
 
     def counts(self) -> Progress:
         """Cheaper than `progress`, since it says nothing of what the job waits for."""
         with self._store.read() as tx:
-            return counts_of(tx, control.find_job(tx, self.tenant, self.id))
+            return counts_of(tx, find_job(tx, self.tenant, self.id))
 
     def progress(self) -> Progress:
         with self._store.read() as tx:
-            progress = progress_of(tx, control.find_job(tx, self.tenant, self.id))
+            progress = progress_of(tx, find_job(tx, self.tenant, self.id))
         # On a full disk no worker can write down why it waits.
         if (
             progress.state == "running"
@@ -158,7 +159,7 @@ class Job:
         tolerated = tolerance.checked(max_failures)
 
         def go_on(tx: Transaction) -> None:
-            job = control.find_job(tx, self.tenant, self.id)
+            job = find_job(tx, self.tenant, self.id)
             tx.update(jobs, [{"max_failures": tolerated or job.max_failures, "id": self.id}])
             if job.state == "paused":
                 set_state(tx, self.id, "running")

@@ -8,9 +8,10 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from tidemill.errors import Outage, SetupError
-from tidemill.jobs.status import ANY_STEP, has_detached_work, nobody_serves, unserved_steps
+from tidemill.jobs.status import ANY_STEP, nobody_serves, unserved_steps
 from tidemill.pipeline.dispatch import dispatch
 from tidemill.pipeline.leases import Ticket
+from tidemill.pipeline.state.jobs import has_detached_work
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
 from tidemill.system.outages import as_outage, retry_on_outage

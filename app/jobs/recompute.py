@@ -10,11 +10,12 @@ from sqlalchemy import select
 
 from tidemill.jobs import control
 from tidemill.jobs.submit import Request, close_submission, open_job
-from tidemill.pipeline.intake import Found, admit
+from tidemill.pipeline.intake import admit
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.state import records
 from tidemill.pipeline.state.corrections import amend_item, amend_record, put_in_force
 from tidemill.pipeline.state.job_spec import JobSpec
+from tidemill.sources.found import Found
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.changes import note_sources
 from tidemill.store.queries.records import is_tenants

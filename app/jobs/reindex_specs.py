@@ -8,11 +8,11 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import Text, cast, func, select
 
+from tidemill.datatypes.route import Route
 from tidemill.errors import SetupError, UsageError
 from tidemill.generation.selection import ROUTER
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.steps.registry import find, is_built_in, recall_folders, step_for
-from tidemill.steps.route import Route
 from tidemill.store.queries.routes import load_route
 from tidemill.store.schema.core import jobs, outputs, route_steps, sources
 from tidemill.store.store import Store

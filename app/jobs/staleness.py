@@ -14,16 +14,16 @@ from msgspec.structs import replace
 from pyroaring import BitMap64
 from sqlalchemy import case, select
 
+from tidemill.datatypes.route import Route
 from tidemill.errors import InputError, UsageError
 from tidemill.jobs.reindex_specs import PROFILE, LostStep, Wanted, Wants
-from tidemill.pipeline.intake import Found
 from tidemill.pipeline.state import watches
 from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
 from tidemill.sources.confinement import confined
 from tidemill.sources.fetch import hash_file, is_url, reading_source
+from tidemill.sources.found import Found
 from tidemill.sources.selection import Selection
 from tidemill.sources.walk import Walker, base_of, is_within, objects_named, walk
-from tidemill.steps.route import Route
 from tidemill.store.columns import joined_changes, printable
 from tidemill.store.database import chunked
 from tidemill.store.queries.deletions import with_containers

@@ -12,12 +12,10 @@ from tidemill.datatypes.media_info import Part
 from tidemill.jobs.phases import phases_of
 from tidemill.jobs.progress import Progress
 from tidemill.pipeline.queues import POOL, live_workers, queues_of
-from tidemill.pipeline.state.jobs import ENDED
 from tidemill.store.database import Transaction
 from tidemill.store.queries import job_items
 from tidemill.store.queries.spending import spent_by
 from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, route_steps
-from tidemill.system.processes import has_ended
 
 ANY_STEP = "any step"
 _FEW_ITEMS = 10
@@ -132,8 +130,3 @@ def unserved_steps(tx: Transaction, job_id: int, *, queued_only: bool = True) ->
         for step, infers, calls_server in tx.rows(wanted)
         if infers and not any(queue.infers(step, calls_server) for queue in queues.values())
     ]
-
-
-def has_detached_work(tx: Transaction) -> bool:
-    detached = select(jobs.c.producer, jobs.c.total > ENDED).where(jobs.c.state == "running", jobs.c.detached)
-    return any(has_items or not has_ended(producer) for producer, has_items in tx.rows(detached))

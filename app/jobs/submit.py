@@ -12,27 +12,28 @@ from typing import Any
 import msgspec
 from sqlalchemy import select
 
+from tidemill.datatypes.outcomes import Outcome
+from tidemill.datatypes.route import Route
 from tidemill.errors import InputError
 from tidemill.jobs.control import cancel
 from tidemill.monitoring import tracing
-from tidemill.pipeline.intake import Found, known_sources
+from tidemill.pipeline.intake import known_sources
 from tidemill.pipeline.leases import dissolve
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.state.early_stop import SAMPLE
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import drop_unchanged, finish_if_whole, set_state, stop_if_hopeless
+from tidemill.pipeline.state.recipes import save_route
 from tidemill.pipeline.state.watches import watch_roots
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import file_chunks, is_url, keep, read_steadily
+from tidemill.sources.found import Found
 from tidemill.sources.pinned_files import permitted
 from tidemill.sources.selection import Selection
 from tidemill.sources.stamps import UNLOCKED
-from tidemill.steps.route import Route
 from tidemill.store.columns import joined_changes, meta_column, printable
 from tidemill.store.database import Transaction
 from tidemill.store.queries.deletions import forgotten_since, with_containers
 from tidemill.store.queries.records import source_key
-from tidemill.store.queries.routes import save_route
 from tidemill.store.schema.core import batches, jobs, results
 from tidemill.store.store import Store
 from tidemill.system.processes import has_ended, process_name, this_machine

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
-from tidemill.media.document_formats import MAIL_FORMATS, is_archive_format
+from tidemill.media.archives.formats import is_archive_format
+from tidemill.media.document_formats import MAIL_FORMATS
 from tidemill.system import activity
 
 

@@ -6,14 +6,13 @@ from pathlib import Path
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import SkippedInput
 from tidemill.media import placeholders
+from tidemill.media.archives.formats import COMPRESSED, PACKED, is_tar
 from tidemill.media.audio import formats as sound_formats
 from tidemill.media.base import MAX_OFFICE_BYTES, MAX_PDF_BYTES, MAX_TEXT_BYTES, check_size
 from tidemill.media.images import formats as image_formats
 
 OFFICE_FORMATS = frozenset({"doc", "docx", "epub", "odp", "ods", "odt", "ppt", "pptx", "rtf", "xls", "xlsx"})
 MAIL_FORMATS = frozenset({"eml", "msg"})
-# One file in gzip, bzip2 or xz. The extension that it has inside follows, as in "compressed.csv".
-COMPRESSED = "compressed"
 
 _TEXT_SUFFIXES = {
     **dict.fromkeys((".txt", ".text", ".md", ".markdown", ".rst", ".log"), "text"),
@@ -36,7 +35,6 @@ _BYTE_LIMITS = {
     **dict.fromkeys(("text", "csv", "html", *MAIL_FORMATS), MAX_TEXT_BYTES),
 }
 
-PACKED = (b"PK\x03\x04", b"PK\x05\x06", b"\xd0\xcf\x11\xe0", b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\x00")
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 # Control bytes that text does not use. Tabs, line and page ends, bells and escapes are not among them.
 _CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
@@ -73,14 +71,6 @@ def with_inner_suffix(shape: MediaInfo, name: str) -> MediaInfo:
     suffix = Path(Path(name.lower()).stem).suffix
     is_known = suffix in _TEXT_SUFFIXES or suffix in _BINARY_SUFFIXES
     return MediaInfo(shape.kind, COMPRESSED + suffix * is_known, size=shape.size)
-
-
-def is_archive_format(format: str) -> bool:
-    return format in ("mbox", "tar", "zip") or format.startswith(COMPRESSED)
-
-
-def is_tar(head: bytes) -> bool:
-    return head.startswith(b"ustar", 257) and head[262:263] in b"\0 " and b"\0" in head[:257]
 
 
 def can_render(shape: MediaInfo) -> bool:

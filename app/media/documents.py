@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.media.archives.formats import is_archive_format
 from tidemill.media.base import Page, Reading
-from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS, is_archive_format
+from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS
 from tidemill.media.text import encoding
 from tidemill.media.text.sections import sections
 

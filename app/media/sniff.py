@@ -5,6 +5,7 @@ from pathlib import Path
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError, SkippedInput
 from tidemill.media import document_formats
+from tidemill.media.archives.formats import COMPRESSED
 from tidemill.media.audio import formats as sound_formats
 from tidemill.media.images import formats as image_formats
 
@@ -22,7 +23,7 @@ def sniff(path: Path, name: str) -> MediaInfo:
     suffix = "." + name.rpartition(".")[2].lower() if "." in name else ""
     for family in _FAMILIES:
         shape: MediaInfo | None = family.sniff(path, head, suffix)
-        if shape and shape.format == document_formats.COMPRESSED:
+        if shape and shape.format == COMPRESSED:
             return document_formats.with_inner_suffix(shape, name)
         if shape:
             return shape

@@ -14,8 +14,9 @@ from tidemill.errors import InputError, UsageError
 from tidemill.media.text.speech import sentences, sentences_as_written
 from tidemill.models.hub import fetch_file, pin
 from tidemill.models.phonemes import espeak, phonemes
-from tidemill.models.runtime.compiled import Network, openvino
+from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.openvino import openvino
 
 # Trained from scratch on recordings in the public domain. Many others are for non-commercial use only.
 DEFAULT_VOICE = "en_US-ljspeech-medium"

@@ -4,19 +4,16 @@ import resource
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.store.database import Transaction
 from tidemill.store.queries.copies import SAME_INPUT
 from tidemill.store.queries.counters import Labels, add_to_counters
 from tidemill.store.schema.core import results
 from tidemill.store.schema.reuse import reuses
-
-if TYPE_CHECKING:
-    from tidemill.pipeline.plan import Outcome
-    from tidemill.pipeline.state.jobs import Ending
 
 # Stored times are filed under these, so a release may add a bound but not drop one.
 STAGE_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, float("inf"))
@@ -64,11 +61,11 @@ _MEMBERS = (
 _TIER_BY_EVIDENCE = {None: "computed", SAME_INPUT.as_json(): "same_input"}
 
 
-def count_endings(tx: Transaction, endings: Iterable["Ending"]) -> None:
+def count_endings(tx: Transaction, endings: Iterable[Ending]) -> None:
     count_outcomes(tx, Counter(ending.outcome for ending in endings))
 
 
-def count_outcomes(tx: Transaction, outcomes: "Counter[Outcome]") -> None:
+def count_outcomes(tx: Transaction, outcomes: Counter[Outcome]) -> None:
     amounts: Counter[Labels] = Counter()
     for (status, problem), count in outcomes.items():
         amounts["items_ended", status] += count

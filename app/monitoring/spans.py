@@ -18,7 +18,7 @@ from sqlalchemy import select
 
 from tidemill.errors import Outage
 from tidemill.monitoring import logs
-from tidemill.monitoring.tracing import EXPORT_SECONDS, otlp_setting
+from tidemill.monitoring.otlp import EXPORT_SECONDS, otlp_setting
 from tidemill.store.schema.core import jobs, results
 from tidemill.store.store import Store
 from tidemill.system.processes import this_machine

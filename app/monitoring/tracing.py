@@ -11,14 +11,14 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from tidemill.monitoring.otlp import otlp_setting
+
 if TYPE_CHECKING:
     from tidemill.monitoring.spans import Spans
     from tidemill.store.store import Store
 
 log = logging.getLogger(__name__)
 
-# Far below the SDK's five seconds, since a command's own workers are killed soon after its job ends.
-EXPORT_SECONDS = 0.1
 _LAST_EXPORT_SECONDS = 0.6
 
 
@@ -73,8 +73,3 @@ def await_last_exports() -> None:
     """For a process that is about to kill others."""
     if is_wanted():
         time.sleep(_LAST_EXPORT_SECONDS)
-
-
-def otlp_setting(name: str) -> str:
-    for_traces, for_all = (os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}{name}") for signal in ("TRACES_", ""))
-    return (for_traces or for_all or "").strip()

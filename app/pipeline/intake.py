@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import case, select
 
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.errors import Problem
 from tidemill.pipeline.needs import advance
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.state import records
-from tidemill.pipeline.state.jobs import Ending, add_counts, drop_unchanged, end_items, reopen, restart_items
+from tidemill.pipeline.state.jobs import add_counts, drop_unchanged, end_items, reopen, restart_items
 from tidemill.pipeline.state.members import members_by_name
-from tidemill.sources.stamps import UNLOCKED, content_stamp
+from tidemill.sources.found import Found
+from tidemill.sources.stamps import content_stamp
 from tidemill.store.columns import joined_changes, merged_meta
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.changes import new_revision
@@ -24,38 +25,6 @@ _TOO_DEEP = Problem(
     "too_large", f"This file lies within more than {DEEPEST_NESTING} containers, the limit. Unpack it first."
 )
 _LISTED = Outcome("skipped", Problem("not_a_file", "This is a folder. Its files are items of their own."))
-
-
-class Found(NamedTuple):
-    """A source as its producer sees it."""
-
-    name: bytes
-    size: int = 0
-    # Changes whenever the bytes may have. With none, they are always read.
-    stamp: str | None = None
-    # The hash of the bytes, if they have been put in storage.
-    upload: bytes | None = None
-    # Set if it ends here and now.
-    outcome: Outcome | None = None
-    # The keys and values to merge into this source's metadata, as JSON.
-    meta: str | None = None
-    # Set to take the content that it last held, without looking.
-    as_last_read: bool = False
-    # Set if a caller over HTTP led to it.
-    guarded: bool = False
-    # Set if it is known what its bytes are, though its name is new.
-    content_id: int | None = None
-    # How many containers it lies within.
-    depth: int = 0
-
-    def is_unchanged(self, source: Any) -> bool:
-        if not (source and source.content_id):
-            return False
-        return self.as_last_read or self.has_stamp(source.stamp)
-
-    def has_stamp(self, stamp: str | None) -> bool:
-        # What a password once opened stays open.
-        return bool(self.stamp and stamp in (self.stamp, self.stamp + UNLOCKED))
 
 
 def known_sources(tx: Transaction, keys: Iterable[bytes]) -> dict[bytes, Any]:

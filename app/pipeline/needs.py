@@ -8,11 +8,12 @@ from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.errors import Problem
 from tidemill.monitoring.counters import count_exact_reuse
-from tidemill.pipeline.plan import Finished, Need, Outcome, input_hash, plan
+from tidemill.pipeline.plan import Finished, Need, input_hash, plan
 from tidemill.pipeline.state.corrections import CORRECTED_ITEMS, has_corrections, put_in_force
-from tidemill.pipeline.state.jobs import Ending, end_items
+from tidemill.pipeline.state.jobs import end_items
 from tidemill.reuse.refused_results import Wanted, own_hashes
 from tidemill.steps.blame import blame_input
 from tidemill.steps.registry import step_for

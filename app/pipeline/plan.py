@@ -2,13 +2,15 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo, Part
-from tidemill.errors import InputError, Problem, SkippedInput
-from tidemill.steps.base import AnyStep, Input, Output, Placed
-from tidemill.steps.route import Route
+from tidemill.datatypes.outcomes import Outcome
+from tidemill.datatypes.results import Input, Output, Placed
+from tidemill.datatypes.route import Route
+from tidemill.errors import Problem
+from tidemill.steps.base import AnyStep
 
 _MOST_PROBLEMS_NAMED = 10
 
@@ -32,15 +34,6 @@ class Finished(NamedTuple):
 class Need(NamedTuple):
     position: int
     input: Input
-
-
-class Outcome(NamedTuple):
-    status: Literal["done", "failed", "skipped", "cancelled"]
-    problem: Problem | None = None
-
-    @classmethod
-    def of(cls, error: InputError) -> "Outcome":
-        return cls("skipped" if isinstance(error, SkippedInput) else "failed", error.problem)
 
 
 def plan(

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.errors import Problem
 from tidemill.monitoring.counters import count_incident
 from tidemill.pipeline.leases import Origin, Ticket, dissolve, open_batch
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.stages.store import fail_result
-from tidemill.pipeline.state.jobs import Ending, end_items
+from tidemill.pipeline.state.jobs import end_items
 from tidemill.steps.blame import OUT_OF_MEMORY
 from tidemill.steps.registry import is_built_in
 from tidemill.store.database import Transaction, chunked

@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 from PIL import ExifTags, Image, ImageChops, JpegImagePlugin
 
+from tidemill.datatypes.results import File
 from tidemill.media.images.reader import MAX_PIXELS, read_image
 from tidemill.reuse import webp
 from tidemill.reuse.scaling import Floats, Size, likeliest_filters, scaled
-from tidemill.steps.base import File
 from tidemill.store.queries.copies import Evidence
 from tidemill.system import activity
 

@@ -4,10 +4,10 @@ from collections import Counter
 
 import numpy as np
 
+from tidemill.datatypes.results import File
 from tidemill.media.audio.reader import read_sound
 from tidemill.media.audio.source import RATE
 from tidemill.reuse.pairs import Tokens
-from tidemill.steps.base import File
 
 # From the middle, since many recordings open and close alike.
 _SECONDS = 40

@@ -7,8 +7,8 @@ import numpy as np
 import soundfile
 from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
+from tidemill.datatypes.results import File
 from tidemill.reuse.proof import Picture, prove
-from tidemill.steps.base import File
 from tidemill.store.queries.copies import Evidence
 from tidemill.system import activity
 

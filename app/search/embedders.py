@@ -6,10 +6,10 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
+from tidemill.datatypes.results import Recipe
 from tidemill.errors import TidemillError
 from tidemill.models.runtime.devices import Device
 from tidemill.search.channels import Closeness
-from tidemill.steps.base import Recipe
 from tidemill.steps.registry import step_for
 from tidemill.store.store import Store
 

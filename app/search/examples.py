@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from msgspec.structs import replace
 from sqlalchemy import func, select
 
+from tidemill.datatypes.results import Output
+from tidemill.datatypes.route import Route
 from tidemill.errors import SetupError, UsageError
 from tidemill.search.embedders import DEVICE, Embedder
 from tidemill.sources.walk import resolve, walk
-from tidemill.steps.base import Output
-from tidemill.steps.route import Route
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import SHOWN, source_named

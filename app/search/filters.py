@@ -12,16 +12,15 @@ import msgspec
 from sqlalchemy import ColumnElement, exists, func, select
 
 from tidemill.datatypes.media_info import Kind
+from tidemill.datatypes.results import Label
 from tidemill.errors import UsageError
-from tidemill.jobs.control import find_job
 from tidemill.search.entities import names_all
 from tidemill.search.meta import has_value
 from tidemill.sources.fetch import is_url
 from tidemill.sources.walk import is_within, resolve
-from tidemill.steps.base import Label
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
-from tidemill.store.queries.job_items import unchanged_of
+from tidemill.store.queries.job_items import find_job, unchanged_of
 from tidemill.store.queries.records import HOLDS, IS_SHOWN, SHOWN, is_tenants
 from tidemill.store.schema.core import contents, items, needs, outputs, recipes, results, sources
 

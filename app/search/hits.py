@@ -11,10 +11,10 @@ from sqlalchemy import select
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import WHOLE, Kind, Part
 from tidemill.datatypes.passages import passages, placed_segments
+from tidemill.datatypes.results import Placed, Segment
 from tidemill.search.filters import confident_labels
 from tidemill.search.ranking import Ranked
 from tidemill.search.snippets import overlap, snippet
-from tidemill.steps.base import Placed, Segment
 from tidemill.store.columns import output_of, printable
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import SHOWN

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import InputError
-from tidemill.pipeline.intake import Found
-from tidemill.pipeline.plan import Outcome
 from tidemill.sources.access_policy import AccessPolicy
+from tidemill.sources.found import Found
 from tidemill.sources.pinned_files import permitted, relinked
 from tidemill.sources.stamps import file_stamp
 from tidemill.sources.walk import walk

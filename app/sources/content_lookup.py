@@ -10,11 +10,11 @@ from sqlalchemy import select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.results import File
 from tidemill.errors import InputError
 from tidemill.sources.fetch import hash_file, read_steadily
 from tidemill.sources.pinned_files import pinned
 from tidemill.sources.stamps import file_stamp
-from tidemill.steps.base import File
 from tidemill.steps.blame import blame_input
 from tidemill.store.blobs.storage import content_key
 from tidemill.store.schema.core import contents, items, sources

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from tidemill.errors import UsageError
-from tidemill.pipeline.intake import Found
+from tidemill.sources.found import Found
 from tidemill.sources.manifest import Entries, Manifest
 from tidemill.sources.selection import Selection
 from tidemill.sources.walk import HIDDEN, Walker, is_root, objects_named, resolve

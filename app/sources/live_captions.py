@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 import soxr
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.media.audio.source import RATE, Samples
 from tidemill.media.audio.windows import FRAME, FRAME_SECONDS, windows
-from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
-from tidemill.models.whisper.base import Whisper, load_whisper
+from tidemill.models.whisper.base import Whisper
+from tidemill.models.whisper.loader import load_whisper
 from tidemill.models.whisper.transcription import Transcript, transcribe
 from tidemill.models.whisper.voice_activity import voice_probabilities
 from tidemill.sources.recordings import Recording

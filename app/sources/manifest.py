@@ -12,11 +12,10 @@ import msgspec
 import webencodings
 from sqlalchemy import func, select
 
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import Problem, UsageError
-from tidemill.pipeline.intake import Found
-from tidemill.pipeline.plan import Outcome
-from tidemill.pipeline.state import records
 from tidemill.sources.fetch import is_url
+from tidemill.sources.found import Found
 from tidemill.sources.walk import resolve
 from tidemill.store.columns import meta_column, printable
 from tidemill.store.database import Transaction
@@ -58,10 +57,10 @@ class Manifest:
         yield from chain(self._first, self._entries)
         self._is_read = True
 
-    def drop_mended(self, tx: Transaction, tenant: str) -> None:
-        """Lines that were bad in an earlier run, and are not now, leave `export`."""
+    def mended_lines(self, tx: Transaction, tenant: str) -> set[int]:
+        """The sources of lines that were bad in an earlier run, and are not now."""
         if not self._is_read:
-            return
+            return set()
         prefix = self._line_name("")
         failed = select(sources.c.id, sources.c.name).where(
             items.c.job_id.in_(select(jobs.c.id).where(jobs.c.tenant == tenant, jobs.c.failed > 0)),
@@ -71,8 +70,7 @@ class Manifest:
             sources.c.gone.is_(None),
             func.substr(sources.c.name, 1, len(prefix)) == prefix,
         )
-        mended = {source.id for source in tx.rows(failed) if source.name not in self._bad}
-        records.remove(tx, mended, "deleted", tx.between_listings())
+        return {source.id for source in tx.rows(failed) if source.name not in self._bad}
 
     def _means_the_current_folder(self) -> bool:
         """Each line would otherwise leave a failed row, under a name that no later run mends."""

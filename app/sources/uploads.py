@@ -18,7 +18,8 @@ from sqlalchemy import exists, select
 from tidemill.errors import InputError, TooLarge, UsageError
 from tidemill.sources.fetch import UPLOAD, Hashed, file_chunks, is_url, keep, reading_source
 from tidemill.sources.stamps import file_stamp
-from tidemill.store.blobs.storage import FolderStorage, Storage, content_key
+from tidemill.store.blobs.base import Storage
+from tidemill.store.blobs.storage import FolderStorage, content_key
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
 from tidemill.store.purge import Storing, purge_contents, until_stored

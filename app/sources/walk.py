@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import InputError, Problem, UsageError
-from tidemill.pipeline.intake import Found
-from tidemill.pipeline.plan import Outcome
 from tidemill.sources.fetch import check_file, is_url, reading_source
+from tidemill.sources.found import Found
 from tidemill.sources.selection import Selection
 from tidemill.sources.stamps import content_stamp, file_stamp
 from tidemill.store.database import chunked

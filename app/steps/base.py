@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 import msgspec
 from typing_extensions import TypeVar
 
+from tidemill.datatypes.columns import Column
 from tidemill.datatypes.media_info import Kind, MediaInfo
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.datatypes.results import (
     Artifact,
     Earlier,
@@ -24,13 +26,12 @@ from tidemill.datatypes.results import (
     Segment,
 )
 from tidemill.errors import Problem, SetupError
-from tidemill.models.hub import ModelRef, fetch, pin
+from tidemill.models.hub import fetch, pin
 from tidemill.models.runtime.devices import Device
 from tidemill.steps import inputs as step_inputs
 from tidemill.steps import outputs as step_outputs
 
 if TYPE_CHECKING:
-    from tidemill.datatypes.columns import Column
     from tidemill.steps.model_choice import Choice
 
 __all__ = [
@@ -93,6 +94,8 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
     batch_work: ClassVar[float] = 32
     # About how long a full batch takes on two cores, for forecasts before a home has timed one.
     batch_seconds: ClassVar[float] = 1.5
+    # How to find the step that it reads. The registry sets it on each instance.
+    _step_class: Callable[[str], type["AnyStep"]] | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -162,9 +165,9 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
         """What to read of one file, given the outputs of `after` and `requires` by step. Does no I/O."""
         return step_inputs.inputs(self, shape, earlier)
 
-    def columns(self) -> Sequence["Column"]:
+    def columns(self) -> Sequence[Column]:
         """The keys of its outputs that tables show as columns. By default, from its return annotation."""
-        return step_outputs.columns(self)
+        return step_outputs.columns(self, _has_parts(type(self), self._step_class))
 
     def makes_up_for(self, problem: Problem) -> bool:
         """Whether it reads what another step left unread, so that a job with both lacks nothing."""
@@ -269,6 +272,13 @@ class Step(Generic[ParamsT, PreparedT, ModelT]):
 def is_tidemills(target: str) -> bool:
     """Of a module's name, or of `module:Class`."""
     return target.startswith("tidemill.")
+
+
+def _has_parts(step: type["AnyStep"], find: Callable[[str], type["AnyStep"]] | None) -> bool:
+    """Whether one item can have several of its inputs."""
+    if step.inputs is not Step.inputs or step.reads in ("pixels", "samples", "pages"):
+        return True
+    return step.reads not in step_inputs.FORMS and (find is None or _has_parts(find(step.reads), find))
 
 
 def _copied(value: Any) -> Any:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tidemill.datatypes.media_info import Part
 from tidemill.datatypes.passages import located, whole_text
+from tidemill.datatypes.results import Output, Placed, Segment
 from tidemill.media.text.sections import sections
-from tidemill.steps.base import Output, Placed, Segment
 
 
 class Amendment(NamedTuple):

@@ -6,14 +6,15 @@ from typing import Any, ClassVar
 import msgspec
 
 from tidemill.datatypes.media_info import Part
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.datatypes.results import File, Output
 from tidemill.errors import InputError
 from tidemill.generation.messages import Answer, Picture, Prompt, summed
 from tidemill.generation.router import Router
 from tidemill.generation.selection import AUTO, Task, choose
 from tidemill.generation.writer import Session, Writer
-from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
-from tidemill.steps.base import File, Output, ParamsT, PreparedT, Step
+from tidemill.steps.base import ParamsT, PreparedT, Step
 from tidemill.steps.model_choice import Choice
 
 CUT_OFF = "The model's answer was cut off at its length limit. Allow more tokens, or choose another model."

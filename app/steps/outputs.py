@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import msgspec.inspect as types
 
+from tidemill.datatypes.columns import Column
 from tidemill.datatypes.results import Artifact, Label, Output, Segment
 
 if TYPE_CHECKING:
-    from tidemill.datatypes.columns import Column
     from tidemill.steps.base import AnyStep
 
 
@@ -52,19 +52,8 @@ def value_of(output: Output) -> Any:
     return text or output.artifact or output.data
 
 
-def entries_of(value: Any) -> list[dict[str, Any]]:
-    """Any value as records: a dict is one, a list of dicts is several, and the rest stands under `value`."""
-    if isinstance(value, dict):
-        return [value]
-    if isinstance(value, list) and all(isinstance(one, dict) for one in value):
-        return value
-    return [{"value": value}]
-
-
-def columns(step: "AnyStep") -> list["Column"]:
-    from tidemill.datatypes.columns import Column
-
-    given, repeats = _type_given(step), _has_parts(type(step))
+def columns(step: "AnyStep", repeats: bool) -> list[Column]:
+    given = _type_given(step)
     if isinstance(given, types.CollectionType) and _fields(given.item_type):
         given, repeats = given.item_type, True
     if getattr(given, "cls", None) in (Output, Label, Segment, Artifact):
@@ -73,16 +62,6 @@ def columns(step: "AnyStep") -> list["Column"]:
         return [Column(name, _column_type(kind), repeats) for name, kind in fields.items()]
     kind = _column_type(given)
     return [] if kind == "json" or step.gives_text else [Column("value", kind, repeats)]
-
-
-def _has_parts(step: type["AnyStep"]) -> bool:
-    """Whether one item can have several of its inputs."""
-    from tidemill.steps.base import Step
-    from tidemill.steps.registry import step_class
-
-    if step.inputs is not Step.inputs or step.reads in ("pixels", "samples", "pages"):
-        return True
-    return step.reads not in ("bytes", "text", "segments") and _has_parts(step_class(step.reads))
 
 
 def _fields(given: types.Type) -> dict[str, types.Type]:

@@ -10,9 +10,10 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from tidemill.datatypes.results import Recipe
 from tidemill.errors import SetupError, UsageError
 from tidemill.steps import versions
-from tidemill.steps.base import AnyStep, Recipe, is_tidemills
+from tidemill.steps.base import AnyStep, is_tidemills
 from tidemill.steps.loader import Edition, import_step, is_imported_by_the_application
 from tidemill.steps.source_code import Code, read_code
 from tidemill.steps.validation import checked
@@ -84,7 +85,9 @@ def step_for(recipe: Recipe) -> AnyStep:
                 f"The job needs version {recipe.version} of the step {recipe.step}, but version "
                 f"{found.version} is installed here. Install the same release on every machine."
             )
-        _instances[key] = found.step(recipe), found
+        step = found.step(recipe)
+        step._step_class = step_class
+        _instances[key] = step, found
     step, found = _instances[key]
     if found.edition:
         found.edition.bring_forward()

@@ -6,25 +6,14 @@ from typing import Any
 import msgspec
 import msgspec.inspect
 
+from tidemill.datatypes.results import Recipe, Requirement
+from tidemill.datatypes.route import Route, RouteStep
 from tidemill.errors import UsageError
 from tidemill.generation.selection import ROUTER, Preferences
 from tidemill.settings import Settings
-from tidemill.steps.base import AnyStep, Recipe, Requirement
+from tidemill.steps.base import AnyStep
 from tidemill.steps.model_choice import Choice
 from tidemill.steps.registry import DEFAULT_STEPS, find, is_edited, step_class, step_for
-
-
-class RouteStep(msgspec.Struct, frozen=True):
-    """One recipe on a route."""
-
-    recipe: Recipe
-    # For each step whose outputs it reads, that step's position on the route.
-    reads: dict[str, int]
-    # Set for a second recipe of a step, which only feeds another step.
-    hidden: bool = False
-
-
-Route = Sequence[RouteStep]
 
 
 def build_route(

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tidemill.datatypes.passages import TEXT_STEPS, passages
-from tidemill.steps.base import AnyStep, Earlier, Placed, Requirement, Segment
+from tidemill.datatypes.results import Earlier, Placed, Requirement, Segment
+from tidemill.steps.base import AnyStep
 
 # No user can set it, since it is no field of any step's parameters.
 _FIRST_PASS = "first pass"

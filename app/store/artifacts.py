@@ -9,8 +9,8 @@ from functools import partial
 
 from sqlalchemy import select
 
-from tidemill.steps.base import Artifact
-from tidemill.store.blobs.storage import Storage
+from tidemill.datatypes.results import Artifact
+from tidemill.store.blobs.base import Storage
 from tidemill.store.database import Transaction
 from tidemill.store.schema.core import artifacts
 from tidemill.store.store import Store

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import Artifact, Output
 from tidemill.errors import Problem
-from tidemill.steps.base import Artifact, Output
 
 UNFINISHED = ("new", "identifying", "waiting")
 

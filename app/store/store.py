@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tidemill.errors import SetupError
 from tidemill.settings import Settings
-from tidemill.store.blobs.storage import OWN_KEYS, Storage, open_storage, storage_folder
+from tidemill.store.blobs.base import Storage
+from tidemill.store.blobs.storage import OWN_KEYS, open_storage, storage_folder
 from tidemill.store.database import Database
 from tidemill.store.migration import ensure_schema
 from tidemill.store.read_only import refusal

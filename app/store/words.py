@@ -11,8 +11,8 @@ from sqlalchemy import text
 
 from tidemill.datatypes.media_info import WHOLE
 from tidemill.datatypes.passages import passages
+from tidemill.datatypes.results import Output, Placed
 from tidemill.media.text.script_tags import as_words
-from tidemill.steps.base import Output, Placed
 from tidemill.store.database import Transaction
 from tidemill.store.schema.words import (
     CONFIGURATION,

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import Output, Recipe
 from tidemill.pipeline.stages.store import Settled, settle
-from tidemill.steps.base import Output, Recipe
+from tidemill.pipeline.state.recipes import recipe_id
 from tidemill.steps.registry import step_for
 from tidemill.store.database import Transaction
 from tidemill.store.queries.deletions import log_deletion
 from tidemill.store.queries.questions import NO_ITEM
-from tidemill.store.queries.routes import recipe_id
 from tidemill.store.queries.unused_results import drop_unneeded_results
 from tidemill.store.schema.core import needs, results
 from tidemill.store.schema.questions import asked, cached_answers

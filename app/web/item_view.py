@@ -9,10 +9,10 @@ from sqlalchemy import case, select, tuple_
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.passages import placed_segments
+from tidemill.datatypes.results import Placed
 from tidemill.errors import NotFound
 from tidemill.media.document_formats import can_render
 from tidemill.pipeline.state.corrections import places_of, readings_of
-from tidemill.steps.base import Placed
 from tidemill.steps.corrections import text_at
 from tidemill.store.columns import output_of, printable
 from tidemill.store.queries import pages

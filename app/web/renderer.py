@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tidemill.datatypes.media_info import Part
+from tidemill.datatypes.results import File
 from tidemill.errors import InputError
-from tidemill.steps.base import File
 from tidemill.system.process_pool import ProcessPool, Watcher
 
 if TYPE_CHECKING:

@@ -1,7 +1,8 @@
 import pytest
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
-from tidemill.models.hub import ModelRef, fetch, pin
+from tidemill.models.hub import fetch, pin
 from tidemill.models.runtime.conversion import converted
 
 

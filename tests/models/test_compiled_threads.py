@@ -5,7 +5,7 @@ import sys
 SCRIPT = """
 import os, signal, sys, threading
 import numpy as np
-from tidemill.models.runtime.compiled import Network; from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.compiled import Network; from tidemill.models.runtime.openvino import openvino
 from tidemill.models.runtime.devices import Device
 
 ov = openvino()

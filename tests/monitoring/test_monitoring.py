@@ -18,14 +18,13 @@ from harness.monitoring import Collector, Scrape
 from harness.pictures import GLANCE
 from harness.steps import ECHO, OTHER
 from tidemill.api import metrics
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.errors import Problem
 from tidemill.monitoring import tracing
 from tidemill.monitoring.counters import count_endings
 from tidemill.pipeline.leases import dissolve
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.queues import INFERENCE, POOL, Offer, announce
 from tidemill.pipeline.retries import CRASH, take_back
-from tidemill.pipeline.state.jobs import Ending
 from tidemill.store.schema.core import batches
 
 SHIPPED = Path(__file__).parents[2] / "monitoring"

@@ -1,8 +1,9 @@
 import pytest
 
 from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import Problem
-from tidemill.pipeline.plan import Finished, Outcome, input_hash, plan
+from tidemill.pipeline.plan import Finished, input_hash, plan
 from tidemill.steps.base import Input, Output, Segment
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route

@@ -17,11 +17,11 @@ from tidemill.api.faults import explained
 from tidemill.client.local import Tidemill
 from tidemill.datatypes.http_messages import Submission
 from tidemill.datatypes.live_messages import LiveEvent, Start, Stop
+from tidemill.datatypes.results import Recipe
 from tidemill.errors import Malformed, Problem, SetupError, TidemillError, UsageError
 from tidemill.jobs.http_submission import check_steps
 from tidemill.sources.recordings import Label, Recording, abandoned
 from tidemill.sources.uploads import Spool
-from tidemill.steps.base import Recipe
 from tidemill.steps.route import build_route
 
 if TYPE_CHECKING:

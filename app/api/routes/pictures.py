@@ -9,11 +9,11 @@ from tidemill.api.bodies import INERT, gives_bytes
 from tidemill.api.callers import Mill
 from tidemill.api.routes.items import ItemId
 from tidemill.client.local import Tidemill
+from tidemill.datatypes.results import File
 from tidemill.errors import InputError, NotFound
-from tidemill.media.audio.formats import FFMPEG
+from tidemill.media.audio.constants import FFMPEG
 from tidemill.media.base import MAX_PAGES
 from tidemill.sources.content_lookup import holder_of
-from tidemill.steps.base import File
 from tidemill.web.item_view import Subject, subject_of
 from tidemill.web.renderer import jpeg
 

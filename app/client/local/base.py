@@ -5,12 +5,12 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from tidemill.jobs import control
 from tidemill.jobs.job import Job
 from tidemill.jobs.producer import Producer
 from tidemill.models import cache
 from tidemill.settings import Settings
 from tidemill.store.blobs.storage import FolderStorage, open_storage
+from tidemill.store.queries.job_items import find_job
 from tidemill.store.store import Store
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class ClientBase:
 
     def job(self, job_id: int) -> Job:
         with self._store.read() as tx:
-            return Job(self._producer, self.tenant, control.find_job(tx, self.tenant, job_id).id)
+            return Job(self._producer, self.tenant, find_job(tx, self.tenant, job_id).id)
 
     def own_folders(self) -> list[Path]:
         """Never ingested, even where they lie within a folder that is."""

@@ -13,7 +13,7 @@ from tidemill.jobs.feeder import submit
 from tidemill.jobs.job import Job, Watcher
 from tidemill.jobs.schedules import Schedule
 from tidemill.jobs.submit import Request
-from tidemill.pipeline.state import watches
+from tidemill.pipeline.state import records, watches
 from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
 from tidemill.pipeline.state.watches import Watch
 from tidemill.sources.listing import Listing
@@ -110,7 +110,11 @@ class Ingesting(ClientBase):
         )
         job = submit(self._producer, request, listing.found(self.own_folders()), passwords, on_progress)
         if lines:
-            self._producer.commit(lambda tx: lines.drop_mended(tx, self.tenant))
+            self._producer.commit(
+                lambda tx: records.remove(
+                    tx, lines.mended_lines(tx, self.tenant), "deleted", tx.between_listings()
+                )
+            )
         return job
 
     def forecast(

@@ -20,11 +20,11 @@ from tidemill.datatypes.http_messages import (
     Upload,
     UploadWanted,
 )
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import InputError
 from tidemill.jobs.submit import unlocked_copy
-from tidemill.pipeline.intake import Found
-from tidemill.pipeline.plan import Outcome
 from tidemill.sources.fetch import Hashed, changed, file_chunks, hash_file, read_steadily, reading_source
+from tidemill.sources.found import Found
 from tidemill.store.columns import meta_of, printable
 from tidemill.store.database import chunked
 

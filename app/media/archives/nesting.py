@@ -6,10 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 from tidemill.errors import InputError
+from tidemill.media.archives.formats import PACKED, is_archive_format, is_tar
 from tidemill.media.archives.packages import packed_format
 from tidemill.media.archives.reader import entries
 from tidemill.media.base import check_expansion
-from tidemill.media.document_formats import PACKED, is_archive_format, is_tar
 from tidemill.system import activity
 
 # What a member costs besides its bytes, or a million empty ones would cost nothing.

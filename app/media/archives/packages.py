@@ -12,8 +12,8 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from tidemill.errors import InputError, SkippedInput
+from tidemill.media.archives.formats import COMPRESSED, is_tar
 from tidemill.media.base import cut_short, damaged, locked
-from tidemill.media.document_formats import COMPRESSED, is_tar
 
 # What the standard library's unpackers raise on damaged bytes.
 UNPACKING_ERRORS = (

@@ -11,9 +11,9 @@ from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Self
 
+from tidemill.media.archives.formats import COMPRESSED
 from tidemill.media.archives.packages import DECOMPRESSORS, UNPACKING_ERRORS, member_chunks, opened_zip
 from tidemill.media.base import MIB, check_expansion, cut_short, damaged
-from tidemill.media.document_formats import COMPRESSED
 from tidemill.media.text.encoding import decode
 from tidemill.system import activity
 

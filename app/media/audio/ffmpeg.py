@@ -9,7 +9,7 @@ from typing import Any
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError, SetupError
 from tidemill.media.audio import source as sound_source
-from tidemill.media.audio.formats import FFMPEG, INSTALL_FFMPEG, MOST_HOURS
+from tidemill.media.audio.constants import FFMPEG, INSTALL_FFMPEG, MOST_HOURS
 from tidemill.media.audio.source import RATE, RUN_UP_SECONDS, Block, Damage, End, Event
 from tidemill.system import activity
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
+from tidemill.media.audio.constants import INSTALL_FFMPEG, MOST_HOURS
+from tidemill.media.audio.id3 import id3_size
 
 # Not .ts, .mts or .mod, which are more often source code.
 SUFFIXES = frozenset(
@@ -16,12 +18,8 @@ SUFFIXES = frozenset(
         *(".mpeg", ".mpg", ".ogv", ".webm", ".wmv"),
     }
 )
-MOST_HOURS = 100
 # That of the `video` extra.
 _AV_RELEASE = "18."
-# Starts the format of a file that FFmpeg reads. Its samples differ a little from libsndfile's.
-FFMPEG = "ffmpeg/"
-INSTALL_FFMPEG = "Install Tidemill's `video` extra: pip install 'tidemill[video]'."
 
 # Each group is named for FFmpeg's demuxer. Naming it keeps FFmpeg from following a playlist to other files.
 _SIGNATURE = re.compile(
@@ -44,7 +42,6 @@ _SIGNATURE = re.compile(
     | (?P<mp3>\xff[\xe2\xe3\xf2-\xf5\xfa-\xfd][\x10-\xeb])""",
     re.DOTALL | re.VERBOSE,
 )
-_ID3_TAG = re.compile(rb"ID3[\x02-\x04]\x00.([\x00-\x7f]{4})", re.DOTALL)
 _LIBSNDFILE = frozenset({"aiff", "au", "caf", "flac", "mp3", "ogg", "w64", "wav"})
 
 
@@ -67,12 +64,6 @@ def has_ffmpeg() -> bool:
     from importlib.metadata import version
 
     return find_spec("av") is not None and version("av").startswith(_AV_RELEASE)
-
-
-def id3_size(head: bytes) -> int:
-    """The bytes that a leading ID3 tag takes."""
-    tag = _ID3_TAG.match(head)
-    return 10 + functools.reduce(lambda total, byte: total << 7 | byte, tag[1], 0) if tag else 0
 
 
 def container_of(path: Path, head: bytes) -> str | None:

@@ -13,7 +13,7 @@ import soxr
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 from tidemill.media.audio import source as sound_source
-from tidemill.media.audio.formats import INSTALL_FFMPEG
+from tidemill.media.audio.constants import INSTALL_FFMPEG
 from tidemill.media.audio.source import RATE, RUN_UP_SECONDS, Block, Damage, End, Event
 from tidemill.system import activity
 

@@ -10,7 +10,7 @@ import numpy as np
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.audio import source as sound_source
 from tidemill.media.audio.channels import downmixed
-from tidemill.media.audio.formats import FFMPEG
+from tidemill.media.audio.constants import FFMPEG
 from tidemill.media.audio.source import RATE, REPLACE, SLACK_SECONDS, Block, Damage, End, Event, Samples
 
 # How far past its stated end a file is read.

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tidemill.errors import InputError
-from tidemill.media.audio.formats import id3_size
+from tidemill.media.audio.id3 import id3_size
 
 RATE = 16_000
 # Lossy codecs need some sound before a point to decode it right.

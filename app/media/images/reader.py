@@ -13,7 +13,7 @@ from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from tidemill.errors import InputError
 from tidemill.media.images import animations, tiff
-from tidemill.media.images.formats import format_of
+from tidemill.media.images.signatures import format_of
 from tidemill.system.startup import is_own_process
 
 MAX_PIXELS = 120_000_000

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.models.chat.decoding import Writing
 from tidemill.models.chat.tokens import Encoded
-from tidemill.models.hub import ModelRef, read_json
-from tidemill.models.runtime.compiled import openvino, precision
+from tidemill.models.hub import read_json
 from tidemill.models.runtime.conversion import converted
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.openvino import openvino, precision
 from tidemill.system import activity
 
 # A prompt is read this many tokens at a time, which bounds working memory and lets a caller give up.

@@ -7,9 +7,10 @@ import torch
 from transformers import AutoModelForCausalLM, AutoModelForImageTextToText, GenerationConfig
 from transformers.utils import logging
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.models.chat.decoding import Writing
 from tidemill.models.chat.tokens import ChatTokens, Encoded
-from tidemill.models.hub import ModelRef, fetch
+from tidemill.models.hub import fetch
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.torch_device import torch_device
 

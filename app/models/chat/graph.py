@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
-from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.openvino import openvino
 
 ov = openvino()
 op = ov.opset13

@@ -8,8 +8,8 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, TidemillError
-from tidemill.models.hub import ModelRef
 from tidemill.models.runtime.devices import Device
 from tidemill.system import activity
 from tidemill.system.tracebacks import first_line

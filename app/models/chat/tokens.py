@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from tokenizers import Tokenizer
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError
-from tidemill.models.hub import ModelRef, fetch, read_json
+from tidemill.models.hub import fetch, read_json
 
 # Each message's role, and its texts and encoded images.
 Conversation = Sequence[tuple[str, Sequence[str | bytes]]]

@@ -4,8 +4,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
-from tidemill.models.hub import ModelRef, fetch, pin
+from tidemill.models.hub import fetch, pin
 
 BUNDLED = "PP-OCRv6-small"
 

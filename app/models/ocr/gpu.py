@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from tidemill.media.images.scans import Pixels, Scan
 from tidemill.models.ocr.detector import Detector
 from tidemill.models.ocr.graphs import RecogniserGraphs
-from tidemill.models.ocr.reader import Page, PageReader
+from tidemill.models.ocr.page import Page, PageReader
 from tidemill.models.ocr.recogniser import Recogniser
 from tidemill.models.runtime.devices import Device, SpareCores
 from tidemill.system import activity

@@ -7,7 +7,7 @@ import numpy as np
 
 from tidemill.errors import SetupError
 from tidemill.models.ocr.files import ModelFiles
-from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.openvino import openvino
 
 # Alphabets and their punctuation come before this code point; symbols and CJK after it.
 _FIRST_RARE = "\u2200"

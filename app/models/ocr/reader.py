@@ -1,38 +1,19 @@
-"""Reads a page: finds its lines, which way up they are, and their text."""
+"""Reads pages with the OCR networks, on the runtime that a device uses."""
 
-import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from tidemill.media.images.ink import Boxes, sizes_of
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.media.images.scans import Pixels, Scan
-from tidemill.media.layout.lines import Sheet
-from tidemill.models.hub import ModelRef
 from tidemill.models.ocr.detector import Detector
 from tidemill.models.ocr.files import find_networks
-from tidemill.models.ocr.geometry import Strip, aligned, main_direction
 from tidemill.models.ocr.graphs import RecogniserGraphs, detector_graph, recogniser_graphs
-from tidemill.models.ocr.legibility import judged
-from tidemill.models.ocr.recogniser import CAREFUL, QUICK, Outputs, Reading, Recogniser
-from tidemill.models.ocr.sheet import sheet_of
+from tidemill.models.ocr.page import Page, PageReader
+from tidemill.models.ocr.recogniser import Outputs, Recogniser
 from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
-
-_SURE = 0.95
-
-
-class Page(NamedTuple):
-    lines: Sequence[Reading] = ()
-    # The direction of its text, in radians clockwise from the x axis.
-    angle: float = 0
-    # Set if it has lines.
-    sheet: Sheet | None = None
-    unread: str | None = None
-
 
 Read = Callable[[Sequence[Scan]], list[Page]]
 
@@ -42,71 +23,6 @@ class Reader:
         files = find_networks(model)
         runtime = _on_torch if device.uses_torch else _on_openvino
         self.read = runtime(detector_graph(files), recogniser_graphs(files), device)
-
-
-class PageReader:
-    def __init__(self, detector: Detector, recogniser: Recogniser) -> None:
-        self._detector, self._recogniser = detector, recogniser
-
-    def page(self, scan: Scan) -> Page:
-        strips, strays = self._detector.find(scan)
-        if not strips:
-            return Page()
-        angle, readings = self._way_up(scan.pixels, strips)
-        readings = self._reconsidered(scan.pixels, readings)
-        lines, unread = judged(scan, readings, self._recogniser.classes)
-        lines += self._lone_digits(scan.pixels, strays, lines, angle)
-        return Page(lines, angle, sheet_of(scan, lines, angle) if lines else None, unread)
-
-    def _way_up(self, pixels: Pixels, strips: list[Strip]) -> tuple[float, list[Reading]]:
-        """The strips' shapes give the direction up to a half turn. How well they read settles that."""
-        angle = main_direction(strips)
-        readings = self._recogniser.read(pixels, aligned(strips, angle), QUICK)
-        longest = sorted(readings, key=lambda reading: -reading.strip.length / reading.strip.height)[:6]
-        is_level = abs(angle) < math.pi / 4
-        if is_level and np.median([reading.confidence for reading in longest]) > _SURE:
-            return angle, readings
-        flipped = self._recogniser.read(pixels, [reading.strip.turned(2) for reading in longest], QUICK)
-        if sum(map(_worth, flipped)) <= sum(map(_worth, longest)) * (1.2 if is_level else 1):
-            return angle, readings
-        return angle + math.pi, self._recogniser.read(pixels, [r.strip.turned(2) for r in readings], QUICK)
-
-    def _reconsidered(self, pixels: Pixels, readings: list[Reading]) -> list[Reading]:
-        """Where the quick reading leaves doubt, a careful one, and then the other directions."""
-        best = list(readings)
-        doubtful = [
-            at for at, r in enumerate(best) if r.confidence < 0.93 or r.weakest < 0.6 or r.crowding > 0.7
-        ]
-        careful = self._recogniser.read(pixels, [best[at].strip for at in doubtful], CAREFUL)
-        for at, reading in zip(doubtful, careful, strict=True):
-            if reading.confidence > best[at].confidence - 0.02:
-                best[at] = reading
-        turns = [(at, quarters) for at, reading in enumerate(best) for quarters in _other_turns(reading)]
-        turned = self._recogniser.read(pixels, [best[at].strip.turned(q) for at, q in turns], QUICK)
-        for (at, _), reading in zip(turns, turned, strict=True):
-            if reading.confidence > 0.85 and _worth(reading) > _worth(best[at]) + 1:
-                best[at] = reading
-        return best
-
-    def _lone_digits(
-        self, pixels: Pixels, strays: Boxes, lines: list[Reading], angle: float
-    ) -> list[Reading]:
-        """The detector passes over some digits that stand alone, as in a table. Their ink gives them away."""
-        if not lines or len(strays) > 10 * len(lines):
-            return []
-        level = [line.strip.seen_from(angle) for line in lines]
-        rows, heights = np.array([(strip.y, strip.height) for strip in level]).T
-        sizes = sizes_of(strays)
-        centres = (strays[:, 2:] + strays[:, :2]) / 2
-        strips = []
-        for (x, y), size in zip(centres.tolist(), sizes.tolist(), strict=True):
-            strip = Strip(x, y, 1.2 * size, 1.5 * size, angle)
-            in_row = np.abs(rows - strip.seen_from(angle).y) < 0.3 * heights
-            fits = in_row & (0.45 * heights < size) & (size < heights)
-            if fits.any() and (np.hypot(*(centres - (x, y)).T) < 1.5 * size).sum() == 1:
-                strips.append(strip)
-        readings = self._recogniser.read(pixels, strips, QUICK)
-        return [reading for reading in readings if reading.text.isdecimal() and reading.confidence > 0.8]
 
 
 def _on_openvino(detector: Any, graphs: RecogniserGraphs, device: Device) -> Read:
@@ -129,15 +45,3 @@ def _on_torch(detector: Any, graphs: RecogniserGraphs, device: Device) -> Read:
 
     runtime = gpu_reader if can_run(detector) and can_run(graphs.body) else _on_openvino
     return runtime(detector, graphs, device)
-
-
-def _other_turns(reading: Reading) -> tuple[int, ...]:
-    strip = reading.strip
-    if strip.height > 1.8 * strip.length:
-        return 1, 3
-    return (2,) if reading.confidence < 0.8 and strip.length > 3 * strip.height else ()
-
-
-def _worth(reading: Reading) -> float:
-    """Many sure characters beat a few."""
-    return len(reading.text) * reading.confidence**4

@@ -1,61 +1,30 @@
 """The CPU runtime: OpenVINO, at the lowest floating-point precision that the processor has."""
 
-import functools
-import sys
 import threading
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidemill.models.runtime.devices import Device
-
-_first_array = threading.Lock()
-
-
-@functools.cache
-def openvino() -> ModuleType:
-    """The only way to import OpenVINO: with its telemetry package out of reach it reports nothing."""
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
-
-    # The first array that it meets sets up a table, and two threads that do so at once deadlock on the GIL.
-    with _first_array:
-        _ = openvino.Tensor(np.zeros(1, np.float32), shared_memory=True).data
-    module: ModuleType = openvino
-    return module
-
-
-@functools.cache
-def _core() -> Any:
-    return openvino().Core()
-
-
-@functools.cache
-def _own_type() -> Any:
-    return _core().get_property("CPU", "INFERENCE_PRECISION_HINT")
-
-
-def precision() -> str:
-    return str(_own_type().get_type_name())
+from tidemill.models.runtime.openvino import openvino, own_type, precision, shared_core
 
 
 def in_own_precision(path: Path, *, inputs: Sequence[int] = (), outputs: Sequence[int] = ()) -> Any:
     """The model with these ends in the precision that it computes in, so that no call converts them."""
-    processor = openvino().preprocess.PrePostProcessor(_core().read_model(path))
+    processor = openvino().preprocess.PrePostProcessor(shared_core().read_model(path))
     for end in (*map(processor.input, inputs), *map(processor.output, outputs)):
-        end.tensor().set_element_type(_own_type())
+        end.tensor().set_element_type(own_type())
     return processor.build()
 
 
 def own_precision_tensor(array: NDArray[Any]) -> Any:
     """A view for such an input. NumPy has no bf16, and holds its bits as another type of that size."""
-    return openvino().Tensor(array, array.shape, _own_type())
+    return openvino().Tensor(array, array.shape, own_type())
 
 
 def has_fast_integers() -> bool:
@@ -73,7 +42,7 @@ class Network:
             # The CPU pool shares these cores, so the kernel must be free to move threads.
             "ENABLE_CPU_PINNING": False,
         }
-        self._compiled = _core().compile_model(model, "CPU", config | options)
+        self._compiled = shared_core().compile_model(model, "CPU", config | options)
         self._local = threading.local()
         _networks.add(self)
 

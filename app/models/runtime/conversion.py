@@ -11,9 +11,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError
 from tidemill.models.cache import cache_folder
-from tidemill.models.hub import ModelRef, fetch
+from tidemill.models.hub import fetch
 from tidemill.system import activity, lifeline
 from tidemill.system.files import file_mode, flush_to_disk, make_folder, mend
 
@@ -22,7 +23,7 @@ _FIRST_NAMES = {
     "tidemill.models.chat.graph": "tidemill.models.chat_graph",
     "tidemill.models.vision.modules": "tidemill.models.image_modules",
     "tidemill.models.text.tagger_modules": "tidemill.models.tagging_modules",
-    "tidemill.models.text.embedder_modules": "tidemill.models.text_modules",
+    "tidemill.models.text.embedder_conversion": "tidemill.models.text_modules",
     "tidemill.models.whisper.conversion": "tidemill.models.whisper_conversion",
 }
 

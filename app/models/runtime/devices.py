@@ -75,7 +75,7 @@ class Device:
     def precision(self) -> str:
         if self.uses_torch:
             return "f16" if self.is_gpu else "f32"
-        from tidemill.models.runtime.compiled import precision
+        from tidemill.models.runtime.openvino import precision
 
         return precision()
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemill.models.runtime.compiled import Network, openvino
+from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.openvino import openvino
 
 _Floats = NDArray[np.float32]
 

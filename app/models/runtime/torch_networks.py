@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from tidemill.models.runtime.compiled import Network, openvino
+from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.openvino import openvino
 from tidemill.models.runtime.torch_device import torch_device
 from tidemill.system import activity
 

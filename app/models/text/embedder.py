@@ -7,7 +7,8 @@ from typing import Self
 import msgspec
 import numpy as np
 
-from tidemill.models.hub import ModelRef, fetch
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.models.hub import fetch
 from tidemill.models.runtime.compiled import has_fast_integers
 from tidemill.models.runtime.conversion import converted
 from tidemill.models.runtime.devices import Device
@@ -35,7 +36,7 @@ class TextModel:
     @classmethod
     def of(cls, model: ModelRef) -> Self:
         """Converted on first use, on a GPU machine too: chunking and search need no torch after that."""
-        return cls(converted(model, "tidemill.models.text.embedder_modules:convert"))
+        return cls(converted(model, "tidemill.models.text.embedder_conversion:convert"))
 
     def tokenizer(self) -> Tokenizer:
         return Tokenizer(self._folder / "tokenizer")

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tidemill.models.runtime.compiled import has_fast_integers, openvino
+from tidemill.models.runtime.compiled import has_fast_integers
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.networks import CompiledNetwork
+from tidemill.models.runtime.openvino import openvino
 from tidemill.models.runtime.quantisation import use_integer_products
 from tidemill.models.runtime.tokens import Tokenizer
 from tidemill.models.text.embedder import FLOAT_FILE, INTEGER_FILE, TextModel

@@ -7,23 +7,18 @@ import msgspec
 import numpy as np
 from tokenizers import Tokenizer
 
-from tidemill.models.hub import ModelRef, fetch
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.models.hub import fetch
 from tidemill.models.runtime.conversion import converted
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.networks import CompiledNetwork, Floats, Runner
 from tidemill.models.runtime.padding import padded_calls
+from tidemill.models.text.tagger_facts import FACTS_FILE, NETWORK_FILE, TOKENIZER_FILE, TagFacts
 
-FACTS_FILE, NETWORK_FILE, TOKENIZER_FILE = "facts.json", "tagging.xml", "tokenizer.json"
 # Such models learn on sentences, and miss more names in longer windows.
 _WINDOW = 128
 # A token is judged by a window that shows at least this many others on each side, where the text has them.
 _MARGIN = 10
-
-
-class TagFacts(msgspec.Struct):
-    tags: list[str]
-    max_tokens: int
-    padding: int
 
 
 class Tagged(NamedTuple):

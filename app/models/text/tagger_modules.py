@@ -7,9 +7,9 @@ import msgspec
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.openvino import openvino
 from tidemill.models.runtime.torch_networks import exported
-from tidemill.models.text.tagger import FACTS_FILE, NETWORK_FILE, TOKENIZER_FILE, TagFacts
+from tidemill.models.text.tagger_facts import FACTS_FILE, NETWORK_FILE, TOKENIZER_FILE, TagFacts
 
 
 class TaggingModule(torch.nn.Module):  # type: ignore[misc]

@@ -2,8 +2,9 @@
 
 from typing import Any, Literal
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import UsageError
-from tidemill.models.hub import ModelRef, read_json
+from tidemill.models.hub import read_json
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 # A paired model has a text tower too, so it can match pictures to any words.

@@ -3,40 +3,23 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
 
 import msgspec
 import numpy as np
 
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.models.cache import cache_folder
-from tidemill.models.hub import ModelRef, fetch
+from tidemill.models.hub import fetch
 from tidemill.models.runtime.conversion import converted
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.networks import CompiledNetwork, Floats, Runner, unit_rows
+from tidemill.models.vision.facts import ImageFacts, Purpose, TowerFacts
 from tidemill.models.vision.inputs import Picture
-from tidemill.models.vision.resizing import Fitting
 from tidemill.system import activity
 from tidemill.system.files import write_atomically
 
-Purpose = Literal["vectors", "classes"]
 # From pictures to a row of outputs for each.
 ImageNetwork = Callable[[Sequence[Picture]], Floats]
-
-
-class TowerFacts(msgspec.Struct):
-    tokens: int
-    padding: int
-    # A match's logit is its cosine times `scale`, plus `bias`. A model with no bias only ranks.
-    scale: float
-    bias: float | None
-
-
-class ImageFacts(msgspec.Struct):
-    fitting: Fitting
-    classes: list[str]
-    # Whether each class is judged by itself, rather than against the others.
-    multi_label: bool
-    tower: TowerFacts | None
 
 
 class ImageModel:

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from PIL import Image
 
-from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.openvino import openvino
 from tidemill.models.runtime.quantisation import shrink_weights
 from tidemill.models.runtime.tokens import save_tokenizer
 from tidemill.models.runtime.torch_networks import exported
+from tidemill.models.vision.facts import ImageFacts, Purpose, TowerFacts
 from tidemill.models.vision.kinds import is_timm, kind_of
-from tidemill.models.vision.model import ImageFacts, Purpose, TowerFacts
 from tidemill.models.vision.resizing import Fitting
 
 

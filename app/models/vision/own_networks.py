@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from tidemill.models.cache import cache_folder
-from tidemill.models.runtime.compiled import openvino
 from tidemill.models.runtime.conversion import filled_once
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.networks import CompiledNetwork, Floats, Runner
+from tidemill.models.runtime.openvino import openvino
 
 _PIXELS_PER_TOKEN = 16**2
 

@@ -7,9 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from tidemill.models.hub import ModelRef
-from tidemill.models.runtime.devices import Device
-
 # Half of the decoder's positions, as in the model's training.
 MOST_TOKENS = 224
 TIMESTAMP_SECONDS = 0.02
@@ -60,13 +57,3 @@ class Whisper(Protocol):
 
     def decode(self, encoded: Sequence[Any], languages: Sequence[str], *, no_repeat: int) -> list[Decoded]:
         """Greedy decoding. Unless `no_repeat` is 0, no run of that many tokens comes twice."""
-
-
-def load_whisper(model: ModelRef, device: Device) -> Whisper:
-    if device.uses_torch:
-        from tidemill.models.whisper.gpu import TorchWhisper
-
-        return TorchWhisper(model, device)
-    from tidemill.models.whisper.cpu import CpuWhisper
-
-    return CpuWhisper(model, device)

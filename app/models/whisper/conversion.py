@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer, WhisperForConditionalGeneration
 
-from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.openvino import openvino
 from tidemill.models.runtime.quantisation import shrink_weights
 from tidemill.models.whisper.base import Vocabulary
 from tidemill.models.whisper.decoder_graph import decoder_graph

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 from tokenizers import Tokenizer
 
-from tidemill.models.hub import ModelRef
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.models.runtime.compiled import Network, in_own_precision
 from tidemill.models.runtime.conversion import converted
 from tidemill.models.runtime.devices import Device

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemill.models.runtime.compiled import Network, in_own_precision, own_precision_tensor, precision
+from tidemill.models.runtime.compiled import Network, in_own_precision, own_precision_tensor
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.openvino import precision
 from tidemill.models.whisper.base import MOST_TOKENS, Decoded, Vocabulary
 from tidemill.models.whisper.features import Floats
 

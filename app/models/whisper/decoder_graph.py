@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tidemill.models.runtime.compiled import openvino
+from tidemill.models.runtime.openvino import openvino
 
 
 def decoder_graph(decoder: Any) -> Any:

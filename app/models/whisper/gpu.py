@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from transformers import AutoTokenizer, NoRepeatNGramLogitsProcessor, WhisperForConditionalGeneration
 
-from tidemill.models.hub import ModelRef, fetch
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.models.hub import fetch
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.torch_device import rounded_rows, torch_device
 from tidemill.models.runtime.torch_replay import Replayer

@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tidemill.media.audio.source import Samples
 from tidemill.media.audio.windows import FRAME
-from tidemill.models.runtime.compiled import Network, openvino
+from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.openvino import openvino
 
 _CONTEXT = 64
 # One fixed shape compiles once. The state carries over from call to call.

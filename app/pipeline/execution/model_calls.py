@@ -14,6 +14,7 @@ from typing import Any
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import Output
 from tidemill.errors import SetupError
 from tidemill.generation.messages import Usage
 from tidemill.generation.router import Router
@@ -24,7 +25,7 @@ from tidemill.pipeline.execution.context import StageRun
 from tidemill.pipeline.execution.scratch import Entry
 from tidemill.pipeline.execution.shared_limits import SharedLimiter
 from tidemill.pipeline.state.job_spec import JobSpec
-from tidemill.steps.base import AnyStep, Output
+from tidemill.steps.base import AnyStep
 from tidemill.steps.blame import blame_input, exit_if_gpu_is_lost
 from tidemill.steps.generative import GenerativeStep
 from tidemill.store.queries.spending import add_spending

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
+from tidemill.datatypes.results import File
 from tidemill.models.runtime.faiss import can_load_faiss
 from tidemill.pipeline.execution.context import STAGE_SECONDS, StageRun
 from tidemill.reuse.candidates import results_near, worth_a_proof
@@ -15,7 +16,6 @@ from tidemill.reuse.proof import Picture, prove
 from tidemill.reuse.sketch import Sketch
 from tidemill.reuse.whole_files import hide_no_difference
 from tidemill.sources.content_lookup import Gone, examined
-from tidemill.steps.base import File
 from tidemill.store.database import Transaction
 from tidemill.store.queries.copies import CopyLink, Evidence
 from tidemill.store.schema.core import batches, results

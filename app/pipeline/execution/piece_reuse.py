@@ -9,10 +9,11 @@ import msgspec
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import Output
 from tidemill.errors import Problem
 from tidemill.pipeline.execution.scratch import Entry
 from tidemill.reuse.origins import Copy, without_refused
-from tidemill.steps.base import AnyStep, Output
+from tidemill.steps.base import AnyStep
 from tidemill.steps.blame import blame_input
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction

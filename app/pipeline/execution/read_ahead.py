@@ -10,7 +10,7 @@ from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import StageRun
 from tidemill.pipeline.execution.scratch import Entry
 from tidemill.pipeline.queues import live_workers, queues_of
-from tidemill.store.blobs.storage import Storage
+from tidemill.store.blobs.base import Storage
 from tidemill.store.schema.core import batches
 
 # At most one. A batch's scratch does not change once it has come to this stage.

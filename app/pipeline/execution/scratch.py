@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import Output
 from tidemill.errors import Problem
-from tidemill.steps.base import Output
-from tidemill.store.blobs.storage import Storage
+from tidemill.store.blobs.base import Storage
 
 _FOLDER = "scratch"
 _ABSENT = msgspec.Raw(codec.encode(None))

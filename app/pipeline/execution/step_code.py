@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import File, Input, Output
 from tidemill.errors import Problem
-from tidemill.steps.base import AnyStep, File, Input, Output
+from tidemill.steps.base import AnyStep
 from tidemill.system import activity
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ from sqlalchemy import select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.errors import InputError, Problem, SkippedInput
 from tidemill.media import containers
 from tidemill.media.sniff import sniff
 from tidemill.pipeline.execution.context import STAGE_SECONDS, Commit, StageRun
 from tidemill.pipeline.intake import admit_members
 from tidemill.pipeline.needs import advance
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.state.job_spec import JobSpec
-from tidemill.pipeline.state.jobs import Ending, end_items
+from tidemill.pipeline.state.jobs import end_items
 from tidemill.pipeline.state.members import Member
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import (

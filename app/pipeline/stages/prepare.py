@@ -13,16 +13,17 @@ from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.outcomes import Ending, Outcome
+from tidemill.datatypes.results import Artifact, File, Input, Output
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import STAGE_SECONDS, Commit, StageRun, step_of
 from tidemill.pipeline.execution.scratch import Entry
 from tidemill.pipeline.execution.step_code import prepare_input
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.queues import decodes_jpegs
-from tidemill.pipeline.state.jobs import Ending, end_items, restart_items
+from tidemill.pipeline.state.jobs import end_items, restart_items
 from tidemill.sources.content_lookup import in_source, in_storage
 from tidemill.sources.fetch import changed
-from tidemill.steps.base import AnyStep, Artifact, File, Input, Output, Step
+from tidemill.steps.base import AnyStep, Step
 from tidemill.steps.registry import confirm_assets
 from tidemill.store import artifacts
 from tidemill.store.database import Transaction

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.results import Output
 from tidemill.errors import Problem
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import Commit, StageRun, step_of
 from tidemill.pipeline.needs import advance, waiting_on
 from tidemill.pipeline.state.jobs import add_counts
-from tidemill.steps.base import AnyStep, Output
+from tidemill.steps.base import AnyStep
 from tidemill.store import artifacts, words
 from tidemill.store.columns import output_of, problem_columns
 from tidemill.store.database import Transaction

@@ -11,7 +11,7 @@ from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
-from tidemill.steps.base import Placed
+from tidemill.datatypes.results import Placed
 from tidemill.steps.corrections import Amendment, amended
 from tidemill.store import words
 from tidemill.store.columns import output_of

@@ -7,12 +7,13 @@ from typing import Any
 import msgspec
 import psutil
 
+from tidemill.datatypes.route import Route
 from tidemill.generation.selection import ROUTER
 from tidemill.settings import Settings
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.selection import Selection
 from tidemill.steps.registry import DEFAULT_STEPS
-from tidemill.steps.route import Route, build_route
+from tidemill.steps.route import build_route
 
 _PSEUDO_MOUNTS = ("/proc", "/sys", "/dev")
 

@@ -2,13 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 from pyroaring import BitMap64
 from sqlalchemy import exists, func, select
 
+from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.monitoring.counters import count_endings, count_outcomes
-from tidemill.pipeline.plan import Outcome
 from tidemill.pipeline.state.early_stop import reason_to_stop
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.records import publish
@@ -18,15 +17,9 @@ from tidemill.store.database import Transaction
 from tidemill.store.queries import job_items
 from tidemill.store.schema.core import items, jobs, needs, results
 from tidemill.store.schema.service import webhooks
+from tidemill.system.processes import has_ended
 
 ENDED = jobs.c.done + jobs.c.failed + jobs.c.skipped + jobs.c.cancelled
-
-
-class Ending(NamedTuple):
-    item_id: int
-    job_id: int
-    outcome: Outcome
-    reused: bool = False
 
 
 def add_counts(tx: Transaction, job_id: int, counts: Mapping[str, int]) -> None:
@@ -185,3 +178,8 @@ def hand_over_results(tx: Transaction, job_id: int) -> None:
                 job_id=awaiting.with_only_columns(items.c.job_id).scalar_subquery(),
             )
         )
+
+
+def has_detached_work(tx: Transaction) -> bool:
+    detached = select(jobs.c.producer, jobs.c.total > ENDED).where(jobs.c.state == "running", jobs.c.detached)
+    return any(has_items or not has_ended(producer) for producer, has_items in tx.rows(detached))

@@ -3,7 +3,7 @@
 import msgspec
 
 from tidemill.datatypes import codec
-from tidemill.pipeline.plan import Outcome
+from tidemill.datatypes.outcomes import Outcome
 
 
 class Member(msgspec.Struct, array_like=True):

@@ -11,8 +11,9 @@ from sqlalchemy import exists, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
+from tidemill.datatypes.outcomes import Outcome
 from tidemill.errors import SetupError
-from tidemill.pipeline.plan import Finished, Outcome, outcome_of
+from tidemill.pipeline.plan import Finished, outcome_of
 from tidemill.pipeline.state.corrections import amend_records
 from tidemill.pipeline.state.members import members_by_name
 from tidemill.steps.registry import step_for

@@ -14,12 +14,12 @@ from sqlalchemy import select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.results import File
 from tidemill.media.images.reader import read_image
 from tidemill.reuse.similar_pictures import Features, grey_of
 from tidemill.reuse.similar_sounds import moments_of
 from tidemill.reuse.sketch import Sketch
 from tidemill.sources.content_lookup import Gone, examined
-from tidemill.steps.base import File
 from tidemill.store.database import chunked
 from tidemill.store.queries.records import MAY_BE_OPENED, is_tenants
 from tidemill.store.schema.core import contents, sources

@@ -6,13 +6,13 @@ from itertools import groupby
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
 from tidemill.datatypes.passages import whole_text
+from tidemill.datatypes.results import File, Placed
 from tidemill.media.images.reader import read_image
 from tidemill.reuse.duplicates.contents import Pair, TenantContents
 from tidemill.reuse.pairs import Tokens, likely_pairs
 from tidemill.reuse.similar_pictures import grey_of, look_alike
 from tidemill.reuse.similar_sounds import sound_alike
 from tidemill.reuse.similar_texts import Wording
-from tidemill.steps.base import File, Placed
 from tidemill.store.columns import output_of
 from tidemill.store.queries.records import SHOWN, is_tenants
 from tidemill.store.schema.core import contents, needs, recipes, results, sources

@@ -5,7 +5,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from tidemill.datatypes.media_info import MediaInfo
-from tidemill.models.hub import ModelRef, pin
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.models.hub import pin
 from tidemill.models.runtime.devices import Device
 from tidemill.models.vision.kinds import DEFAULT_MODEL, image_kind
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Requirement, Step

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
-from tidemill.models.hub import ModelRef, pin, read_json
+from tidemill.models.hub import pin, read_json
 from tidemill.models.runtime.devices import Device
 from tidemill.steps import chunks
 from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step

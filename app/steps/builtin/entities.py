@@ -11,9 +11,10 @@ from tidemill.datatypes import codec
 from tidemill.datatypes.columns import Column
 from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.mentions import SHORT, Mention
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.datatypes.passages import placed_segments
 from tidemill.errors import UsageError
-from tidemill.models.hub import ModelRef, pin, read_json
+from tidemill.models.hub import pin, read_json
 from tidemill.steps.base import Device, Earlier, File, Input, Output, Requirement, Segment, Step
 from tidemill.steps.extraction.names import PERSON, key_of, tidied
 from tidemill.steps.extraction.references import Named, full_names

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import Problem
-from tidemill.models.hub import ModelRef
 from tidemill.models.ocr.files import BUNDLED, pin_networks
 from tidemill.models.runtime.devices import Device
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Requirement, Seen, Segment, Step
@@ -16,7 +16,8 @@ from tidemill.steps.builtin.parse import NEEDS_OCR
 
 if TYPE_CHECKING:
     from tidemill.media.images.scans import Scan
-    from tidemill.models.ocr.reader import Page, Reader
+    from tidemill.models.ocr.page import Page
+    from tidemill.models.ocr.reader import Reader
 
 
 class Ocr(Step[NoParams, "Scan", "Reader"]):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tidemill.models.hub import ModelRef
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.models.runtime.devices import Device
 from tidemill.models.text import unrelated_texts
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import InputError, UsageError
-from tidemill.models.hub import ModelRef, pin, read_json
+from tidemill.models.hub import pin, read_json
 from tidemill.models.runtime.devices import Device
 from tidemill.steps.base import Earlier, File, Input, Output, Recipe, Segment, Step
 from tidemill.steps.stretches import stretches
@@ -86,7 +87,7 @@ class Transcribe(Step[TranscribeParams, "Speech", "Whisper"]):
         return Speech(found, unread) if found else Output(unread=unread)
 
     def load(self, device: Device) -> "Whisper":
-        from tidemill.models.whisper.base import load_whisper
+        from tidemill.models.whisper.loader import load_whisper
 
         return load_whisper(self.model, device)
 

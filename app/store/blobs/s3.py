@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tidemill.errors import Outage, SetupError
-from tidemill.store.blobs.storage import Stored
+from tidemill.store.blobs.base import Stored
 from tidemill.system import activity
 from tidemill.system.files import atomic_writer
 

@@ -4,33 +4,15 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
 from tidemill.errors import SetupError
 from tidemill.settings import Settings
+from tidemill.store.blobs.base import Storage, Stored
 from tidemill.system.files import atomic_writer, write_atomically
 
 # The keys that a storage folder holds, and their folders. Whatever else lies there is not Tidemill's.
 OWN_KEYS = r"store-[0-9a-f]+|(artifacts|contents)(/[0-9a-f]{2}(/.*)?)?|(indexes|scratch)(/.*)?"
-
-
-class Stored(NamedTuple):
-    key: str
-    modified_at: float
-
-
-class Storage(Protocol):
-    """Each write is atomic. Reading a key that is not there raises `FileNotFoundError`."""
-
-    def write(self, key: str, data: bytes, *, durable: bool = True) -> None: ...
-    def write_file(self, key: str, path: Path) -> None: ...
-    def read(self, key: str) -> bytes: ...
-    def local_file(self, key: str) -> Path: ...
-    def exists(self, key: str) -> bool: ...
-    def delete(self, key: str) -> None: ...
-    def under(self, folder: str) -> Iterator[Stored]: ...
-    def close(self) -> None: ...
 
 
 class FolderStorage:

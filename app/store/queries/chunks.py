@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Table, null, select, true
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
 from tidemill.datatypes.passages import located
-from tidemill.steps.base import Placed
+from tidemill.datatypes.results import Placed
 from tidemill.store.columns import meta_of, output_of, printable
 from tidemill.store.database import Transaction
 from tidemill.store.queries.routes import load_route

@@ -7,6 +7,7 @@ from typing import Any
 from pyroaring import BitMap64
 from sqlalchemy import ColumnElement, select
 
+from tidemill.errors import NotFound
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.schema.core import item_sets, items, jobs
 
@@ -70,3 +71,10 @@ def unchanged_page(
 
 def _ordered(query: Any, descending: bool) -> Any:
     return query.order_by(items.c.id.desc() if descending else items.c.id)
+
+
+def find_job(tx: Transaction, tenant: str, job_id: int) -> Any:
+    job = tx.first(select(jobs).filter_by(id=job_id, tenant=tenant)) if 0 < job_id < 1 << 62 else None
+    if job is None:
+        raise NotFound(f"There is no job {job_id}. `tidemill status` lists them.")
+    return job

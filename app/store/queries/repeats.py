@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import func
 
 from tidemill.datatypes.mentions import INVOICE
-from tidemill.steps.base import Output
+from tidemill.datatypes.results import Output
 from tidemill.store.columns import printable
 from tidemill.store.database import Transaction
 from tidemill.store.queries.mentions import shown_to

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import select
 
-from tidemill.steps.base import Recipe
-from tidemill.steps.registry import step_for
-from tidemill.steps.route import Route, RouteStep
+from tidemill.datatypes.results import Recipe
+from tidemill.datatypes.route import Route, RouteStep
 from tidemill.store.database import Transaction
-from tidemill.store.queries.step_columns import save_columns
 from tidemill.store.schema.core import recipes, route_steps
 
 
@@ -80,20 +78,6 @@ def recipe_of(row: Any) -> Recipe:
     return msgspec.json.decode(row.definition, type=Recipe)
 
 
-def save_route(tx: Transaction, job_id: int, route: Route) -> None:
-    rows = [
-        {
-            "job_id": job_id,
-            "position": position,
-            "recipe_id": recipe_id(tx, route_step.recipe),
-            "reads": msgspec.json.encode(route_step.reads).decode(),
-            "hidden": route_step.hidden,
-        }
-        for position, route_step in enumerate(route)
-    ]
-    tx.insert(route_steps, rows)
-
-
 def load_route(tx: Transaction, job_id: int) -> StoredRoute:
     rows = tx.rows(
         select(route_steps, *recipes.c["definition", "gives_text", "kinds"])
@@ -107,23 +91,3 @@ def load_route(tx: Transaction, job_id: int) -> StoredRoute:
         [row.gives_text for row in rows],
         [row.kinds for row in rows],
     )
-
-
-def recipe_id(tx: Transaction, recipe: Recipe) -> int:
-    step = step_for(recipe)
-    traits = {
-        name: getattr(step, name)
-        for name in ("gives_text", "infers", "calls_server", "reuses_copies", "batch_work")
-    }
-    traits["kinds"] = ",".join(sorted(step.kinds))
-    known: int | None = tx.scalar(select(recipes.c.id).filter_by(key=recipe.key()))
-    if known:
-        tx.update(recipes, [traits | {"id": known}])
-        return known
-    [new] = tx.new_ids(recipes, 1)
-    definition = msgspec.json.encode(recipe).decode()
-    tx.insert(
-        recipes, [{"id": new, "key": recipe.key(), "step": recipe.step, "definition": definition} | traits]
-    )
-    save_columns(tx, new, step)
-    return new

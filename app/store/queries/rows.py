@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Table, case, func, null, select
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.columns import entries_of
 from tidemill.datatypes.media_info import WHOLE, Kind, MediaInfo
 from tidemill.datatypes.passages import placed_segments, whole_text
+from tidemill.datatypes.results import Label, Placed, Segment
 from tidemill.errors import Problem
-from tidemill.steps.base import Label, Placed, Segment
-from tidemill.steps.outputs import entries_of
 from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of, unescaped
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries import job_items

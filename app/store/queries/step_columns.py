@@ -6,7 +6,6 @@ import msgspec
 from sqlalchemy import select
 
 from tidemill.datatypes.columns import BARE_VALUE, WHOLE_OUTPUT, Column
-from tidemill.steps.base import AnyStep
 from tidemill.store.database import Transaction
 from tidemill.store.schema.core import jobs, recipes, route_steps
 from tidemill.store.schema.exports import step_columns
@@ -20,14 +19,6 @@ class StepColumn(NamedTuple):
     def name(self) -> str:
         key = self.column.key
         return self.step if key in (WHOLE_OUTPUT, BARE_VALUE) else f"{self.step}.{key}"
-
-
-def save_columns(tx: Transaction, recipe_id: int, step: AnyStep) -> None:
-    columns = list(step.columns())
-    if not (columns or step.gives_text or step.is_built_in):
-        columns = [Column(WHOLE_OUTPUT, "json")]
-    if columns:
-        tx.insert(step_columns, [{"recipe_id": recipe_id, "columns": msgspec.json.encode(columns).decode()}])
 
 
 def columns_of(tx: Transaction, tenant: str, job_id: int | None) -> list[StepColumn]:

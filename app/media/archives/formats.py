@@ -1,0 +1,14 @@
+"""Recognises archives and compressed files."""
+
+# One file in gzip, bzip2 or xz. The extension that it has inside follows, as in "compressed.csv".
+COMPRESSED = "compressed"
+
+PACKED = (b"PK\x03\x04", b"PK\x05\x06", b"\xd0\xcf\x11\xe0", b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\x00")
+
+
+def is_archive_format(format: str) -> bool:
+    return format in ("mbox", "tar", "zip") or format.startswith(COMPRESSED)
+
+
+def is_tar(head: bytes) -> bool:
+    return head.startswith(b"ustar", 257) and head[262:263] in b"\0 " and b"\0" in head[:257]
