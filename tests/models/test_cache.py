@@ -3,6 +3,7 @@ import pytest
 from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
 from tidemill.models.hub import fetch, pin
+from tidemill.models.runtime import conversion
 from tidemill.models.runtime.conversion import converted
 
 
@@ -44,3 +45,23 @@ def test_a_failed_conversion_names_its_cause_and_is_not_kept(folder):
     for _ in range(2):
         with pytest.raises(SetupError, match="FileExistsError"):
             converted(pin(str(folder)), "shutil:copytree")
+
+
+def test_converters_keep_the_keys_that_they_were_released_with(folder, monkeypatch):
+    monkeypatch.setattr(conversion, "fetch", lambda model: None)
+    monkeypatch.setattr(conversion, "filled_once", lambda target, *_: target)
+    converters = [
+        "chat.graph:convert",
+        "text.embedder_conversion:convert",
+        "text.tagger_modules:convert",
+        "vision.modules:convert_for_vectors",
+        "whisper.conversion:convert",
+    ]
+    names = [converted(ModelRef("a/b", "r"), f"tidemill.models.{one}").name for one in converters]
+    assert sorted(names) == [
+        "b-0b36ab3eb2d37321",
+        "b-1471de977f0b75a3",
+        "b-36ad3e7f38cd9ddc",
+        "b-45458afc680da22d",
+        "b-ddff56f93eba26b3",
+    ]
