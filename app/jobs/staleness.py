@@ -250,9 +250,12 @@ class Survey:
         lacks = wanted.lacks
         for is_unread, *standing in members:
             lacks = lacks or ("stale" if is_unread else self._wants.member_lacks(wanted, *standing))
-        if not (lacks and record.content_id) or (
-            record.was_tried and self._wants.job(record.last_job_id)[1] == wanted.route
+        if not (lacks and record.content_id):
+            return
+        if record.was_tried and (
+            not now or record.id in self.unavailable or self._wants.job(record.last_job_id)[1] == wanted.route
         ):
+            # It would fail again or, with its file still out of reach, lose the error that says so.
             return
         group = self._group(wanted)
         if lacks == "outdated":

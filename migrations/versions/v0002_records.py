@@ -21,7 +21,6 @@ down_revision = "0001"
 _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 _PAGE = 5000
 _UNFINISHED = ("new", "identifying", "waiting")
-_DEFAULT_STEPS = ["embed-image", "embed-text", "label", "ocr", "parse", "thumbnail", "transcribe"]
 # Of the built-in steps that are not for every kind.
 _KINDS = {
     "parse": "document",
@@ -49,8 +48,9 @@ def upgrade() -> None:
     tx = Transaction(op.get_bind(), 0)
     outputs, watches, item_sets = _add_schema(tx)
     _fill_jobs(tx, item_sets)
-    _Records(tx, outputs).fill()
-    _fill_watches(tx, watches)
+    records = _Records(tx, outputs)
+    records.fill()
+    _fill_watches(tx, watches, records.stops)
     _drop_schema()
 
 
@@ -220,13 +220,13 @@ class _Records:
             _table(tx, name) for name in names
         )
         self._job_metas = dict(tx.rows(sa.text("SELECT id, meta FROM tidemill_jobs WHERE meta IS NOT NULL")))
-        self._stops: dict[int, list[Any]] = defaultdict(list)
+        self.stops: dict[int, list[Any]] = defaultdict(list)
         shown = (
             "SELECT job_id, position, recipe_id, step, kinds FROM tidemill_stops, tidemill_recipes r "
             "WHERE r.id = recipe_id AND NOT hidden"
         )
         for job_id, *stop in tx.rows(sa.text(shown)):
-            self._stops[job_id].append(stop)
+            self.stops[job_id].append(stop)
         # For those whose rows are not what a reader of changes last saw.
         self._revision = tx.scalar(sa.text("SELECT coalesce(max(revision), 0) + 1 FROM tidemill_revisions"))
         tx.insert(_table(tx, "revisions"), [{"revision": self._revision, "salt": secrets.randbits(62)}])
@@ -321,7 +321,7 @@ class _Records:
             ended + live, key=lambda item: (item in read, item in read and item.status == "done")
         ):
             for stop, recipe_id, step, kinds in (
-                self._stops[item.job_id]
+                self.stops[item.job_id]
                 if item.content_id or (item.status == "failed" and not content_id)
                 else ()
             ):
@@ -371,7 +371,7 @@ class _Records:
         return record, list(outputs.values())
 
 
-def _fill_watches(tx: Transaction, watches: sa.Table) -> None:
+def _fill_watches(tx: Transaction, watches: sa.Table, stops: dict[int, list[Any]]) -> None:
     """Each root has the last order that named it with those steps."""
     jobs, items = _table(tx, "jobs"), _table(tx, "items")
     has_begun = (jobs.c.state != "cancelled") | sa.exists().where(items.c.job_id == jobs.c.id, items.c.live)
@@ -384,7 +384,7 @@ def _fill_watches(tx: Transaction, watches: sa.Table) -> None:
         order = json.loads(job.order)
         roots, selections = order.pop("roots", []), order.pop("selections", [])
         order.pop("repeats", None)
-        named = sorted(order.get("steps") or _DEFAULT_STEPS)
+        named = sorted(step for _, _, step, _ in stops[job.id])
         for at, root in enumerate(roots):
             name, steps = msgspec.json.decode(f'"{root}"', type=bytes), ",".join(named)
             place = (

@@ -59,7 +59,7 @@ _WHICH = range(6)
 _THEN = (None, None, None, 0, 0, 0, 1, 1, 2, 3)
 # Each operation with how common it is, and the choices for each argument.
 OPERATIONS = {
-    "ingest": (8, {"tenant": _TENANT, "target": ("", "", "", "sub", *FILES), "steps": STEPS, "meta": METAS}),
+    "ingest": (8, {"tenant": _TENANT, "place": ("", "", "", "sub", *FILES), "steps": STEPS, "meta": METAS}),
     "edit": (3, {"name": TEXT_FILES, "text": TEXTS}),
     "pack": (2, {"name": ARCHIVE_FILES, "members": tuple(ARCHIVES)}),
     "move": (1, {"which": _WHICH, "to": _WHICH}),
@@ -72,7 +72,7 @@ OPERATIONS = {
     "retry": (4, {"which": _WHICH}),
     "correct": (3, {"tenant": _TENANT, "which": _WHICH, "text": ("right", "truer")}),
     "clear": (2, {"tenant": _TENANT, "which": _WHICH, "reprocess": (False, True)}),
-    "forget": (1, {"tenant": _TENANT, "target": (*FOLDERS, *FILES)}),
+    "forget": (1, {"tenant": _TENANT, "place": (*FOLDERS, *FILES)}),
     "reindex": (4, {"tenant": _TENANT, "scope": (None, None, "sub"), "level": (None, None, 0, 1)}),
 }
 for _name in ("ingest", "resume", "retry", "correct", "clear", "reindex"):
@@ -213,8 +213,8 @@ class History:
     def move(self, which, to):
         if not (name := _pick([name for name, file in self.disk.items() if file.content is not None], which)):
             return False
-        target = _pick([one for one in FILES if one[-4:] == name[-4:] and f"/{one}" != name], to)
-        self._write(target, self.disk[name].content)
+        place = _pick([one for one in FILES if one[-4:] == name[-4:] and f"/{one}" != name], to)
+        self._write(place, self.disk[name].content)
         return self._unlink(name)
 
     def delete(self, which):
@@ -256,18 +256,18 @@ class History:
 
     # Commands.
 
-    def ingest(self, tenant, target, steps, meta=None):
-        tenant, target = self.tenants[tenant], target and f"/{target}"
-        if target[1:] in FILES and target not in self.disk:
+    def ingest(self, tenant, place, steps, meta=None):
+        tenant, place = self.tenants[tenant], place and f"/{place}"
+        if place[1:] in FILES and place not in self.disk:
             return False
-        command = target, steps, meta
+        command = place, steps, meta
         steps = {step: int(level or 0) for step, _, level in (one.partition("=") for one in steps.split(","))}
         params = {"weigh.level": steps["weigh"]} if "weigh" in steps else {}
-        started = tenant.mill.ingest(self._path(target), steps=list(steps), params=params, meta=meta)
-        if target[1:] in FOLDERS:
-            tenant.model.watches.append((target, steps, meta or {}))
+        started = tenant.mill.ingest(self._path(place), steps=list(steps), params=params, meta=meta)
+        if place[1:] in FOLDERS:
+            tenant.model.watches.append((place, dict(steps), meta or {}))
         job = self._follow(tenant, started, command)
-        for name in sorted(name for name in self.disk if is_within(name, target)):
+        for name in sorted(name for name in self.disk if is_within(name, place)):
             self._open(job, tenant.model.list(name, steps, meta))
         return self._observe()
 
@@ -304,9 +304,11 @@ class History:
             if job.open or job.ended:
                 names = {name for name in names if top_of(name) in needed}
             for name in _outermost(names):
-                steps = wanted.get(name) or model.wanted(name, level)
-                meta = None if name in model.records else model.watched(name)[1]
-                self._open(job, model.list(name, steps, meta))
+                if name in self.disk and self.disk[name].content is not None:
+                    meta = None if name in model.records else model.watched(name)[1]
+                    self._open(job, model.list(name, wanted[name], meta))
+                else:
+                    self._open(job, model.catch_up(name, level))
                 listed.add(top_of(name))
         assert needed <= listed, f"reindex left out {sorted(needed - listed)}"
         assert listed <= needed | allowed, f"reindex took {sorted(listed - needed - allowed)} for nothing"
@@ -399,24 +401,24 @@ class History:
         content = model.records[name].content
         cleared = tenant.mill.clear(hash_of(content), reprocess=reprocess)
         listed = self._follow_all(tenant, map(tenant.mill.job, cleared.jobs))
-        _agree("files that are computed again", listed, set(model.holders(content)) if reprocess else set())
+        _agree("files computed again", listed, set(model.computed_from(content) if reprocess else ()))
         if not reprocess:
             model.clear(content)
         return self._observe()
 
-    def forget(self, tenant, target):
-        tenant, target = self.tenants[tenant], target and f"/{target}"
+    def forget(self, tenant, place):
+        tenant, place = self.tenants[tenant], place and f"/{place}"
         model = tenant.model
-        if not any(is_within(name, target) for name in model.records):
+        if not any(is_within(name, place) for name in model.records):
             return False
-        tenant.mill.forget(self._path(target))
-        model.forget(target)
+        tenant.mill.forget(self._path(place))
+        model.forget(place)
         for job in (job for job in self.jobs.values() if job.tenant is tenant):
-            job.open = {name: one for name, one in job.open.items() if not is_within(name, target)}
-            job.ended = {name: one for name, one in job.ended.items() if not is_within(name, target)}
-            job.unpublished = [one for one in job.unpublished if not is_within(one.name, target)]
+            job.open = {name: one for name, one in job.open.items() if not is_within(name, place)}
+            job.ended = {name: one for name, one in job.ended.items() if not is_within(name, place)}
+            job.unpublished = [one for one in job.unpublished if not is_within(one.name, place)]
             self._publish(job)
-        tenant.held = {name: held for name, held in tenant.held.items() if not is_within(name, target)}
+        tenant.held = {name: held for name, held in tenant.held.items() if not is_within(name, place)}
         # A correction goes with the last source that has ever held its bytes, and stays while a record does.
         kept = {self.contents[one.sha256] for one in tenant.mill.corrections()}
         assert kept <= set().union(*tenant.held.values()), "a correction of a forgotten file is kept"

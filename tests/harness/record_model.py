@@ -10,7 +10,6 @@ from itertools import count
 from typing import Any
 
 TEXT_STEPS = ("parse", "reverse")
-_UNREAD = ("unreached", "cancelled")
 
 
 def is_within(name, folder):
@@ -62,6 +61,7 @@ class Run:
     content: Any = None
     # Whether it only computes again what a run with these steps once gave.
     repeats: bool = False
+    has_looked: bool = True
 
 
 @dataclass
@@ -137,6 +137,12 @@ class Model:
         """It has not looked at the file, so it is as old as the record."""
         return Run(name, with_required(steps), self.records[name].listing, repeats=True)
 
+    def catch_up(self, name, level):
+        """A reindex's run on a file that is out of reach: its own steps, on the bytes that it last had."""
+        record = self.records[name]
+        steps = record.steps | ({"weigh": level} if level is not None and "weigh" in record.steps else {})
+        return Run(name, with_required(steps), self.tick(), has_looked=False)
+
     def unpack(self, run):
         """The runs of an archive's members."""
         is_current = run.name in self.records and self.records[run.name].content == run.content
@@ -168,7 +174,7 @@ class Model:
                 record.incident = "skipped" if is_skipped else None
             elif record.incident in ("skipped", "cancelled"):
                 record.incident = record.incident if is_skipped else None
-            elif is_latest and not run.repeats:
+            elif is_latest and not run.repeats and (run.has_looked or record.incident != "unreached"):
                 record.incident = None
             self._take_bytes(run, record)
             self._take_outputs(run, record)
@@ -186,6 +192,8 @@ class Model:
             if old and new.failed and old.output:
                 record.incident = "failed"
                 continue
+            if old and old.failed and old.listing == record.listing > run.listing:
+                record.incident = "failed"
             record.note(run, [step])
             if new:
                 new.listing = old.listing if old and run.repeats else new.listing
@@ -232,10 +240,13 @@ class Model:
         self.corrections[content] = text
         return [name for name, record in self.holders(content).items() if record.results.pop("chunk", None)]
 
+    def computed_from(self, content):
+        """The records of these bytes that some step applies to."""
+        return {name: one for name, one in self.holders(content).items() if one.results or one.stale}
+
     def clear(self, content):
-        for record in self.holders(content).values():
-            if record.results or record.stale:
-                record.results, record.incident = {}, None
+        for record in self.computed_from(content).values():
+            record.results, record.incident = {}, None
 
     def forget(self, name):
         """Rule 5. Returns how many records go."""
@@ -280,7 +291,7 @@ class Model:
         """Whether running these steps on this content would mend a record of the file or of a member."""
         for member, held in family_of(name, content).items():
             record = self.records.get(member)
-            if not record or record.content != held or record.incident in _UNREAD or record.stale:
+            if not record or record.content != held or record.incident == "unreached" or record.stale:
                 return True
             if record.incident == "failed":
                 # It need not be tried again while nothing has changed.

@@ -209,6 +209,14 @@ def test_a_reindex_chunks_the_text_that_a_later_step_gave_a_member(local):
     assert [chunk.text for chunk in local.mill.export(chunks=True)] == ["tide", "edit", "mill", "llim"]
 
 
+def test_a_watch_keeps_a_step_that_only_came_along(local):
+    local.job(inbox := local.site.write({"a.txt": "tide"}), steps=["chunk"])
+    local.job(inbox, steps=["chunk", "reverse"])
+    local.site.write({"b.txt": "mill"})
+    local.reindex()
+    assert [sorted(row.text.split()) for row in local.mill.export()] == [["edit", "tide"], ["llim", "mill"]]
+
+
 @pytest.mark.parametrize("target", ["sub", "sub/a.txt"])
 @pytest.mark.parametrize("when", ["surveyed", "started", "identified"])
 def test_forgetting_holds_against_a_reindex(nightly, when, target):

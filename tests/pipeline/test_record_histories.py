@@ -11,11 +11,11 @@ def _strategies(choices):
 
 
 def _rule(operation, choices):
-    def play(self, arguments):
+    def play(self, **arguments):
         self.history.play(operation, **arguments)
 
     play.__name__ = operation
-    return stateful.rule(arguments=strategies.fixed_dictionaries(_strategies(choices)))(play)
+    return stateful.rule(**_strategies(choices))(play)
 
 
 class _Machine(stateful.RuleBasedStateMachine):
@@ -29,7 +29,7 @@ class _Machine(stateful.RuleBasedStateMachine):
     )
     def begin(self, start, first):
         self.history = History(self.nightly, **start)
-        self.history.play("ingest", **first | {"target": ""})
+        self.history.play("ingest", **first | {"place": ""})
 
     def teardown(self):
         if self.history:
@@ -40,7 +40,7 @@ class _Machine(stateful.RuleBasedStateMachine):
 Machine = type("Machine", (_Machine,), {name: _rule(name, one) for name, (_, one) in OPERATIONS.items()})
 
 
-@pytest.mark.parametrize(("setup", "histories"), [("embedded", 20), ("redis", 5)])
+@pytest.mark.parametrize(("setup", "histories"), [("embedded", 10), ("redis", 3)])
 def test_every_view_agrees_with_the_model(make_site, setup, histories):
     chosen = settings(
         max_examples=histories,

@@ -71,9 +71,7 @@ _ENDED = (
     .outerjoin(contents, contents.c.id == items.c.content_id)
     .where(sources.c.gone.is_(None))
 )
-_UNREACHED = select(items).where(
-    items.c.id == sources.c.item_id, items.c.status == "failed", items.c.content_id.is_(None)
-)
+_LAST_FAILURES = select(items).where(items.c.id == sources.c.item_id, items.c.status == "failed")
 _POSITIONS_WITH_NEEDS = select(*needs.c["item_id", "stop"]).distinct()
 _POSITIONS_READ = _POSITIONS_WITH_NEEDS.join(results, results.c.id == needs.c.result_id).where(
     results.c.status == "done"
@@ -117,6 +115,8 @@ class _Publication:
             self._records[row[0]][row[1]] = _Output(*row)
         self._outputs: list[_Output] = []
         self._held: list[int] = []
+        # The items with an output for a step that a later listing's run has failed in.
+        self._filled: set[int] = set()
         # For records that show something else now: the item, the outcome if it is known yet, and whether that
         # is the error of a run that left earlier outputs in place.
         self._changed: list[tuple[_Ended, Outcome | None, bool]] = []
@@ -183,11 +183,13 @@ class _Publication:
         for new in given:
             old = record.get(new.step)
             if old and old.state not in ("stale", "skipped"):
-                is_overtaken = old.listing > new.listing and not (
-                    old.state == "failed" and new.state == "done"
-                )
-                if is_overtaken or (self._job.repeats and old.recipe_id != new.recipe_id):
+                fills_a_gap = old.state == "failed" and new.state == "done"
+                if (old.listing > new.listing and not fills_a_gap) or (
+                    self._job.repeats and old.recipe_id != new.recipe_id
+                ):
                     continue
+                if old.listing > new.listing:
+                    self._filled.add(item.id)
                 is_another_recipe |= old.recipe_id != new.recipe_id
                 if old.state == "done" and new.stop in spoiled:
                     has_failed = True
@@ -268,19 +270,15 @@ class _Publication:
             {item.source_id: self._records[item.source_id] for item, known, _ in self._changed if not known},
         )
         revision = changes.new_revision(tx) if self._changed else 0
-        # A later listing's failure to reach the file still stands beside what an earlier one has read.
-        unreached = {
-            one.source_id: one
-            for one in tx.among(
-                _UNREACHED,
-                sources.c.id,
-                [item.source_id for item, *_ in self._changed if item.old_status == "failed"],
-            )
-        }
+        failed = [item.source_id for item, *_ in self._changed if item.old_status == "failed"]
+        failures = {one.source_id: one for one in tx.among(_LAST_FAILURES, sources.c.id, failed)}
         with_bytes, without = [], []
         for item, outcome, has_failed in self._changed:
-            last = unreached.get(item.source_id, item)
-            if last.listing > item.listing:
+            last = failures.get(item.source_id, item)
+            # A later listing's error stands beside what an earlier one has read, whichever ends first.
+            if last.listing > item.listing and (
+                not last.content_id or item.last_run_failed or item.id in self._filled
+            ):
                 outcome, has_failed = _outcome(last), bool(item.content_id or item.old_content_id)
             else:
                 last = item

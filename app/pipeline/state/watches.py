@@ -38,17 +38,16 @@ def watch_roots(tx: Transaction, tenant: str, job_id: int, spec: JobSpec, meta: 
                 one in wanted and not wanted[one] for one in with_containers(root)
             ):
                 tx.run(_change(watch).values(meta=joined_changes(watch.meta, meta)))
+    steps = {step for _, step in load_route(tx, job_id).shown()} if spec.roots else set()
     for root, selection in spec.selection_by_root().items():
         own, place, kept = spec.within({root: selection}), source_key(tenant, root), None
         for watch in tx.rows(select(watches).filter_by(place=place).order_by(watches.c.job_id)):
-            old = JobSpec.of(watch)
-            if old.named == own.named or (old.named < own.named and old.selections == own.selections):
-                own, kept = (
-                    replace(own, mounts=sorted({*own.mounts, *old.mounts})),
-                    joined_changes(kept, watch.meta),
-                )
+            old, old_steps = JobSpec.of(watch), set(watch.steps.split(","))
+            if old_steps == steps or (old_steps < steps and old.selections == own.selections):
+                own = replace(own, mounts=sorted({*own.mounts, *old.mounts}))
+                kept = joined_changes(kept, watch.meta)
                 tx.run(watches.delete().filter_by(place=place, steps=watch.steps))
-        key = {"place": place, "steps": ",".join(sorted(own.named)), "tenant": tenant}
+        key = {"place": place, "steps": ",".join(sorted(steps)), "tenant": tenant}
         tx.insert(
             watches, [key | {"order": own.as_column(), "meta": joined_changes(kept, meta), "job_id": job_id}]
         )
@@ -60,7 +59,7 @@ def apply_overrides(tx: Transaction, tenant: str, reindex: JobSpec) -> None:
         for watch in tx.among(
             select(watches), watches.c.place, [source_key(tenant, root) for root in reindex.roots]
         ):
-            steps = [step for _, step in load_route(tx, watch.job_id).shown()]
+            steps = watch.steps.split(",")
             tx.run(
                 _change(watch).values(
                     order=JobSpec.of(watch).overridden(reindex.overrides, steps).as_column()

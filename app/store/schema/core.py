@@ -262,7 +262,7 @@ outputs = Table(
 watches = Table(
     "tidemill_watches",
     metadata,
-    # The key that a source with the root's name would have, and the steps that were named.
+    # The key that a source with the root's name would have, and the steps that run there.
     Column("place", LargeBinary, primary_key=True),
     Column("steps", Text, primary_key=True),
     _required("tenant", Text),
