@@ -152,7 +152,7 @@ def _copied(store: Store, chunks: Iterable[bytes]) -> tuple[IO[bytes], Hashed]:
 
 def _put(store: Store, copy: IO[bytes], hashed: Hashed) -> None:
     with copy:
-        if not store.storage.exists(key := content_key(hashed.sha256)):
+        if not store.storage.exists(key := content_key(hashed.sha256), hashed.size):
             store.storage.write_file(key, Path(copy.name))
 
 

@@ -45,7 +45,7 @@ def complete(store: Store, tenant: str, upload_id: str) -> Hashed:
         # Noted first, so that no purge deletes the bytes once they are found to be there.
         with store.write() as tx:
             uploads.note(tx, tenant, [hashed])
-        if not storage.exists(content_key(hashed.sha256)):
+        if not storage.exists(content_key(hashed.sha256), hashed.size):
             storage.copy(sealed, content_key(hashed.sha256))
     finally:
         storage.delete(sealed)

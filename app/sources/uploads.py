@@ -110,7 +110,7 @@ def put(store: Store, files: Iterable[Received]) -> None:
 
 def _put(storage: Storage, received: Received) -> None:
     key = content_key(received.hashed.sha256)
-    if storage.exists(key):
+    if storage.exists(key, received.hashed.size):
         return
     if isinstance(storage, FolderStorage):
         # On the same file system a link saves writing everything twice.

@@ -170,13 +170,13 @@ class S3Storage:
                 file.writelines(object_chunks(self._bucket, self._prefix + key))
         return path
 
-    def exists(self, key: str) -> bool:
+    def exists(self, key: str, size: int | None = None) -> bool:
         try:
             with _calling(self._bucket) as client:
-                client.head_object(Bucket=self._bucket, Key=self._prefix + key)
+                found = client.head_object(Bucket=self._bucket, Key=self._prefix + key)
         except FileNotFoundError:
             return False
-        return True
+        return size in (None, found["ContentLength"])
 
     def _download(self, key: str) -> Path:
         return self._downloads / key.replace("/", "-")

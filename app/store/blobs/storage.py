@@ -32,8 +32,11 @@ class FolderStorage:
     def local_file(self, key: str) -> Path:
         return (self.root / key).resolve(strict=True)
 
-    def exists(self, key: str) -> bool:
-        return (self.root / key).exists()
+    def exists(self, key: str, size: int | None = None) -> bool:
+        try:
+            return size in (None, (self.root / key).stat().st_size)
+        except (FileNotFoundError, NotADirectoryError):
+            return False
 
     def delete(self, key: str) -> None:
         (self.root / key).unlink(missing_ok=True)
