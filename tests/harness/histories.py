@@ -445,8 +445,8 @@ class History:
         """Jobs that compute something again. Returns their files."""
         listed = set()
         for one in (one for one in started if one.id not in self.jobs):
-            job, order = self._follow(tenant, one), one.order()
-            steps = {step: order.params.get(f"{step}.level", 0) for step in order.steps}
+            job, spec = self._follow(tenant, one), one.spec()
+            steps = {step: spec.params.get(f"{step}.level", 0) for step in spec.steps}
             for name in _outermost({self._name(row.source) for row in one.results()}):
                 self._open(job, tenant.model.repeat(name, steps))
                 listed.add(name)
