@@ -21,7 +21,7 @@ from tidemill import Tidemill
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import WHOLE, MediaInfo, Part
 from tidemill.models.runtime.networks import Floats, unit_rows
-from tidemill.pipeline.state.records import publish
+from tidemill.pipeline.state.publish import publish
 from tidemill.search.embedders import DEVICE
 from tidemill.steps.base import Input, Output, Segment
 from tidemill.steps.registry import step_for

@@ -13,7 +13,7 @@ from tidemill.pipeline.state.jobs import (
     restart_items,
     set_state,
 )
-from tidemill.pipeline.state.records import publish
+from tidemill.pipeline.state.publish import publish
 from tidemill.sources.fetch import is_url
 from tidemill.steps.route import refuse_edited
 from tidemill.store.columns import UNFINISHED

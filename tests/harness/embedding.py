@@ -8,7 +8,7 @@ import numpy as np
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import WHOLE, Part
 from tidemill.datatypes.passages import passages
-from tidemill.pipeline.state.records import publish
+from tidemill.pipeline.state.publish import publish
 from tidemill.steps.base import Input, Label, Output, Segment, Step
 from tidemill.store import words
 from tidemill.store.queries.records import source_key

@@ -375,3 +375,10 @@ def test_unique_rows_name_the_copies_that_are_still_there(nightly):
         "new/box.zip!/m.txt",
     ]
     assert nightly.names(nightly.mill.export(unique=True, chunks=True)) == ["new/a.txt", "new/box.zip!/m.txt"]
+
+
+def test_a_stored_copy_that_was_cut_off_is_stored_again(site, open_service):
+    service = open_service(site)
+    service.store.storage.write(content_key(hashlib.sha256(b"tide").digest()), b"ti")
+    [item] = service.done(service.api, [("a.txt", "tide")], steps=["parse"])
+    assert item["text"] == "tide"

@@ -10,7 +10,7 @@ from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.monitoring.counters import count_endings, count_outcomes
 from tidemill.pipeline.state.early_stop import reason_to_stop
 from tidemill.pipeline.state.job_spec import JobSpec
-from tidemill.pipeline.state.records import publish
+from tidemill.pipeline.state.publish import publish
 from tidemill.pipeline.state.watches import apply_overrides
 from tidemill.store.columns import UNFINISHED, problem_columns, problem_of
 from tidemill.store.database import Transaction

@@ -143,7 +143,7 @@ route_steps = Table(
     _flag("hidden"),
 )
 
-# Each source's record. `pipeline.state.records` keeps it, with `outputs`.
+# Each source's record. `pipeline.state.publish` keeps it, with `outputs`.
 sources = Table(
     "tidemill_sources",
     metadata,
