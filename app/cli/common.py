@@ -1,7 +1,7 @@
 """What the commands share."""
 
 import re
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
@@ -9,28 +9,30 @@ import msgspec
 from tidemill.settings import Settings
 
 if TYPE_CHECKING:
+    from tidemill.client.interface import Client
     from tidemill.client.local import Tidemill
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 detach_option = click.option("--detach", is_flag=True, help="Return at once, and let the work go on.")
 
-_REMOTE = "ask", "ingest", "status", "export", "search", "cancel", "retry", "duplicates", "show", "forget"
-_REMOTE_LISTS = "entities", "models", "repeated-invoices"
-_NEVER_REMOTE = "serve", "keys", "beat"
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def client() -> "Tidemill":
+def client() -> "Client":
     """Closed when the command ends. With TIDEMILL_SERVER_URL, it is that server's."""
-    context = click.get_current_context()
-    command = context.find_root().invoked_subcommand
-    if Settings.load().server_url and command not in _NEVER_REMOTE:
-        if command not in (*_REMOTE, *_REMOTE_LISTS):
-            raise click.UsageError(f"Run {command} on the server itself, without TIDEMILL_SERVER_URL.")
-        from tidemill.client.remote import Remote
+    if not Settings.load().server_url:
+        return local_client()
+    from tidemill.client.remote import Remote
 
-        # It has every method that those commands call.
-        return cast("Tidemill", context.with_resource(Remote()))
+    return click.get_current_context().with_resource(Remote())
+
+
+def local_client(*, ignore_server: bool = False) -> "Tidemill":
+    """For a command that a server cannot carry out."""
+    context = click.get_current_context()
+    if not ignore_server and Settings.load().server_url:
+        command = context.find_root().invoked_subcommand
+        raise click.UsageError(f"Run {command} on the server itself, without TIDEMILL_SERVER_URL.")
     from tidemill.client.local import Tidemill
 
     return context.with_resource(Tidemill())

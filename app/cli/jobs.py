@@ -18,7 +18,7 @@ from tidemill.cli.progress import (
 )
 
 if TYPE_CHECKING:
-    from tidemill.client.local import Tidemill
+    from tidemill.client.interface import Client
     from tidemill.jobs.progress import Progress
     from tidemill.pipeline.timings import Timing
 
@@ -72,7 +72,7 @@ def _show_timings(timings: "list[Timing]", job_seconds: float) -> None:
         say(f"  Devices were busy {share:.0%} of the time. Each device can add 100%.")
 
 
-def _jobs(mill: "Tidemill", job_id: int | None) -> "list[Progress]":
+def _jobs(mill: "Client", job_id: int | None) -> "list[Progress]":
     return mill.jobs() if job_id is None else [mill.job(job_id).progress()]
 
 

@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 from tidemill.cli.common import duration, say, say_json
 
 if TYPE_CHECKING:
-    from tidemill.client.local import Tidemill
+    from tidemill.client.interface import AnyJob, Client
     from tidemill.jobs.forecast import Forecast
-    from tidemill.jobs.job import Job
     from tidemill.jobs.progress import Progress
 
 _RATE_SECONDS = 60
@@ -128,7 +127,7 @@ def phases(progress: "Progress") -> str:
     return ", ".join(f"{count:,} {phase}" for phase, count in progress.phases.items())
 
 
-def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
+def list_problems(job: "AnyJob", progress: "Progress", *, err: bool) -> None:
     for row in islice(job.results(status="failed"), min(progress.failed, _FAILURES_LISTED)):
         say(
             f"  failed  {row.source}\n          {row.error and f'{row.error.code}: {row.error.message}'}",
@@ -156,7 +155,7 @@ def list_problems(job: "Job", progress: "Progress", *, err: bool) -> None:
         )
 
 
-def conclude(job: "Job", progress: "Progress", seconds: float, as_json: bool) -> int:
+def conclude(job: "AnyJob", progress: "Progress", seconds: float, as_json: bool) -> int:
     """Print the closing summary, and return the exit status."""
     if progress.state == "running":
         say(
@@ -175,7 +174,7 @@ def conclude(job: "Job", progress: "Progress", seconds: float, as_json: bool) ->
     return int(not progress.is_ok)
 
 
-def see_through(job: "Job", display: ProgressDisplay, *, detach: bool) -> "Progress":
+def see_through(job: "AnyJob", display: ProgressDisplay, *, detach: bool) -> "Progress":
     if detach:
         return job.as_attended(job.progress())
     from tidemill.jobs.job import StoppedEarly
@@ -188,7 +187,7 @@ def see_through(job: "Job", display: ProgressDisplay, *, detach: bool) -> "Progr
 
 
 @contextmanager
-def seeing_reopened_jobs_through(mill: "Tidemill", *, detach: bool = False) -> Iterator[None]:
+def seeing_reopened_jobs_through(mill: "Client", *, detach: bool = False) -> Iterator[None]:
     unfinished = {job.job for job in mill.jobs(0)}
     yield
     for reopened in (job.job for job in mill.jobs(0) if job.job not in unfinished):

@@ -8,7 +8,7 @@ from datetime import datetime
 import click
 import msgspec
 
-from tidemill.cli.common import client, detach_option, duration, json_option, say, say_json
+from tidemill.cli.common import client, detach_option, duration, json_option, local_client, say, say_json
 from tidemill.cli.ingest import (
     dry_run_option,
     max_failures_option,
@@ -18,6 +18,7 @@ from tidemill.cli.ingest import (
     stopping_cleanly,
 )
 from tidemill.cli.progress import ProgressDisplay, conclude, describe, see_through
+from tidemill.settings import Settings
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _MOST_DAYS = 3650
@@ -47,7 +48,7 @@ def reindex(
     the old model until the new one has been through everything.
     """
     started = time.monotonic()
-    stale = client().reindex(*sources, models=models, params=params)
+    stale = local_client().reindex(*sources, models=models, params=params)
     found = {name: getattr(stale, name) for name in ("new", "changed", "outdated", "deleted", "unavailable")}
     forecast = stale.forecast()
     say(f"Sources: {', '.join(f'{count:,} {name}' for name, count in found.items())}.", err=True)
@@ -85,11 +86,9 @@ def forget(sources: tuple[str, ...], tenant: str | None) -> None:
 
     An upload can be named without its upload://HASH/, or by the path that it was sent from.
     """
-    mill = client()
-    if tenant is not None:
-        if mill.settings.server_url:
-            raise click.UsageError("On a server the key decides the tenant. Leave out --tenant.")
-        mill = mill.for_tenant(tenant)
+    if tenant is not None and Settings.load().server_url:
+        raise click.UsageError("On a server the key decides the tenant. Leave out --tenant.")
+    mill = client() if tenant is None else local_client().for_tenant(tenant)
     say(f"{mill.forget(*sources):,} sources forgotten.", err=True)
 
 
@@ -112,7 +111,7 @@ def schedule(sources: tuple[str, ...], every: float | None, remove: bool, as_jso
     """Have `tidemill beat` reindex ingested folders at intervals. With no SOURCE, list the schedules."""
     if bool(sources) != (bool(every) + remove == 1) or (every and remove):
         raise click.UsageError("Give SOURCE with either --every or --remove.")
-    mill = client()
+    mill = local_client()
     for source in sources:
         mill.schedule(source, every)
     if as_json:

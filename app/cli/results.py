@@ -13,7 +13,7 @@ from tidemill.cli.common import client, duration, json_option, say, say_json
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from tidemill.client.local import Tidemill
+    from tidemill.client.interface import Client
     from tidemill.store.queries.rows import Row
 
 _TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
@@ -86,13 +86,11 @@ def export(
         say(f"Next cursor: {records.cursor}", err=True)
 
 
-def _write_folder(
-    mill: "Tidemill", rows: "Iterable[Row]", view: str, folder: Path, *, is_whole: bool
-) -> None:
+def _write_folder(mill: "Client", rows: "Iterable[Row]", view: str, folder: Path, *, is_whole: bool) -> None:
     from tidemill.exports.folders import ledger_path, update_folder
     from tidemill.store.columns import printable
 
-    ledger = ledger_path(mill.settings.home, _store_name(mill), view, folder) if is_whole else None
+    ledger = ledger_path(mill.settings.home, mill.store_name(), view, folder) if is_whole else None
     written, removed, others = update_folder(lambda: rows, view, folder, ledger)
     say(f"Files written to {folder}: {written:,}.", err=True)
     if removed:
@@ -103,13 +101,6 @@ def _write_folder(
             f"{len(others):,}, such as {printable(str(others[0]))}.",
             err=True,
         )
-
-
-def _store_name(mill: "Tidemill") -> str:
-    if mill.settings.server_url:
-        return f"{mill.settings.server_url.rstrip('/')} {mill.tenant}"
-    with mill.store.read() as tx:
-        return f"{tx.counter('store_id')} {mill.tenant}"
 
 
 def _print_view(rows: "Iterable[Row]", view: str) -> None:

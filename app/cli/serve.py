@@ -8,7 +8,7 @@ from datetime import datetime
 
 import click
 
-from tidemill.cli.common import client, json_option, say, say_json
+from tidemill.cli.common import json_option, local_client, say, say_json
 
 _GRACE_SECONDS = 5
 
@@ -26,7 +26,7 @@ def serve(host: str, port: int) -> None:
     from tidemill.workers.standby import keep_workers_in_this_session
 
     keep_workers_in_this_session()
-    mill, is_exposed = client(), not is_loopback(host)
+    mill, is_exposed = local_client(ignore_server=True), not is_loopback(host)
     if is_exposed and all(key.revoked_at for key in mill.api_keys()):
         raise click.UsageError(
             f"Anyone who reaches {host} could read everything. Make a key first, with `tidemill keys create`."
@@ -71,7 +71,7 @@ def keys() -> None:
 @click.option("--operator", is_flag=True, help="Also let it see workers and metrics, and flush the cache.")
 def create(tenant: str, name: str, operator: bool) -> None:
     """Print a new key. Only its hash is stored, so it cannot be shown again."""
-    key, secret = client().for_tenant(tenant).create_key(name, operator=operator)
+    key, secret = local_client(ignore_server=True).for_tenant(tenant).create_key(name, operator=operator)
     say(f"Key {key.id}, for the tenant {key.tenant}:", err=True)
     say(secret)
 
@@ -80,7 +80,7 @@ def create(tenant: str, name: str, operator: bool) -> None:
 @json_option
 def list_keys(as_json: bool) -> None:
     """List the keys of every tenant."""
-    found = client().api_keys()
+    found = local_client(ignore_server=True).api_keys()
     if as_json:
         say_json(found)
         return
@@ -96,7 +96,7 @@ def list_keys(as_json: bool) -> None:
 @click.argument("key_id", metavar="KEY", type=int)
 def revoke(key_id: int) -> None:
     """End the key with this number, and its browser sessions."""
-    client().revoke_key(key_id)
+    local_client(ignore_server=True).revoke_key(key_id)
 
 
 COMMANDS = (serve, keys)

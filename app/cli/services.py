@@ -6,7 +6,7 @@ import threading
 
 import click
 
-from tidemill.cli.common import client, comma_list
+from tidemill.cli.common import comma_list, local_client
 from tidemill.cli.ingest import model_option, set_option
 from tidemill.monitoring import logs
 
@@ -72,7 +72,7 @@ def beat() -> None:
 
     settings = Settings.load()
     # So that a wrong set-up stops it here.
-    client()
+    local_client(ignore_server=True)
     threading.Thread(target=run_rescans, args=(settings,), daemon=True).start()
     make_app(settings).start(["beat", "--loglevel=INFO"])
 

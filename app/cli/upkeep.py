@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tidemill.cli.common import client, json_option, say, say_json
+from tidemill.cli.common import json_option, local_client, say, say_json
 from tidemill.cli.progress import seeing_reopened_jobs_through
 
 
@@ -14,7 +14,7 @@ from tidemill.cli.progress import seeing_reopened_jobs_through
 @json_option
 def check(repair: bool, as_json: bool) -> int:
     """Verify rows, artifacts and indexes against each other. Safe while jobs run."""
-    mill = client()
+    mill = local_client()
     with seeing_reopened_jobs_through(mill) if repair else nullcontext():
         findings = mill.check(repair=repair)
     if as_json:
@@ -33,7 +33,7 @@ def check(repair: bool, as_json: bool) -> int:
 @click.argument("folder", type=click.Path(path_type=Path))
 def backup(folder: Path) -> None:
     """Copy the database and storage, as of one instant, into a new FOLDER. Safe while jobs run."""
-    client().backup(folder)
+    local_client().backup(folder)
     say(f"Backed up to {folder}.", err=True)
 
 
@@ -41,7 +41,7 @@ def backup(folder: Path) -> None:
 @click.argument("folder", type=click.Path(path_type=Path))
 def restore(folder: Path) -> None:
     """Fill an empty home, or an empty database and its storage, from the backup in FOLDER."""
-    client().restore(folder)
+    local_client().restore(folder)
     say(f"Restored from {folder}.", err=True)
 
 
@@ -59,7 +59,7 @@ def migrate() -> None:
 @click.argument("state", type=click.Choice(("on", "off")), required=False)
 def indexes(state: str | None) -> None:
     """Turn the search indexes off, or build them again from the stored results. With no state, print it."""
-    mill = client()
+    mill = local_client()
     if state:
         mill.set_indexes(state == "on")
     say("on" if mill.keeps_indexes() else "off")

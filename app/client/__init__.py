@@ -1,1 +1,1 @@
-"""The Python client, for a home on this machine (`local`) or for a server (`remote`)."""
+"""The Python client: `local` for a home on this machine, `remote` for a server, and their `interface`."""

@@ -3,16 +3,21 @@
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
+
+from tidemill.errors import Outage
 
 if TYPE_CHECKING:
     from tidemill.asking.messages import Reply
-    from tidemill.client.local import Tidemill
-    from tidemill.client.local.base import Source
+    from tidemill.client.interface import SearchOptions
+    from tidemill.client.local import HomeOptions, Tidemill
+    from tidemill.jobs.ingest_options import IngestOptions
     from tidemill.jobs.job import Job
     from tidemill.jobs.progress import Progress
     from tidemill.search.hits import Hit
+    from tidemill.sources.listing import Source
     from tidemill.store.queries.rows import Row
 
 T = TypeVar("T")
@@ -24,7 +29,7 @@ _ROWS_AT_ONCE = 100
 class AsyncTidemill:
     """Takes the arguments of `Tidemill`, as each method takes those of its namesake."""
 
-    def __init__(self, home: "Source | None" = None, **options: Any) -> None:
+    def __init__(self, home: "Source | None" = None, **options: "Unpack[HomeOptions]") -> None:
         self._home, self._options = home, options
         self._client: Tidemill | None = None
         self._opening = threading.Lock()
@@ -44,20 +49,20 @@ class AsyncTidemill:
         if self._client:
             await asyncio.to_thread(self._client.close)
 
-    async def ingest(self, *sources: "Source", **options: Any) -> "AsyncJob":
+    async def ingest(self, *sources: "Source", **options: "Unpack[IngestOptions]") -> "AsyncJob":
         return AsyncJob(await self.call(lambda mill: mill.ingest(*sources, **options)))
 
     async def job(self, job_id: int) -> "AsyncJob":
         return AsyncJob(await self.call(lambda mill: mill.job(job_id)))
 
-    async def result(self, source: "Source", **options: Any) -> "Row":
-        return await self.call(lambda mill: mill.result(source, **options))
+    async def result(self, source: "Source", *, vectors: bool = False) -> "Row":
+        return await self.call(lambda mill: mill.result(source, vectors=vectors))
 
-    def results(self, **options: Any) -> AsyncIterator["Row"]:
-        return _in_thread(lambda: self._opened().results(**options))
+    def results(self, *, vectors: bool = False, unique: bool = False) -> AsyncIterator["Row"]:
+        return _in_thread(lambda: self._opened().results(vectors=vectors, unique=unique))
 
-    async def search(self, *query: str, **options: Any) -> "list[Hit]":
-        return await self.call(lambda mill: mill.search(*query, **options))
+    async def search(self, query: str = "", **options: "Unpack[SearchOptions]") -> "list[Hit]":
+        return await self.call(lambda mill: mill.search(query, **options))
 
     async def ask(self, question: str, *sources: "Source", **options: Any) -> "Reply":
         return await self.call(lambda mill: mill.ask(question, *sources, **options))
@@ -88,27 +93,19 @@ class AsyncJob:
                 await asyncio.sleep(_POLL_SECONDS)
         return progress
 
-    def results(self, **options: Any) -> AsyncIterator["Row"]:
-        return _in_thread(lambda: self._job.results(**options))
+    def results(
+        self, *, vectors: bool = False, status: str | None = None, unique: bool = False
+    ) -> AsyncIterator["Row"]:
+        return _in_thread(lambda: self._job.results(vectors=vectors, status=status, unique=unique))
 
     async def cancel(self) -> int:
         return await asyncio.to_thread(self._job.cancel)
 
     def _look(self) -> "Progress":
-        """One turn of `Job.wait`, which also sees to the workers."""
-        try:
-            return self._job.wait(on_progress=_stop)
-        except _Seen as seen:
-            return seen.progress
-
-
-class _Seen(Exception):
-    def __init__(self, progress: "Progress") -> None:
-        self.progress = progress
-
-
-def _stop(progress: "Progress") -> None:
-    raise _Seen(progress)
+        progress = self._job.progress()
+        with suppress(Outage):
+            progress = self._job.see_to(progress)
+        return progress
 
 
 async def _in_thread(make: Callable[[], Iterable[T]]) -> AsyncIterator[T]:

@@ -1,8 +1,10 @@
 """The registry as users see it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import msgspec
+from msgspec.structs import replace
 
 from tidemill.errors import TidemillError
 from tidemill.generation.messages import Prompt
@@ -52,7 +54,13 @@ def listing(registry: Registry, preferences: Preferences) -> list[Listed]:
     ]
 
 
-def health_of(router: "Router", entry: Entry) -> str | None:
+def with_health(router: "Router", found: list[Listed]) -> list[Listed]:
+    with ThreadPoolExecutor(len(found)) as pool:
+        healths = pool.map(lambda one: _health_of(router, router.registry.entries[one.name]), found)
+        return [replace(one, health=health) for one, health in zip(found, healths, strict=True)]
+
+
+def _health_of(router: "Router", entry: Entry) -> str | None:
     """Makes one tiny call of a server. None for a local model, and for one that paints, which is dear."""
     if not entry.url or entry.output == "image":
         return None

@@ -2,8 +2,7 @@
 
 import functools
 import time
-from collections.abc import Collection, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -18,6 +17,7 @@ from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.confinement import confined, listed_again
 from tidemill.sources.found import Found
 from tidemill.sources.walk import walk
+from tidemill.store.blobs.storage import own_folders
 from tidemill.store.database import Transaction
 from tidemill.store.purge import Storing, until_stored
 from tidemill.system.outages import retry_on_outage
@@ -93,17 +93,13 @@ def feed(
 
 
 def retry(
-    producer: Producer,
-    job: Job,
-    code: str | None,
-    detach: bool,
-    own_folders: Collection[Path],
-    policy: AccessPolicy | None = None,
+    producer: Producer, job: Job, code: str | None, detach: bool, policy: AccessPolicy | None = None
 ) -> int:
     """`policy` is set for a caller over HTTP."""
     failed = producer.commit(lambda tx: control.retry(tx, job.id, code, guarded=bool(policy)))
     # A job that came over HTTP is confined as it is fed.
     bounds = None if job.spec().policy else policy
+    own = own_folders(producer.store.settings)
     # The file may have been mended, while workers have only the copy that was stored.
     found = (
         # A folder that could not be listed hands its metadata on.
@@ -111,9 +107,9 @@ def retry(
         for item in failed
         if item.name.startswith(b"/") and not item.depth
         for one in (
-            listed_again(item.name, item.stamp, bounds, own_folders)
+            listed_again(item.name, item.stamp, bounds, own)
             if bounds
-            else walk([item.name], own_folders, patterns=False)
+            else walk([item.name], own, patterns=False)
         )
         if not (one.outcome and item.upload)
     )

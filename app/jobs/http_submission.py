@@ -19,6 +19,7 @@ from tidemill.errors import Conflict, Forbidden, InputError, Malformed, Problem,
 from tidemill.generation.registry import Registry
 from tidemill.jobs import webhooks
 from tidemill.jobs.change_detector import ChangeDetector
+from tidemill.jobs.producer import Producer
 from tidemill.jobs.submit import Request, close_submission, hand_over, open_job
 from tidemill.pipeline.intake import admit
 from tidemill.pipeline.state.job_spec import JobSpec, mounted_now
@@ -35,7 +36,7 @@ from tidemill.steps.extraction.schemas import with_schema_settled
 from tidemill.steps.registry import installed, step_class
 from tidemill.store.columns import meta_column
 from tidemill.store.database import Transaction, chunked
-from tidemill.store.purge import Storing
+from tidemill.store.purge import Storing, until_stored
 from tidemill.store.schema.core import jobs
 from tidemill.store.schema.service import idempotency
 from tidemill.store.store import Store
@@ -54,7 +55,7 @@ class Accepted(NamedTuple):
 
 
 class Acceptance:
-    """Checks a submission. `prepare` and `keep` do the slow work, and `commit` makes the job."""
+    """Checks a submission. `_prepare` and `_keep` do the slow work, and `_commit` makes the job."""
 
     def __init__(
         self, store: Store, tenant: str, asked: Submission, spool: Spool, key: str | None, toll: Toll
@@ -70,13 +71,24 @@ class Acceptance:
             raise Malformed("Give at least one file, text, URL or upload.")
         _check_count(count)
 
-    def earlier(self, tx: Transaction) -> Accepted | None:
+    def run(self, producer: Producer) -> Accepted:
+        def attempt(storing: Storing) -> Accepted:
+            self._keep()
+            return producer.commit(lambda tx: self._commit(tx, storing))
+
+        with self._store.read() as tx:
+            if earlier := self._earlier(tx):
+                return earlier
+        self._prepare()
+        return until_stored(self._store, attempt)
+
+    def _earlier(self, tx: Transaction) -> Accepted | None:
         made = tx.first(select(idempotency).filter_by(key=self._key)) if self._key else None
         if made and made.request != self._fingerprint:
             raise Conflict("This Idempotency-Key was used for another request. Use a new key for a new job.")
         return Accepted(made.job_id, is_replay=True) if made else None
 
-    def prepare(self) -> None:
+    def _prepare(self) -> None:
         asked, policy = self._asked, AccessPolicy.of(self._store.settings)
         check_steps(self._store.settings, asked)
         if asked.webhook:
@@ -122,7 +134,7 @@ class Acceptance:
             self._pay()
         self._fetched = fetched
 
-    def keep(self) -> None:
+    def _keep(self) -> None:
         """Put the bytes in storage. It can be repeated."""
         uploads.put(self._store, self._spool.files)
         spec, force = self._request.spec, self._request.force
@@ -130,8 +142,8 @@ class Acceptance:
             self._store, self._tenant, self._fetched, (), force, spec.policy
         )
 
-    def commit(self, tx: Transaction, storing: Storing) -> Accepted:
-        if earlier := self.earlier(tx):
+    def _commit(self, tx: Transaction, storing: Storing) -> Accepted:
+        if earlier := self._earlier(tx):
             return earlier
         job_id = open_job(tx, self._request)
         # What is named by its hash was not stored here, and is the tenant's to keep.

@@ -82,7 +82,7 @@ class Job:
             try:
                 if time.monotonic() > report_due:
                     report_due = time.monotonic() + _REPORT_SECONDS
-                    last = self._see_to(self.progress())
+                    last = self.see_to(self.progress())
                     if on_progress:
                         on_progress(last)
                 time.sleep(
@@ -97,7 +97,8 @@ class Job:
             on_progress(last)
         return last
 
-    def _see_to(self, progress: Progress) -> Progress:
+    def see_to(self, progress: Progress) -> Progress:
+        """One turn of `wait`: go on with it if it is paused, and start workers if none serve."""
         if progress.state == "paused":
             if progress.stopped:
                 raise StoppedEarly(progress)

@@ -25,6 +25,19 @@ _SILENT_BROKER = (
 )
 
 
+def latest_jobs(tx: Transaction, tenant: str, limit: int) -> list[Progress]:
+    own = select(jobs).filter_by(tenant=tenant)
+    latest = tx.rows(own.order_by(jobs.c.id.desc()).limit(limit))
+    unfinished = tx.rows(own.where(jobs.c.state.in_(("running", "paused"))))
+    return [
+        progress_of(tx, job) for _, job in sorted({job.id: job for job in (*latest, *unfinished)}.items())
+    ]
+
+
+def oldest_running(tx: Transaction) -> Sequence[int]:
+    return tx.scalars(select(jobs.c.id).filter_by(state="running").order_by(jobs.c.id).limit(8))
+
+
 def counts_of(tx: Transaction, job: Any) -> Progress:
     copied = {name: getattr(job, name) for name in Progress.__struct_fields__ if name in jobs.c}
     seconds = (job.finished_at or tx.now) - job.created_at - job.idle_ms / 1000

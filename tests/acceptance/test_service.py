@@ -14,7 +14,7 @@ from harness.chat_server import ChatServer
 from harness.service import Peer, install_echo, serve, sha
 from harness.steps import echo
 from tidemill import Remote, SetupError, UsageError
-from tidemill.client.remote import uploads
+from tidemill.client.http import uploads
 
 
 def test_every_accepted_job_and_its_webhook_survive_kill_9(site):

@@ -1,13 +1,11 @@
 """What the service allows, judged without connecting to anything."""
 
-import inspect
 from ipaddress import ip_address
 
 import pytest
 
-from tidemill import Job, Remote, Tidemill, UsageError
+from tidemill import UsageError
 from tidemill.api import limits
-from tidemill.client.remote import RemoteJob
 from tidemill.jobs.webhooks import signature
 from tidemill.settings import Settings
 from tidemill.sources.access_policy import AccessPolicy, is_public
@@ -87,12 +85,3 @@ def test_the_cache_in_memory_keeps_what_is_used_within_its_hour_and_its_size(mon
 def test_a_secret_with_the_standard_prefix_is_its_decoded_bytes():
     signed = "id", "1", b"{}"
     assert signature("whsec_MDEyMzQ1Njc4OWFiY2RlZg==", *signed) == signature("0123456789abcdef", *signed)
-
-
-@pytest.mark.parametrize(("remote", "local"), [(Remote, Tidemill), (RemoteJob, Job)])
-def test_the_client_for_a_server_takes_the_same_arguments(remote, local):
-    for name in (
-        name for name in vars(remote) if not name.startswith("_") and name not in ("forecast", "tenant")
-    ):
-        own, wanted = (set(inspect.signature(getattr(kind, name)).parameters) for kind in (remote, local))
-        assert wanted - {"found_in", "_began"} <= own, name

@@ -14,6 +14,7 @@ from tidemill.errors import Malformed, NotFound
 from tidemill.jobs import webhooks
 from tidemill.jobs.progress import Progress
 from tidemill.pipeline.queues import Worker
+from tidemill.pipeline.state.watches import Watch
 from tidemill.pipeline.timings import Timing
 from tidemill.sources.uploads import Spool
 from tidemill.steps.registry import installed
@@ -153,6 +154,12 @@ def retry(
         return as_json(Count(0))
     caller.pay()
     return as_json(Count(caller.mill.accept_retry(job, code=code or None)))
+
+
+@router.get("/watches", responses=gives(list[Watch]))
+def watches(mill: Mill) -> Response:
+    """The server's folders and prefixes in which a reindex looks for this tenant's new files."""
+    return as_json(mill.watches())
 
 
 @router.get("/workers", responses=gives(list[Worker]))

@@ -64,6 +64,11 @@ def open_storage(settings: Settings) -> Storage:
     return FolderStorage(folder)
 
 
+def own_folders(settings: Settings) -> list[Path]:
+    """Never ingested, even where they lie within a folder that is."""
+    return [settings.home, settings.cache, *filter(None, [storage_folder(settings)])]
+
+
 def storage_folder(settings: Settings) -> Path | None:
     url = urlsplit(settings.storage_url)
     if url.scheme:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from tidemill.client.remote.connection import Connection, exported, row_of
+from tidemill.client.http.connection import Connection, exported, row_of
 from tidemill.datatypes.http_messages import Count
 from tidemill.errors import Outage, SetupError
 from tidemill.jobs.progress import Progress

@@ -1,21 +1,20 @@
-"""`Tidemill`'s methods for submitting and reading, over HTTP."""
+"""The client for a server: each method of `Client`, over HTTP."""
 
 import functools
 import glob
 import os
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Unpack
 from urllib.parse import quote
 
-from tidemill.client.remote.connection import Connection, exported, row_of
-from tidemill.client.remote.export import RemoteExport
-from tidemill.client.remote.job import RemoteJob
-from tidemill.client.remote.live import Listening
-from tidemill.client.remote.questions import RemoteAsking
-from tidemill.client.remote.relations import Relating
+from tidemill.client.http.connection import Connection, exported, row_of
+from tidemill.client.http.export import RemoteExport
+from tidemill.client.http.job import RemoteJob
+from tidemill.client.http.live import LiveRecording, start_recording
+from tidemill.client.interface import Client, ExportOptions, Preference, SearchOptions, checked
 from tidemill.datatypes.http_messages import (
     MOST_SOURCES,
     Cleared,
@@ -29,40 +28,36 @@ from tidemill.datatypes.http_messages import (
     Submission,
     Webhook,
 )
+from tidemill.datatypes.live_messages import Start
 from tidemill.errors import NotFound, UsageError
 from tidemill.exports import Export, Selection
-from tidemill.jobs.defaults import Defaults, Patterns
+from tidemill.jobs.ingest_options import Ingest, IngestOptions, WatchOptions, each_change
 from tidemill.jobs.progress import Progress
 from tidemill.pipeline.queues import Worker
 from tidemill.settings import Settings
 from tidemill.sources.fetch import UPLOAD, is_url
-from tidemill.sources.listing import Listing
-from tidemill.sources.manifest import Entries
+from tidemill.sources.listing import Source
 from tidemill.sources.walk import resolve
+from tidemill.store.blobs.storage import own_folders
 from tidemill.store.columns import as_json_values, meta_of, printable
+from tidemill.store.queries.repeats import Repeat
 from tidemill.store.queries.rows import Row
 
 if TYPE_CHECKING:
+    from tidemill.asking.messages import Event
     from tidemill.generation.catalog import Listed
-    from tidemill.jobs.job import Watcher
+    from tidemill.pipeline.state.watches import Watch
     from tidemill.reuse.duplicates.groups import Group
+    from tidemill.search.entities import Entity
     from tidemill.search.hits import Hit
 
-Source = str | os.PathLike[str]
 
-
-class Remote(Relating, RemoteAsking, Listening):
+class Remote(Client):
     """Arguments overrule TIDEMILL_SERVER_URL and TIDEMILL_API_KEY. The key decides the tenant."""
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         self.settings = Settings.load(server_url=url, api_key=key)
         self._connection = Connection(self.settings.server_url, self.settings.api_key)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._connection.close()
@@ -71,74 +66,61 @@ class Remote(Relating, RemoteAsking, Listening):
     def tenant(self) -> str:
         return self._connection.get("/session", Identity).tenant
 
+    def store_name(self) -> str:
+        return f"{self._connection.url} {self.tenant}"
+
     def ingest(
-        self,
-        *sources: Source,
-        listed: Iterable[Source] = (),
-        steps: Sequence[str] | None = None,
-        models: Mapping[str, str] | None = None,
-        params: Mapping[str, Any] | None = None,
-        meta: Mapping[str, Any] | None = None,
-        manifest: Entries | None = None,
-        include: Patterns = None,
-        exclude: Patterns = None,
-        limit: int | None = None,
-        max_failures: int | str | None = None,
-        found_in: Sequence[Source] = (),
-        passwords: Sequence[str] = (),
-        force: bool = False,
-        priority: int | None = None,
-        detach: bool = False,
-        on_progress: "Watcher | None" = None,
-        webhook: Webhook | None = None,
+        self, *sources: Source, webhook: Webhook | None = None, **options: Unpack[IngestOptions]
     ) -> RemoteJob:
         """Paths are this machine's, and the files that the server lacks are sent. It fetches URLs itself."""
-        from tidemill.client.remote.uploads import Sender
+        from tidemill.client.http.uploads import Sender
 
-        defaults = Defaults(self.settings)
-        work, tolerated = (
-            defaults.work(steps, models, params, runs_here=False),
-            defaults.max_failures(max_failures),
-        )
-        passwords = [passwords] if isinstance(passwords, str) else passwords
-        listing = Listing(sources, listed, manifest, defaults.selection(include, exclude), limit, found_in)
+        asked = Ingest(self.settings, sources, checked(options, IngestOptions), runs_here=False)
         # Listed in full first, so that nothing is sent for a job that is too large.
-        found = list(islice(listing.found(self._own_folders(), lists_objects=False), MOST_SOURCES + 1))
+        found = list(islice(asked.found(), MOST_SOURCES + 1))
         if len(found) > MOST_SOURCES:
             raise UsageError(f"A job on a server has at most {MOST_SOURCES:,} sources. Ingest it in parts.")
-        if (limit or (listing.selection and not found_in)) and any(
-            one.name.startswith(b"s3://") for one in found
-        ):
+        narrows = asked.listing.limit or (asked.listing.selection and not options.get("found_in"))
+        if narrows and any(one.name.startswith(b"s3://") for one in found):
             raise UsageError(
                 "A server lists s3:// whole. Run it there, or leave out the limit and the patterns."
             )
-        sender = Sender(self._connection, passwords)
+        sender = Sender(self._connection, asked.passwords)
         sender.send({one.name: one for one in found if not is_url(one.name)}.values())
-        asked = Submission(
+        submission = Submission(
             urls=[Link(printable(one.name), meta_of(one.meta)) for one in found if is_url(one.name)],
             uploads=sender.uploads,
             unsent=sender.unsent,
-            steps=work.steps,
-            models=work.models,
-            params=work.params,
-            meta=as_json_values(defaults.meta(meta)),
-            priority=defaults.priority(priority),
-            force=force,
+            steps=asked.work.steps,
+            models=asked.work.models,
+            params=asked.work.params,
+            meta=as_json_values(asked.meta),
+            priority=asked.priority,
+            force=asked.force,
             webhook=webhook,
-            max_failures=tolerated,
+            max_failures=asked.max_failures,
         )
-        progress = self._connection.post("/jobs", Progress, asked, {"Idempotency-Key": secrets.token_hex(16)})
-        if on_progress:
+        once = {"Idempotency-Key": secrets.token_hex(16)}
+        progress = self._connection.post("/jobs", Progress, submission, once)
+        if on_progress := options.get("on_progress"):
             on_progress(progress)
         return RemoteJob(self._connection, progress.job)
 
-    def watch(self, *sources: Source, settle_seconds: float = 2, **options: Any) -> Iterator[RemoteJob]:
-        from tidemill.sources.polling import settled_files
+    def watch(
+        self,
+        *sources: Source,
+        settle_seconds: float = 2,
+        webhook: Webhook | None = None,
+        **options: Unpack[WatchOptions],
+    ) -> Iterator[RemoteJob]:
+        changes = each_change(self.settings, sources, settle_seconds, checked(options, WatchOptions))
+        return (self.ingest(webhook=webhook, **changed) for changed in changes)
 
-        selection = Defaults(self.settings).selection(options.get("include"), options.get("exclude"))
-        roots = [resolve(one) for one in sources]
-        for names in settled_files(roots, self._own_folders(), settle_seconds, selection):
-            yield self.ingest(listed=map(os.fsdecode, names), found_in=sources, **options)
+    def watches(self) -> "list[Watch]":
+        """The server's own folders and prefixes. What is uploaded from here makes no watch."""
+        from tidemill.pipeline.state.watches import Watch
+
+        return self._connection.get("/watches", list[Watch])
 
     def forecast(self, *_: Source, **__: Any) -> NoReturn:
         raise UsageError("A server makes no forecast. Leave out --dry-run.")
@@ -158,16 +140,8 @@ class Remote(Relating, RemoteAsking, Listening):
     def results(self, *, vectors: bool = False, unique: bool = False) -> Iterator[Row]:
         return exported(self._connection, vectors=vectors, unique=unique)
 
-    def export(
-        self,
-        job: int | None = None,
-        *,
-        chunks: bool = False,
-        since: str | None = None,
-        vectors: bool = False,
-        unique: bool = False,
-    ) -> Export:
-        return RemoteExport(self._connection, Selection(job, chunks, since, vectors, unique))
+    def export(self, job: int | None = None, **options: Unpack[ExportOptions]) -> Export:
+        return RemoteExport(self._connection, Selection(job, **checked(options, ExportOptions)))
 
     def result(self, source: Source, *, vectors: bool = False) -> Row:
         """By the name that rows show, or by the path here that it was last uploaded from."""
@@ -184,54 +158,57 @@ class Remote(Relating, RemoteAsking, Listening):
     def artifact(self, key: str) -> bytes:
         return self._connection.read("GET", f"/artifacts/{quote(key.removeprefix('artifacts/'))}", {})
 
-    def search(
-        self,
-        query: str = "",
-        *,
-        like: Source | None = None,
-        limit: int = 10,
-        kind: str | Sequence[str] | None = None,
-        job: int | None = None,
-        path: Source | None = None,
-        label: str | None = None,
-        entity: str | Sequence[str] | None = None,
-        since: date | None = None,
-        until: date | None = None,
-        meta: Mapping[str, Any] | None = None,
-    ) -> "list[Hit]":
+    def search(self, query: str = "", **options: Unpack[SearchOptions]) -> "list[Hit]":
         """A `path` that exists here means what was uploaded from it."""
         from tidemill.search.hits import Hit
 
+        checked(options, SearchOptions)
+        like, kind, path = options.pop("like", None), options.get("kind"), options.get("path")
         if path and next(glob.iglob(os.path.expanduser(path)), None) and not os.fspath(path).startswith("*"):
             path = _as_uploaded(printable(resolve(path)))
-        options: dict[str, Any] = {
+        entity = options.get("entity")
+        asked: dict[str, Any] = {
+            **options,
             "q": query,
-            "limit": limit,
             "kind": kind.split(",") if isinstance(kind, str) else kind,
-            "job": job,
             "path": path and os.fspath(path),
-            "label": label,
             "entity": [entity] if isinstance(entity, str) else list(entity or ()),
-            "since": _moment(since),
-            "until": _moment(until),
+            "since": _moment(options.get("since")),
+            "until": _moment(options.get("until")),
             "meta": [
                 f"{key}={str(value).lower() if isinstance(value, bool) else value}"
-                for key, value in (meta or {}).items()
+                for key, value in (options.get("meta") or {}).items()
             ],
         }
         if like and os.path.isfile(like):
             with open(like, "rb") as file:
-                return self._connection.post(
-                    "/search", list[Hit], file, name=os.path.basename(like), **options
-                )
-        return self._connection.get("/search", list[Hit], like=like and os.fspath(like), **options)
+                return self._connection.post("/search", list[Hit], file, name=os.path.basename(like), **asked)
+        return self._connection.get("/search", list[Hit], like=like and os.fspath(like), **asked)
 
     def duplicates(self) -> "list[Group]":
         from tidemill.reuse.duplicates.groups import Group
 
         return self._connection.get("/duplicates", list[Group])
 
-    def models(self, *, prefer: str = "quality", check: bool = False) -> "list[Listed]":
+    def entities(
+        self, beside: str | Sequence[str] = (), *, type: str | None = None, limit: int = 50
+    ) -> "list[Entity]":
+        from tidemill.search.entities import Entity
+
+        names = [beside] if isinstance(beside, str) else list(beside)
+        return self._connection.get("/entities", list[Entity], beside=names, type=type, limit=limit)
+
+    def repeated_invoices(self) -> list[Repeat]:
+        return self._connection.get("/repeated-invoices", list[Repeat])
+
+    def ask_stream(self, question: str, *sources: Source, **options: Any) -> "Generator[Event]":
+        """Paths are this machine's, and the files that the server lacks are sent."""
+        from tidemill.asking.messages import Question
+        from tidemill.client.http.questions import ask
+
+        return ask(self._connection, Question.of(question, options), sources, own_folders(self.settings))
+
+    def models(self, *, prefer: Preference = "quality", check: bool = False) -> "list[Listed]":
         from tidemill.generation.catalog import Listed
 
         if check:
@@ -250,8 +227,20 @@ class Remote(Relating, RemoteAsking, Listening):
         cwd = "" if all(map(os.path.isabs, names)) else printable(os.getcwd())
         return self._connection.post("/forget", Count, Forgetting(names, cwd)).count
 
-    def _own_folders(self) -> list[Any]:
-        return [self.settings.home, self.settings.cache]
+    def live(
+        self,
+        name: str = "",
+        *,
+        rate: int = 16_000,
+        steps: Sequence[str] | None = None,
+        models: Mapping[str, str] | None = None,
+        params: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+    ) -> LiveRecording:
+        """Start a recording that gives text as it goes, and ends as an item of a job with these steps."""
+        options = dict(models or {}), as_json_values(params or {}), as_json_values(meta or {})
+        start = Start(rate, name, None if steps is None else list(steps), *options)
+        return start_recording(self._connection, self.settings.api_key, start)
 
 
 def _as_uploaded(pattern: str) -> str:

@@ -1,6 +1,6 @@
 """Sends sound to a server as it is recorded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from queue import SimpleQueue
 from threading import Thread
@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from tidemill.client.remote.connection import Connection, is_on_this_machine
-from tidemill.client.remote.job import RemoteJob
+from tidemill.client.http.connection import Connection, is_on_this_machine
+from tidemill.client.http.job import RemoteJob
 from tidemill.datatypes.http_messages import Refusal
 from tidemill.datatypes.live_messages import LARGEST_MESSAGE, LiveEvent, Start, Stop
 from tidemill.errors import Outage, SetupError, UsageError
-from tidemill.settings import Settings
-from tidemill.store.columns import as_json_values
 
 if TYPE_CHECKING:
     from websockets.sync.client import ClientConnection
@@ -93,37 +91,21 @@ class LiveRecording:
         self._events.put(event)
 
 
-class Listening:
-    settings: Settings
-    _connection: Connection
+def start_recording(connection: Connection, key: str, start: Start) -> LiveRecording:
+    from websockets.sync.client import connect
 
-    def live(
-        self,
-        name: str = "",
-        *,
-        rate: int = 16_000,
-        steps: Sequence[str] | None = None,
-        models: Mapping[str, str] | None = None,
-        params: Mapping[str, Any] | None = None,
-        meta: Mapping[str, Any] | None = None,
-    ) -> LiveRecording:
-        """Start a recording that gives text as it goes, and ends as an item of a job with these steps."""
-        from websockets.sync.client import connect
-
-        options = dict(models or {}), as_json_values(params or {}), as_json_values(meta or {})
-        start = Start(rate, name, None if steps is None else list(steps), *options)
-        url, key = self._connection.url, self.settings.api_key
-        connecting: dict[str, Any] = {
-            "additional_headers": {"Authorization": f"Bearer {key}"} if key else {},
-            "compression": None,
-            "proxy": None if is_on_this_machine(url) else True,
-        }
-        with _reaching(url), ExitStack() as opened:
-            socket = opened.enter_context(connect(f"ws{url.removeprefix('http')}/api/v1/live", **connecting))
-            socket.send(msgspec.json.encode(start), text=True)
-            if error := msgspec.json.decode(socket.recv(), type=LiveEvent).error:
-                raise (Outage if error.code == "unavailable" else UsageError)(error.message)
-            return LiveRecording(socket, opened.pop_all(), self._connection)
+    url = connection.url
+    connecting: dict[str, Any] = {
+        "additional_headers": {"Authorization": f"Bearer {key}"} if key else {},
+        "compression": None,
+        "proxy": None if is_on_this_machine(url) else True,
+    }
+    with _reaching(url), ExitStack() as opened:
+        socket = opened.enter_context(connect(f"ws{url.removeprefix('http')}/api/v1/live", **connecting))
+        socket.send(msgspec.json.encode(start), text=True)
+        if error := msgspec.json.decode(socket.recv(), type=LiveEvent).error:
+            raise (Outage if error.code == "unavailable" else UsageError)(error.message)
+        return LiveRecording(socket, opened.pop_all(), connection)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import urllib3
 
-from tidemill.client.remote.connection import Connection, pool_for
+from tidemill.client.http.connection import Connection, pool_for
 from tidemill.datatypes.http_messages import (
     Content,
     Identity,

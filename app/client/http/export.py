@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 
-from tidemill.client.remote.connection import Connection, row_of
+from tidemill.client.http.connection import Connection, row_of
 from tidemill.exports import Export, Removal, Selection
 from tidemill.exports.records import UPSERT, Record
 from tidemill.store.queries.chunks import Chunk

@@ -1,0 +1,1 @@
+"""The parts of `Remote`: its connection, uploads, jobs, exports, questions and live recordings."""
