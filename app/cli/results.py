@@ -147,6 +147,7 @@ def show(source: str, step: str | None, as_json: bool) -> None:
             "labels": ", ".join(f"{label.name} {label.score:.2f}" for label in row.labels),
             "reused": row.reuse and f"from {row.reuse.of} ({row.reuse.kind})",
             "same as": row.duplicate_of,
+            "meta": row.meta and msgspec.json.encode(row.meta).decode(),
             "stale": row.stale and f"{', '.join(row.stale)}. Run `tidemill reindex`.",
         }
         lines = [f"{name:8} {fact}" for name, fact in facts.items() if fact]

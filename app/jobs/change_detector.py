@@ -206,7 +206,7 @@ class ChangeDetector:
             if item.read is None
             or all(
                 recipes.get((item.source_id, step)) == recipe_id
-                and had.get((item.id, position)) == has.get((item.source_id, step))
+                and had.get((item.id, position)) in (None, has.get((item.source_id, step)))
                 for position, step, recipe_id in shown
             )
         ]

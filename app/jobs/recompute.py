@@ -13,7 +13,7 @@ from tidemill.jobs.submit import Request, close_submission, open_job
 from tidemill.pipeline.intake import admit
 from tidemill.pipeline.needs import advance
 from tidemill.pipeline.state import records
-from tidemill.pipeline.state.corrections import amend_item, amend_record, put_in_force
+from tidemill.pipeline.state.corrections import amend_item, amend_records, put_in_force
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.sources.found import Found
 from tidemill.store.database import Transaction, chunked
@@ -64,19 +64,14 @@ def put_into_effect(tx: Transaction, tenant: str, content_id: int) -> tuple[list
         jobs.c.id == items.c.job_id, jobs.c.tenant == tenant
     )
     held = tx.rows(own.where(items.c.content_id == content_id))
-    holders = tx.rows(
-        select(*sources.c["id", "tenant", "content_id"])
-        .filter_by(content_id=content_id)
-        .where(is_tenants(tenant))
-    )
+    source_ids = tx.scalars(select(sources.c.id).filter_by(content_id=content_id).where(is_tenants(tenant)))
     waiting = [item for item in held if item.status == "waiting"]
     for item in waiting:
         released |= put_in_force(tx, item.id)
     amended = [amend_item(tx, routes, item.id) for item in held if item.status != "waiting"]
-    for one in amended + [amend_record(tx, routes, source) for source in holders]:
+    for one in amended + amend_records(tx, routes, tenant, source_ids):
         released |= one.released
         outdated |= one.outdated
-    source_ids = [source.id for source in holders]
     note_sources(tx, source_ids)
     stale = [
         one

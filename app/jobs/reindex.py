@@ -61,7 +61,8 @@ class Reindex:
             started.append(submit(self._producer, request, survey.stale(group), on_progress=on_progress))
         if survey.spec.overrides and not started:
             self._producer.commit(lambda tx: watches.apply_overrides(tx, self._tenant, survey.spec))
-        for chunk in chunked(sorted(survey.deleted), 2000):
+        # The first of many copies goes last, or the rows of all the rest would change each time.
+        for chunk in chunked(sorted(survey.deleted, reverse=True), 2000):
             self._producer.commit(
                 functools.partial(records.remove, source_ids=chunk, how="deleted", listing=survey.began)
             )

@@ -64,7 +64,8 @@ def forget(store: Store, tenant: str, names: Sequence[bytes]) -> int:
     # Before, in case this is interrupted, and after, for a question that began in between.
     with store.write() as tx:
         forget_asked(tx, tenant, asked_names, hashes)
-    for chunk in chunked(sorted(one.id for one in found), _SOURCES_AT_ONCE):
+    # The first of many copies goes last, or the rows of all the rest would change each time.
+    for chunk in chunked(sorted((one.id for one in found), reverse=True), _SOURCES_AT_ONCE):
         with store.write() as tx:
             unused = _forget(tx, tenant, chunk)
         purge_contents(store, unused)

@@ -375,6 +375,7 @@ def _fill_watches(tx: Transaction, watches: sa.Table, stops: dict[int, list[Any]
     """Each root has the last order that named it with those steps."""
     jobs, items = _table(tx, "jobs"), _table(tx, "items")
     has_begun = (jobs.c.state != "cancelled") | sa.exists().where(items.c.job_id == jobs.c.id, items.c.live)
+    roots_of: dict[bytes, tuple[str, bytes]] = {}
     by_place: dict[bytes, dict[str, dict[str, Any]]] = defaultdict(dict)
     for job in tx.rows(
         sa.select(*jobs.c["id", "tenant", "order", "meta", "staged", "state"])
@@ -406,6 +407,12 @@ def _fill_watches(tx: Transaction, watches: sa.Table, stops: dict[int, list[Any]
                     "selections"
                 ):
                     del known[other]
+            roots_of[place] = job.tenant, name.rstrip(b"/") + b"/"
+            # It gave its metadata to the files of the folders within it too.
+            for other, (tenant, folder) in roots_of.items() if job.meta and "selections" not in own else ():
+                if tenant == job.tenant and folder.startswith(roots_of[place][1]):
+                    for watch in by_place[other].values():
+                        watch["meta"] = _merged(watch["meta"], job.meta)
             known[steps] = {
                 "place": place,
                 "steps": steps,

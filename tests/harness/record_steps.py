@@ -21,6 +21,17 @@ class Reverse(Step):
         return data.decode()[::-1]
 
 
+class Sign(Step):
+    """Reads the same words in every picture."""
+
+    version = "1"
+    kinds = frozenset({"image"})
+    gives_text = True
+
+    def transform(self, data):
+        return "open daily"
+
+
 class WeighParams(msgspec.Struct, frozen=True):
     level: int = 0
 

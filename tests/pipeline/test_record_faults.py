@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+from PIL import Image
 from sqlalchemy import Engine, event
 
 from fixtures.documents import text_pdf
@@ -382,3 +383,14 @@ def test_a_stored_copy_that_was_cut_off_is_stored_again(site, open_service):
     service.store.storage.write(content_key(hashlib.sha256(b"tide").digest()), b"ti")
     [item] = service.done(service.api, [("a.txt", "tide")], steps=["parse"])
     assert item["text"] == "tide"
+
+
+def test_a_step_that_is_given_no_text_takes_no_chunks_away(local):
+    Image.new("RGB", (32, 32)).save(local.site.inbox / "scan.png")
+    local.job(local.site.inbox, steps=["harness.record_steps:Sign", "chunk"])
+    before = views(local.mill, "open")
+    assert before == (["open daily"], ["open daily"], ["open"])
+    for _ in range(2):
+        assert local.job(local.site.inbox, steps=["chunk"]).progress().skipped == 1
+        assert views(local.mill, "open") == before
+    assert (local.mill.result(local.site.inbox / "scan.png").status, local.count("items")) == ("done", 2)

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import exists, select
+from sqlalchemy import exists, func, select
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
@@ -26,6 +26,12 @@ CORRECTED_ITEMS = (
 )
 CORRECTED_RECORDS = select(*sources.c["id", "tenant", "content_id"]).where(
     exists().where(corrections.c.tenant == sources.c.tenant, corrections.c.content_id == sources.c.content_id)
+)
+_MIXED = CORRECTED_RECORDS.where(
+    select(func.count(outputs.c.item_id.distinct()))
+    .where(outputs.c.source_id == sources.c.id)
+    .scalar_subquery()
+    > 1
 )
 
 
@@ -124,16 +130,10 @@ def amend_item(tx: Transaction, routes: Routes, item_id: int) -> Amended:
     return _amend(tx, _changes(tx, item.tenant, item.content_id, _in_item(routes, item.job_id, item_id)))
 
 
-def amend_record(tx: Transaction, routes: Routes, source: Any) -> Amended:
-    """Its texts may be several items', of which only one is to show each correction."""
-    return _amend(tx, _changes(tx, source.tenant, source.content_id, _in_record(tx, routes, source.id)))
-
-
-def amend_records(tx: Transaction, routes: Routes, tenant: str, source_ids: Collection[int]) -> None:
-    """Those of them that have corrections."""
-    if source_ids and has_corrections(tx, tenant):
-        for source in tx.among(CORRECTED_RECORDS, sources.c.id, source_ids):
-            amend_record(tx, routes, source)
+def amend_records(tx: Transaction, routes: Routes, tenant: str, source_ids: Collection[int]) -> list[Amended]:
+    """Those whose texts may be several items', of which only one is to show each correction."""
+    mixed = tx.among(_MIXED, sources.c.id, source_ids) if source_ids and has_corrections(tx, tenant) else ()
+    return [_amend(tx, _changes(tx, tenant, one.content_id, _in_record(tx, routes, one.id))) for one in mixed]
 
 
 def is_in_force(tx: Transaction, source: Any) -> bool:

@@ -117,6 +117,7 @@ class _Publication:
         self._tx, self._job, self._routes, self._holds_back = tx, job, routes, holds_back
         self._route = routes[job.id]
         self._shown = self._route.shown()
+        self._steps = {step for _, step in self._shown}
         self._items = list(starmap(_Ended, tx.among(_ENDED, items.c.id, item_ids)))
         self._with_needs = set(map(tuple, tx.among(_POSITIONS_WITH_NEEDS, needs.c.item_id, item_ids)))
         failed = [item.id for item in self._items if item.status == "failed"]
@@ -168,6 +169,12 @@ class _Publication:
     def _take_same_bytes(self, item: _Ended) -> None:
         record, given, repeats = self._records[item.source_id], self._given(item), self._job.repeats
         spoiled = self._spoiled(item) if item.status == "failed" else ()
+        # Without a step that gave the record text, it cannot tell that there is none to read.
+        lacks_text = any(
+            old.state == "done" and self._routes[old.job_id].gives_text[old.stop]
+            for old in record.values()
+            if old.step not in self._steps
+        )
         taken, has_failed, fills_a_gap = [], False, False
         for new in given:
             old = record.get(new.step)
@@ -176,6 +183,8 @@ class _Publication:
                 if (is_earlier and (old.state, new.state) != ("failed", "done")) or (
                     repeats and is_another_recipe
                 ):
+                    continue
+                if lacks_text and (old.state, new.state) == ("done", "empty") and new.stop not in spoiled:
                     continue
                 if is_another_recipe and self._holds_back:
                     self._held.append(item.id)
