@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from tidemill.api.bodies import LARGEST_JSON
 from tidemill.api.faults import refusal
 from tidemill.errors import TooLarge
+from tidemill.system.addresses import is_loopback
 
 _HEADERS = [
     (b"x-content-type-options", b"nosniff"),
@@ -22,13 +23,6 @@ _UNCACHED = b"cache-control", b"no-store"
 _PER_CALLER = b"vary", b"Authorization, Cookie, X-API-Key"
 # The only routes that take files.
 _STREAMING = "/api/v1/ask", "/api/v1/jobs", "/api/v1/contents", "/api/v1/search"
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Guard:

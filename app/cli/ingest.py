@@ -48,13 +48,13 @@ def router_options(command: Callable[..., int]) -> Callable[..., int]:
     @click.option("--min-quality", type=click.IntRange(0, 100), help="Choose no model that is rated lower.")
     @click.option("--max-wait", type=float, metavar="SECONDS", help="Choose no model that answers slower.")
     @functools.wraps(command)
-    def with_wishes(params: dict[str, Any], **options: Any) -> int:
+    def with_preferences(params: dict[str, Any], **options: Any) -> int:
         preferences = {f"router.{name}": options.pop(name) for name in ("prefer", "min_quality", "max_wait")}
         return command(
             params=params | {key: one for key, one in preferences.items() if one is not None}, **options
         )
 
-    return with_wishes
+    return with_preferences
 
 
 dry_run_option = click.option(

@@ -20,9 +20,9 @@ def serve(host: str, port: int) -> None:
     """Serve the web page, the HTTP API and /metrics. Starts workers of its own when none serve the queues."""
     import uvicorn
 
-    from tidemill.api.guard import is_loopback
     from tidemill.api.server import make_app
     from tidemill.datatypes.live_messages import LARGEST_MESSAGE
+    from tidemill.system.addresses import is_loopback
     from tidemill.workers.standby import keep_workers_in_this_session
 
     keep_workers_in_this_session()

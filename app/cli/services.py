@@ -1,6 +1,5 @@
 """The long-running processes."""
 
-import ipaddress
 import os
 import threading
 
@@ -9,6 +8,7 @@ import click
 from tidemill.cli.common import comma_list, local_client
 from tidemill.cli.ingest import model_option, set_option
 from tidemill.monitoring import logs
+from tidemill.system.addresses import is_loopback
 
 
 @click.command()
@@ -87,19 +87,12 @@ def flower(address: str, port: int) -> None:
     from tidemill.broker.celery_app import make_app
     from tidemill.settings import Settings
 
-    if not _is_loopback(address) and ":" not in os.environ.get("FLOWER_BASIC_AUTH", ""):
+    if not is_loopback(address) and ":" not in os.environ.get("FLOWER_BASIC_AUTH", ""):
         raise click.UsageError(
             f"Anyone who reaches {address} could stop workers. Set FLOWER_BASIC_AUTH=USER:PASSWORD."
         )
     # As arguments these overrule Flower's variables and its file, which could widen the address.
     make_app(Settings.load()).start(["flower", f"--address={address}", f"--port={port}"])
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"
 
 
 COMMANDS = (worker, beat, flower)

@@ -23,7 +23,7 @@ from tidemill.generation.writer import Chain, Chat, Writer
 from tidemill.models.runtime.devices import Device
 from tidemill.settings import Settings
 
-_NO_WISHES = Preferences()
+_NO_PREFERENCES = Preferences()
 # Long enough for a limit by the minute to give room.
 _PATIENCE_SECONDS = 65
 _PATIENCE_WITH_FALLBACK = 10
@@ -81,13 +81,15 @@ class Router:
             self._read = stamp, Registry.of(self.settings)
         return self._read[1]
 
-    def writer(self, task: Task, name: str | None = None, preferences: Preferences = _NO_WISHES) -> Writer:
+    def writer(
+        self, task: Task, name: str | None = None, preferences: Preferences = _NO_PREFERENCES
+    ) -> Writer:
         """The named model, or the best for the task. Nothing is loaded or sent until it is called."""
         first = choose(self.registry, task, name, preferences)
         return self._writer(first, first.pinned(), task, preferences, name not in (None, "", AUTO), keep=True)
 
     def writer_of(
-        self, model: ModelRef, task: Task, name: str = "", preferences: Preferences = _NO_WISHES
+        self, model: ModelRef, task: Task, name: str = "", preferences: Preferences = _NO_PREFERENCES
     ) -> Writer:
         """For a model that a recipe has fixed, asked for as `name`. A local one stays loaded while held."""
         likely = name
@@ -99,14 +101,14 @@ class Router:
     def alone(self, entry: Entry) -> Writer:
         """With no fallback."""
         return self._writer(
-            replace(entry, fallbacks=()), entry.pinned(), Task(""), _NO_WISHES, True, keep=False
+            replace(entry, fallbacks=()), entry.pinned(), Task(""), _NO_PREFERENCES, True, keep=False
         )
 
     def embedder_of(self, model: ModelRef) -> Embedder:
-        return Embedder(self._behind(model), self._wait_policy(_NO_WISHES, False), self._spend)
+        return Embedder(self._behind(model), self._wait_policy(_NO_PREFERENCES, False), self._spend)
 
     def image_generator(
-        self, task: str, name: str | None = None, preferences: Preferences = _NO_WISHES
+        self, task: str, name: str | None = None, preferences: Preferences = _NO_PREFERENCES
     ) -> ImageGenerator:
         wanted = Task(task, output="image")
         chain = self._chain(choose(self.registry, wanted, name, preferences), wanted, preferences, bool(name))

@@ -1,6 +1,5 @@
 """Which model serves a task, and which stand in for it."""
 
-import ipaddress
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -9,6 +8,7 @@ import msgspec
 
 from tidemill.errors import UsageError
 from tidemill.generation.registry import BUILT_IN, Entry, OutputKind, Registry
+from tidemill.system.addresses import is_loopback
 
 # A job's preferences are among its parameters, as `router.prefer`.
 ROUTER = "router"
@@ -113,10 +113,7 @@ def fallbacks(
 
 
 def is_on_this_machine(entry: Entry) -> bool:
-    try:
-        return not entry.url or _host(entry) == "localhost" or ipaddress.ip_address(_host(entry)).is_loopback
-    except ValueError:
-        return False
+    return not entry.url or is_loopback(_host(entry))
 
 
 def _host(entry: Entry) -> str:

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from fnmatch import fnmatchcase
@@ -17,7 +16,7 @@ from tidemill.errors import UsageError
 from tidemill.search.entities import names_all
 from tidemill.search.meta import has_value
 from tidemill.sources.fetch import is_url
-from tidemill.sources.walk import is_within, resolve
+from tidemill.sources.walk import WILDCARD, is_within, resolve
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
 from tidemill.store.queries.job_items import find_job, unchanged_of
@@ -27,7 +26,6 @@ from tidemill.store.schema.core import contents, items, needs, outputs, recipes,
 # A picture is given its few likeliest labels however unlikely they are, so those far behind do not count.
 _LABEL_SHARE = 0.25
 _FEW_SOURCES = 5000
-_WILDCARD = re.compile(rb"[*?\[]")
 
 
 class Filters(NamedTuple):
@@ -62,7 +60,7 @@ class Scope:
             self._conditions.append(sources.c.id != but_source)
         self._path = _pattern(filters.path) if filters.path else None
         if self._path:
-            stem = _WILDCARD.split(self._path)[0]
+            stem = WILDCARD.split(self._path)[0]
             self._conditions.append(func.substr(sources.c.name, 1, len(stem)) == stem)
         self._labelled: dict[int, bool] = {}
         self._job = None if filters.job is None else find_job(tx, tenant, filters.job).id
@@ -176,4 +174,4 @@ def _pattern(path: str | os.PathLike[str]) -> bytes:
 def _is_under(name: bytes, pattern: bytes) -> bool:
     if is_within(name, pattern):
         return True
-    return bool(_WILDCARD.search(pattern)) and any(fnmatchcase(name, pattern + end) for end in (b"", b"/*"))
+    return bool(WILDCARD.search(pattern)) and any(fnmatchcase(name, pattern + end) for end in (b"", b"/*"))

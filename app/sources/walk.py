@@ -23,7 +23,7 @@ from tidemill.store.database import chunked
 _Folder = tuple[int, int]
 
 _ALL = Selection()
-_WILDCARD = re.compile(rb"[*?\[]")
+WILDCARD = re.compile(rb"[*?\[]")
 _SYSTEM_NAMES = frozenset((b"Thumbs.db", b"desktop.ini", b"__MACOSX"))
 HIDDEN = Outcome("skipped", Problem("hidden", "This is hidden, or a system's own. Name it to ingest it."))
 
@@ -70,8 +70,8 @@ def walk(
 
 def base_of(root: bytes) -> bytes:
     """The folder that a root's patterns are relative to, with its slash."""
-    if not is_url(root) and _WILDCARD.search(root) and not os.path.lexists(root):
-        root = os.path.dirname(_WILDCARD.split(root)[0])
+    if not is_url(root) and WILDCARD.search(root) and not os.path.lexists(root):
+        root = os.path.dirname(WILDCARD.split(root)[0])
     return root.rstrip(b"/") + b"/"
 
 
