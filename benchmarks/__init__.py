@@ -1,1 +1,1 @@
-"""Speed, memory and quality measurements. docs/performance.md gives each command."""
+"""Speed, memory and quality measurements. docs/reference/performance.md gives each command."""

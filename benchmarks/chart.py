@@ -1,9 +1,9 @@
-"""Draws docs/speed.svg from the table of rivals in docs/performance.md: `python -m benchmarks.chart`."""
+"""Draws speed.svg from the table of rivals in docs/reference/performance.md: `python -m benchmarks.chart`."""
 
 import re
 from pathlib import Path
 
-_DOCS = Path(__file__).parents[1] / "docs"
+_DOCS = Path(__file__).parents[1] / "docs/reference"
 _ROW = re.compile(r"^\| (\w+) \| ([^|]+) \| [\d.]+ s \| ([\d.]+)×", re.MULTILINE)
 _TITLES = {
     "receipts": "OCR of receipts",

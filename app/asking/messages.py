@@ -21,7 +21,7 @@ _Name = Annotated[str, Meta(min_length=1, max_length=1024)]
 
 
 class Question(Request, frozen=True):
-    """docs/asking.md explains each field."""
+    """docs/reference/questions.md explains each field."""
 
     question: Annotated[str, Meta(pattern=r"\S", max_length=100_000)]
     model: _Name | None = None

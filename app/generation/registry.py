@@ -33,7 +33,7 @@ _OWN_FIELDS = ("model", "messages", "input", "prompt", "stream")
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
-    """One model. docs/models.md explains each key."""
+    """One model. docs/reference/models.md explains each key."""
 
     name: str = ""
     model: str = ""

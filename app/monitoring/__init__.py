@@ -1,1 +1,1 @@
-"""Metrics, traces and logs. docs/monitoring.md says what each holds."""
+"""Metrics, traces and logs. docs/reference/monitoring.md says what each holds."""

@@ -16,7 +16,9 @@ FILES = ROOT / "examples/files"
 
 
 def test_the_manuals_product_photo_becomes_copy_and_speech(embedded):
-    [line] = re.findall(r"^tidemill (ask .* --speak .*)$", (ROOT / "docs/asking.md").read_text(), re.M)
+    [line] = re.findall(
+        r"^tidemill (ask .* --speak .*)$", (ROOT / "docs/how-to/ask-questions.md").read_text(), re.M
+    )
     (embedded.folder / "examples").symlink_to(ROOT / "examples")
     # The smallest model may run on, and so be cut off.
     options = "--model", "smolvlm-256m", "--max-tokens", 32

@@ -212,7 +212,7 @@ def test_every_metric_and_label_that_is_named_is_exported(bench):
         grouped = re.findall(r"\w+", " ".join(re.findall(r"\bby \((.*?)\)", query)))
         shown = re.findall(r"\{\{ ?(?:\$labels\.)?(\w+)", text)
         assert {*grouped, *shown} <= set().union(*(labels[name] for name in names)), query
-    manual = (SHIPPED.parent / "docs" / "monitoring.md").read_text()
+    manual = (SHIPPED.parent / "docs/reference/monitoring.md").read_text()
     assert all(f"`{family.name.removeprefix('tidemill_')}" in manual for family in scrape.families)
     assert all(f"`{rule['alert']}`" in manual for rule in rules())
 

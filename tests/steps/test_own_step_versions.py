@@ -211,7 +211,7 @@ def test_a_broken_module_is_refused_with_the_place(project, old, new, cause):
 
 
 def test_the_manuals_step_passes_the_manuals_test(project, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/extending.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/add-your-model.md").read_text()
     step, test = re.findall(r"```python\n(.*?)```", manual, re.S)
     project.write("steps.py", step)
     sys.path.append(str(tmp_path))

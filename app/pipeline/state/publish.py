@@ -1,4 +1,4 @@
-"""Puts ended items into their sources' records. docs/architecture.md gives the rules."""
+"""Puts ended items into their sources' records. docs/reference/records.md gives the rules."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
