@@ -123,9 +123,14 @@ def schedule(sources: tuple[str, ...], every: float | None, remove: bool, as_jso
 
 
 @click.command()
+@click.option(
+    "--remove", metavar="FOLDER", multiple=True, help="Watch it no more. Its files keep their records."
+)
 @json_option
-def watches(as_json: bool) -> None:
+def watches(remove: tuple[str, ...], as_json: bool) -> None:
     """List the ingested folders in which `reindex` looks for new files, with their steps."""
+    for folder in remove:
+        local_client().unwatch(folder)
     found = client().watches()
     if as_json:
         say_json(found)

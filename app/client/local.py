@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack, cast
 
 from tidemill.client.interface import Client, ExportOptions, Preference, SearchOptions, checked
-from tidemill.errors import NotFound
+from tidemill.errors import NotFound, UsageError
 from tidemill.exports import Export, Selection
 from tidemill.jobs import schedules
 from tidemill.jobs.defaults import absolute_models
@@ -132,6 +132,14 @@ class Tidemill(Client):
         """The folders, globs and prefixes in which `reindex` looks for new files."""
         with self.store.read() as tx:
             return watches.listing(tx, self.tenant)
+
+    def unwatch(self, source: Source) -> None:
+        """Look for no more new files in this folder, or in watched ones within it. Their records stay."""
+        with self.store.write() as tx:
+            if not watches.stop_watching(tx, self.tenant, [resolve(source, must_exist=False)]):
+                raise UsageError(
+                    f"{os.fspath(source)} is not watched. `tidemill watches` lists the folders that are."
+                )
 
     def reindex(
         self,

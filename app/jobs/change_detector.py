@@ -9,6 +9,7 @@ import msgspec
 from pyroaring import BitMap64
 from sqlalchemy import exists, func, select
 
+from tidemill.datatypes.route import RouteStep
 from tidemill.jobs.submit import Request
 from tidemill.monitoring.counters import count_exact_reuse
 from tidemill.pipeline.intake import failed_folders, found_within
@@ -18,7 +19,7 @@ from tidemill.sources.found import Found
 from tidemill.store.columns import merged_meta, problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import IS_SHOWN, source_key
-from tidemill.store.queries.routes import load_route
+from tidemill.store.queries.routes import Routes, load_route
 from tidemill.store.schema.core import contents, items, jobs, needs, outputs, results, sources
 
 _other = items.alias()
@@ -43,9 +44,11 @@ _ITEMS = (
     .outerjoin(contents, contents.c.id == items.c.content_id)
     .where(items.c.status.in_(("done", "failed", "skipped")))
 )
-_NEEDS = select(*needs.c["item_id", "stop", "ordinal", "result_id"])
-_SHOWN = select(*outputs.c["source_id", "step", "state", "recipe_id"], needs.c.result_id).outerjoin(
-    needs, IS_SHOWN
+_NEEDS = select(*needs.c["item_id", "stop", "result_id"])
+_SHOWN = (
+    select(*outputs.c["source_id", "step", "job_id", "stop"], needs.c.result_id)
+    .outerjoin(needs, IS_SHOWN)
+    .where(outputs.c.state != "stale")
 )
 
 
@@ -183,30 +186,24 @@ class ChangeDetector:
         )
 
     def _still_shown(self, tx: Transaction, earlier: Sequence[_Item]) -> list[_Item]:
-        """Those whose records have the very results that they had, for each of their steps."""
-        if not earlier:
-            return []
-        route = load_route(tx, earlier[0].job_id)
-        had, has = defaultdict(set), defaultdict(set)
-        for item_id, position, _, result_id in tx.among(
-            _NEEDS, needs.c.item_id, [item.id for item in earlier]
-        ):
+        """Those whose records have, for each of their steps, their very results or ones of more text."""
+        routes, had, has = Routes(tx), defaultdict(set), defaultdict(set)
+        for item_id, position, result_id in tx.among(_NEEDS, needs.c.item_id, [item.id for item in earlier]):
             had[item_id, position].add(result_id)
-        recipes = {}
-        for source_id, step, state, recipe_id, result_id in tx.among(
-            _SHOWN, outputs.c.source_id, {item.source_id for item in earlier}
-        ):
-            recipes[source_id, step] = None if state == "stale" else recipe_id
+        asked = {}
+        shown = tx.among(_SHOWN, outputs.c.source_id, {item.source_id for item in earlier})
+        for source_id, step, job_id, position, result_id in shown:
+            asked[source_id, step] = routes[job_id].steps[position]
             if result_id:
                 has[source_id, step].add(result_id)
-        shown = [(position, step, route.recipe_ids[position]) for position, step in route.shown()]
-        return [
-            item
-            for item in earlier
-            if item.read is None
-            or all(
-                recipes.get((item.source_id, step)) == recipe_id
-                and had.get((item.id, position)) in (None, has.get((item.source_id, step)))
-                for position, step, recipe_id in shown
-            )
-        ]
+
+        def stands(item: _Item, position: int, own: RouteStep) -> bool:
+            other = asked.get(key := (item.source_id, own.recipe.step))
+            if not other or other.recipe != own.recipe:
+                return False
+            read = {step for step, at in own.reads.items() if (item.id, at) in had}
+            is_of_more = read < {step for step in other.reads if (item.source_id, step) in has}
+            return had.get((item.id, position)) == has.get(key) or is_of_more
+
+        wanted = [(position, one) for position, one in enumerate(self._request.route) if not one.hidden]
+        return [item for item in earlier if item.read is None or all(stands(item, *one) for one in wanted)]

@@ -27,7 +27,7 @@ from tidemill.sources.walk import Walker, base_of, is_within, objects_named, wal
 from tidemill.store.columns import joined_changes, printable
 from tidemill.store.database import chunked
 from tidemill.store.queries.deletions import with_containers
-from tidemill.store.queries.records import is_tenants, source_key
+from tidemill.store.queries.records import is_tenants, may_lie_within, source_key
 from tidemill.store.schema.core import contents, items, sources
 from tidemill.store.store import Store
 
@@ -200,14 +200,10 @@ class Survey:
         return self._groups.setdefault(wanted.spec.as_column(), Group(wanted.spec, wanted.route))
 
     def _examine_all(self, watched: dict[int, tuple[int, ...]], differing: dict[int, Found]) -> None:
-        after = 0
+        own, after = _RECORDS.where(is_tenants(self._tenant), may_lie_within(sources.c.name, self.scope)), 0
         while True:
             with self._store.read() as tx:
-                page = tx.rows(
-                    _RECORDS.where(is_tenants(self._tenant), sources.c.id > after)
-                    .order_by(sources.c.id)
-                    .limit(_PAGE)
-                )
+                page = tx.rows(own.where(sources.c.id > after).order_by(sources.c.id).limit(_PAGE))
             if not page:
                 return
             after = page[-1].id
@@ -326,6 +322,8 @@ class Survey:
         elif (
             now.outcome.problem
             and now.outcome.problem.code == "missing"
+            # A link that never led anywhere is still there.
+            and (record.content_id or not os.path.lexists(record.name))
             and self._is_really_gone(record.name)
         ):
             self.deleted.add(record.id)

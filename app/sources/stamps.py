@@ -21,6 +21,11 @@ def content_stamp(tag: str) -> str:
     return f"{_SNIFFING}:{tag}"
 
 
+def was_unlocked(then: str | None, now: str | None) -> bool:
+    """Whether a file was read with a password, and has kept its size since."""
+    return bool(then and now and then.endswith(UNLOCKED) and then.split(":")[1] == now.split(":")[1])
+
+
 def let_settle(stat: os.stat_result) -> None:
     """Wait until the clock has ticked since the file changed. A second write in that tick leaves no trace."""
     tick = _FINE_TICK_NS if stat.st_ctime_ns % 1_000_000_000 else _COARSE_TICK_NS

@@ -1,6 +1,5 @@
 """Removes sources, and everything that only they used."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -25,6 +24,7 @@ from tidemill.store.queries.corrections import prune_corrections
 from tidemill.store.queries.deletions import log_deletion, with_containers
 from tidemill.store.queries.hot_cache import HotCache
 from tidemill.store.queries.questions import NO_ITEM
+from tidemill.store.queries.records import may_lie_within
 from tidemill.store.queries.unused_results import drop_unneeded_results
 from tidemill.store.schema import service
 from tidemill.store.schema.core import artifacts, contents, items, jobs, needs, results, sources
@@ -61,6 +61,8 @@ def forget(store: Store, tenant: str, names: Sequence[bytes]) -> int:
         )
         held = select(contents.c.sha256).join(items, items.c.content_id == contents.c.id)
         hashes = {sha256 for (sha256,) in tx.among(held, items.c.source_id, [one.id for one in found])}
+    # Forgetting one again only finishes what an interruption may have left.
+    found = [one for one in found if one.gone != "forgotten"]
     # Before, in case this is interrupted, and after, for a question that began in between.
     with store.write() as tx:
         forget_asked(tx, tenant, asked_names, hashes)
@@ -84,14 +86,10 @@ def forget(store: Store, tenant: str, names: Sequence[bytes]) -> int:
 
 def _within(tx: Transaction, table: Table, tenant: str, names: Collection[bytes]) -> list[Any]:
     """The sources, or the inputs of questions, that have one of these names or lie within one."""
-    wanted, start = set(names), os.path.commonprefix(list(names))  # noqa: RUF071
-    near = select(table.c.name).where(
-        table.c.tenant + "" == tenant, func.substr(table.c.name, 1, len(start)) == start
-    )
+    near = select(table.c.name).where(table.c.tenant + "" == tenant, may_lie_within(table.c.name, names))
     if table is sources:
-        near = near.add_columns(*sources.c["id", "container_id"]).where(
-            sources.c.gone.is_distinct_from("forgotten")
-        )
+        near = near.add_columns(*sources.c["id", "container_id", "gone"])
+    wanted = set(names)
     return [one for one in tx.stream(near, 2000) if not wanted.isdisjoint(with_containers(one.name))]
 
 
@@ -99,7 +97,7 @@ def _check_names(tx: Transaction, tenant: str, names: Collection[bytes]) -> None
     found = _within(tx, sources, tenant, names)
     ids = {source.id for source in found}
     for source in found:
-        if source.container_id and source.container_id not in ids:
+        if source.container_id and source.container_id not in ids and source.gone != "forgotten":
             raise UsageError(
                 f"{printable(source.name)} lies in a container, which would still hold it. "
                 "Forget the container."

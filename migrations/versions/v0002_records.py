@@ -409,9 +409,9 @@ def _fill_watches(tx: Transaction, watches: sa.Table, stops: dict[int, list[Any]
                     del known[other]
             roots_of[place] = job.tenant, name.rstrip(b"/") + b"/"
             # It gave its metadata to the files of the folders within it too.
-            for other, (tenant, folder) in roots_of.items() if job.meta and "selections" not in own else ():
+            for inner, (tenant, folder) in roots_of.items() if job.meta and "selections" not in own else ():
                 if tenant == job.tenant and folder.startswith(roots_of[place][1]):
-                    for watch in by_place[other].values():
+                    for watch in by_place[inner].values():
                         watch["meta"] = _merged(watch["meta"], job.meta)
             known[steps] = {
                 "place": place,

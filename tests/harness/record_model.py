@@ -189,6 +189,14 @@ class Model:
             new = self._result(run, step, run.steps[step]) if applies(step, run.content) else None
             if old and (is_anothers or (old.listing > run.listing and not (old.failed and not new.failed))):
                 continue
+            read = TEXT_STEPS & record.asked_with[step].keys() if old and step == "chunk" else set()
+            if (
+                old
+                and old.output
+                and TEXT_STEPS & run.steps.keys() < {one for one in read if record.output(one)}
+            ):
+                # Chunks of all the text do not give way to those of some of it.
+                continue
             if old and new.failed and old.output:
                 record.incident = "failed"
                 continue

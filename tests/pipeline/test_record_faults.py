@@ -263,8 +263,8 @@ def overtaken(storage, method, content, rival):
     real, key = getattr(type(storage), method), content_key(hashlib.sha256(content).digest())
     thread = threading.Thread(target=rival)
 
-    def hooked(self, name):
-        answer = real(self, name) if method == "exists" else None
+    def hooked(self, name, *size):
+        answer = real(self, name, *size) if method == "exists" else None
         if name == key and not thread.ident:
             thread.start()
             thread.join(3)
@@ -394,3 +394,40 @@ def test_a_step_that_is_given_no_text_takes_no_chunks_away(local):
         assert local.job(local.site.inbox, steps=["chunk"]).progress().skipped == 1
         assert views(local.mill, "open") == before
     assert (local.mill.result(local.site.inbox / "scan.png").status, local.count("items")) == ("done", 2)
+
+
+def test_chunks_of_all_the_text_do_not_give_way_to_those_of_some(local):
+    inbox = local.site.write({"a.txt": "tide"})
+    for _ in range(2):
+        local.job(inbox, steps=["parse", "reverse", "chunk"])
+        local.job(inbox, steps=["chunk"])
+        assert views(local.mill)[1] == ["tide", "edit"]
+    assert local.count("items") == 2 and not local.mill.reindex().start()
+
+
+def test_a_pdf_that_a_password_opened_keeps_its_text_when_it_is_touched(local):
+    text_pdf(file := local.site.inbox / "a.pdf", ["The key is under the millstone."], encrypt="ebb")
+    local.job(local.site.inbox, steps=["parse"], passwords=["ebb"])
+    os.utime(file, (1, 1))
+    local.reindex()
+    [row] = local.mill.export()
+    assert (row.error.code, "millstone" in row.text) == ("locked", True)
+    assert not local.mill.reindex().start()
+
+
+def test_a_link_to_nothing_stays_a_failed_row(local):
+    inbox = local.site.write({"a.txt": "tide"})
+    (inbox / "b.txt").symlink_to(inbox / "nowhere")
+    local.job(inbox, steps=["parse"])
+    assert not local.reindex().deleted
+    assert [row.status for row in local.mill.export()] == ["done", "failed"]
+
+
+def test_a_folder_that_is_watched_no_more_keeps_its_records(local):
+    inbox = local.site.write({"a.txt": "tide"})
+    local.job(inbox, steps=["parse"])
+    local.mill.unwatch(inbox)
+    local.site.write({"a.txt": "mill", "b.txt": "pond"})
+    local.reindex()
+    assert (local.mill.watches(), views(local.mill)[0]) == ([], ["mill"])
+    assert [local.mill.forget(inbox) for _ in range(2)] == [1, 0]

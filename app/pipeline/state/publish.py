@@ -17,6 +17,7 @@ from tidemill.pipeline.plan import Finished, outcome_of
 from tidemill.pipeline.state.corrections import amend_records
 from tidemill.pipeline.state.members import members_by_name
 from tidemill.pipeline.state.records import remove
+from tidemill.sources.stamps import was_unlocked
 from tidemill.steps.registry import step_for
 from tidemill.store.columns import problem_columns, problem_of
 from tidemill.store.database import Transaction, chunked
@@ -59,6 +60,7 @@ class _Ended(msgspec.Struct, gc=False):
     old_content_id: int | None
     old_listing: int
     old_status: str
+    old_stamp: str | None
     last_run_failed: bool
 
 
@@ -67,7 +69,7 @@ _ENDED = (
         *items.c["id", "source_id", "status", "error_code", "error_message", "content_id", "stamp", "listing"]
     )
     .add_columns(*contents.c["kind", "verdict"], contents.c.members.is_not(None))
-    .add_columns(*sources.c["content_id", "listing", "status", "last_run_failed"])
+    .add_columns(*sources.c["content_id", "listing", "status", "stamp", "last_run_failed"])
     .join_from(items, sources, sources.c.id == items.c.source_id)
     .outerjoin(contents, contents.c.id == items.c.content_id)
     .where(sources.c.gone.is_(None))
@@ -117,7 +119,6 @@ class _Publication:
         self._tx, self._job, self._routes, self._holds_back = tx, job, routes, holds_back
         self._route = routes[job.id]
         self._shown = self._route.shown()
-        self._steps = {step for _, step in self._shown}
         self._items = list(starmap(_Ended, tx.among(_ENDED, items.c.id, item_ids)))
         self._with_needs = set(map(tuple, tx.among(_POSITIONS_WITH_NEEDS, needs.c.item_id, item_ids)))
         failed = [item.id for item in self._items if item.status == "failed"]
@@ -132,6 +133,9 @@ class _Publication:
         self._seen: list[_Ended] = []
         self._lacking: list[int] = []
         for item in self._items:
+            if item.error_code == "locked" and was_unlocked(item.old_stamp, item.stamp):
+                # The record is of a copy that a password opened, which this run lacked.
+                item.content_id = None
             if item.content_id is None:
                 self._take_unread(item)
             elif item.content_id != item.old_content_id and item.listing < item.old_listing:
@@ -169,12 +173,6 @@ class _Publication:
     def _take_same_bytes(self, item: _Ended) -> None:
         record, given, repeats = self._records[item.source_id], self._given(item), self._job.repeats
         spoiled = self._spoiled(item) if item.status == "failed" else ()
-        # Without a step that gave the record text, it cannot tell that there is none to read.
-        lacks_text = any(
-            old.state == "done" and self._routes[old.job_id].gives_text[old.stop]
-            for old in record.values()
-            if old.step not in self._steps
-        )
         taken, has_failed, fills_a_gap = [], False, False
         for new in given:
             old = record.get(new.step)
@@ -184,7 +182,7 @@ class _Publication:
                     repeats and is_another_recipe
                 ):
                     continue
-                if lacks_text and (old.state, new.state) == ("done", "empty") and new.stop not in spoiled:
+                if (new.state == "empty" or not is_another_recipe) and self._has_read_more(item, old, new):
                     continue
                 if is_another_recipe and self._holds_back:
                     self._held.append(item.id)
@@ -205,6 +203,16 @@ class _Publication:
             self._changed.append(_Change(item, _outcome(item) if is_known else None, has_failed, fills_a_gap))
         else:
             self._seen.append(item)
+
+    def _has_read_more(self, item: _Ended, old: _Output, new: _Output) -> bool:
+        """Whether the old output is of all that the new one read, and of more, such as a scan's text."""
+        record = self._records[item.source_id]
+        before, now = self._routes[old.job_id].steps[old.stop].reads, self._route.steps[new.stop].reads
+        if old.state != "done" or any(
+            (item.id, now[step]) in self._with_needs for step in now.keys() - before
+        ):
+            return False
+        return any(record[step].state == "done" for step in before.keys() - now if step in record)
 
     def _undone(self, item: _Ended, output: _Output) -> _Output:
         """As it stands before it has run on the item's bytes."""

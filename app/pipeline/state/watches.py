@@ -67,16 +67,12 @@ def apply_overrides(tx: Transaction, tenant: str, reindex: JobSpec) -> None:
             )
 
 
-def watched_within(tx: Transaction, tenant: str, names: Collection[bytes]) -> list[Any]:
-    wanted = set(names)
-    return [
-        one for one in stored(tx, tenant) if not wanted.isdisjoint(with_containers(JobSpec.of(one).roots[0]))
-    ]
-
-
-def stop_watching(tx: Transaction, tenant: str, names: Collection[bytes]) -> None:
-    """These folders, and watched ones within them."""
-    tx.among(watches.delete(), watches.c.place, {one.place for one in watched_within(tx, tenant, names)})
+def stop_watching(tx: Transaction, tenant: str, names: Collection[bytes]) -> bool:
+    """These folders, and watched ones within them. Returns whether there were any."""
+    wanted, roots = set(names), {one.place: JobSpec.of(one).roots[0] for one in stored(tx, tenant)}
+    places = [place for place, root in roots.items() if not wanted.isdisjoint(with_containers(root))]
+    tx.among(watches.delete(), watches.c.place, places)
+    return bool(places)
 
 
 def stored(tx: Transaction, tenant: str) -> list[Any]:

@@ -24,24 +24,23 @@ START = "start"
 
 _CURSOR = re.compile(r"([1-9][0-9]{0,17})-[0-9a-f]{16}")
 _NEXT_REVISION = select(func.coalesce(func.max(revisions.c.revision), 0) + 1)
-_same, _earlier, _later = contents.alias(), sources.alias(), sources.alias()
+_earlier = sources.alias()
 _HOLDERS = select(sources.c.id, sources.c.tenant).join(contents, contents.c.id == sources.c.content_id)
 _IN_A_FAMILY = _HOLDERS.with_only_columns(contents.c.sha256, sources.c.tenant).where(
     exists().where(copies.c.sha256 == contents.c.sha256)
     | exists().where(copies.c.family == contents.c.sha256)
 )
-# The sums keep the planner to the index on contents.
-_HAS_EARLIER = exists().where(
-    _earlier.c.content_id == sources.c.content_id,
-    _earlier.c.id + 0 < sources.c.id,
-    _earlier.c.tenant + "" == sources.c.tenant,
+# As a value and not as a join, which PostgreSQL would make of every pair of copies. The sums keep the planner
+# to the index on contents.
+_AN_EARLIER_COPY = (
+    select(_earlier.c.id)
+    .where(_earlier.c.content_id == sources.c.content_id, _earlier.c.id + 0 < sources.c.id)
+    .where(_earlier.c.tenant + "" == sources.c.tenant)
+    .limit(1)
+    .scalar_subquery()
 )
-_COPIES_AFTER = (
-    select(_later.c.id)
-    .join_from(sources, contents, contents.c.id == sources.c.content_id)
-    .join(_same, _same.c.sha256 == contents.c.sha256)
-    .join(_later, (_later.c.content_id == _same.c.id) & (_later.c.id + 0 > sources.c.id))
-    .where(_later.c.tenant + "" == sources.c.tenant, _same.c.shape.is_not(None), ~_HAS_EARLIER)
+_FIRST_HOLDERS = _HOLDERS.add_columns(contents.c.sha256).where(
+    contents.c.shape.is_not(None), _AN_EARLIER_COPY.is_(None)
 )
 
 
@@ -63,7 +62,12 @@ def note_families(tx: Transaction, hashes: Collection[bytes], tenant: str | None
 
 def copies_of(tx: Transaction, source_ids: Collection[int]) -> set[int]:
     """The sources whose `duplicate_of` may name one of these."""
-    affected = {source_id for (source_id,) in tx.among(_COPIES_AFTER, sources.c.id, source_ids)}
+    found = sorted(map(tuple, tx.among(_FIRST_HOLDERS, sources.c.id, source_ids)), reverse=True)
+    first = {(tenant, sha256): source_id for source_id, tenant, sha256 in found}
+    holders = tx.among(
+        _HOLDERS.add_columns(contents.c.sha256), contents.c.sha256, {sha256 for _, sha256 in first}
+    )
+    affected = {one for one, tenant, sha256 in holders if one > first.get((tenant, sha256), one)}
     if source_ids and tx.first(select(copies.c.sha256).limit(1)):
         related = tx.among(_IN_A_FAMILY, sources.c.id, source_ids)
         tenants = {one.tenant for one in related}

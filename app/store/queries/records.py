@@ -1,9 +1,11 @@
 """Conditions and joins by which every reader finds what sources show now."""
 
 import hashlib
+import os
+from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, exists, select, text
+from sqlalchemy import ColumnElement, exists, func, select, text, true
 
 from tidemill.store.columns import unescaped
 from tidemill.store.database import Transaction
@@ -44,6 +46,12 @@ def source_key(tenant: str, name: bytes) -> bytes:
 def is_tenants(tenant: str) -> ColumnElement[bool]:
     """For a query on sources. The sum keeps the planner off the index of revisions, which narrows nothing."""
     return (sources.c.tenant + "" == tenant) & sources.c.gone.is_(None)
+
+
+def may_lie_within(column: ColumnElement[bytes], names: Collection[bytes]) -> ColumnElement[bool]:
+    """Narrows a column of names to those that start as all of these do."""
+    start = os.path.commonprefix(list(names)) or b""  # noqa: RUF071
+    return func.substr(column, 1, len(start)) == start if start else true()
 
 
 def source_named(tx: Transaction, tenant: str, name: bytes) -> Any:
