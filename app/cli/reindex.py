@@ -89,7 +89,8 @@ def forget(sources: tuple[str, ...], tenant: str | None) -> None:
     if tenant is not None and Settings.load().server_url:
         raise click.UsageError("On a server the key decides the tenant. Leave out --tenant.")
     mill = client() if tenant is None else local_client().for_tenant(tenant)
-    say(f"{mill.forget(*sources):,} sources forgotten.", err=True)
+    count = mill.forget(*sources)
+    say(f"{count:,} source{'s' * (count != 1)} forgotten.", err=True)
 
 
 def _interval(_: click.Context, __: click.Parameter, value: str | None) -> float | None:

@@ -163,8 +163,8 @@ def test_filters_leave_out_the_rest(client, library):
 
 def test_an_item_s_metadata_overrules_its_job_s(client, library):
     library.sql(
-        """UPDATE tidemill_items SET meta = '{"team": "harbour"}' WHERE id = """
-        f"{client.search('creme')[0].item}"
+        """UPDATE tidemill_sources SET meta = '{"team": "harbour"}' WHERE id = """
+        f"(SELECT source_id FROM tidemill_items WHERE id = {client.search('creme')[0].item})"
     )
     assert names(client.search("creme", meta={"team": "harbour"})) == ["accents.txt"]
     assert "accents.txt" not in names(client.search("creme", meta={"team": "mill"}))

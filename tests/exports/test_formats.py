@@ -21,7 +21,7 @@ from tidemill.store.queries.step_columns import StepColumn
 
 def row(source="/in/a.txt", text="text", **fields):
     blank = dict.fromkeys(Row.__struct_fields__) | {"segments": [], "labels": [], "outputs": {}, "meta": {}}
-    return Row(**blank | {"source": source, "status": "done", "text": text} | fields)
+    return Row(**blank | {"source": source, "status": "done", "text": text, "stale": []} | fields)
 
 
 def written(form, rows, **layout):
