@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from fixtures.ocr import (
     HARBOUR,
@@ -21,8 +21,10 @@ from fixtures.ocr import (
     write,
 )
 from tidemill.errors import SetupError
+from tidemill.media.images.scans import scan_of
 from tidemill.models.ocr import graphs
 from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
+from tidemill.models.ocr.reader import Reader
 from tidemill.models.ocr.recogniser import Recogniser
 from tidemill.models.runtime.devices import Device
 from tidemill.testing import Trial, run_steps
@@ -88,6 +90,16 @@ def test_a_long_dark_screenshot_is_read_to_its_end(read: Read) -> None:
 def test_no_letter_is_lost_or_doubled_where_a_long_line_is_cut(read: Read) -> None:
     text = f"{HARBOUR} {MILL}"
     assert words(read(write(sheet(5200, 60), text, (10, 10), columns=999)).text) == words(text)
+
+
+@pytest.mark.parametrize("text", ["Barley 26 sacks at 18.25", HARBOUR])
+def test_each_word_has_its_place_along_the_line(text: str) -> None:
+    image = write(sheet(2600, 90), text, (40, 25), columns=999)
+    [[line]] = (page.lines for page in Reader(pin_networks(BUNDLED), Device()).read([scan_of(image)]))
+    length = ImageFont.load_default(28).getlength
+    printed = [[40 + length(text[:at]) for at in word.span()] for word in re.finditer(r"\S+", text)]
+    found = line.strip.bounds()[0] + line.strip.length * np.array(line.words)
+    assert found == pytest.approx(np.array(printed), abs=10)
 
 
 def test_colours_of_equal_brightness(read: Read) -> None:

@@ -1,13 +1,20 @@
 """Reads the text of a page's strips."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tidemill.media.images.scans import Pixels, in_colour
-from tidemill.media.text.writing_systems import LOOK_ALIKES, in_logical_order, misfits
+from tidemill.media.text.writing_systems import (
+    LOOK_ALIKES,
+    in_logical_order,
+    is_right_to_left,
+    is_wide,
+    misfits,
+)
 from tidemill.models.ocr.geometry import Strip, crop
 
 Outputs = list[NDArray[Any]]
@@ -53,6 +60,8 @@ class Reading(NamedTuple):
     weakest: float = 0
     # Characters for each frame. Near 1, some were probably lost.
     crowding: float = 0
+    # Where each of `text.split()` starts and ends, as shares of the strip's length from its left.
+    words: Sequence[tuple[float, float]] = ()
 
 
 class Recogniser:
@@ -98,7 +107,8 @@ class Recogniser:
         """CTC: a run of frames with one class is one character, and class 0 is the blank between them."""
         starts = np.flatnonzero(np.diff(frames[:, 0], prepend=-1))
         runs = np.maximum.reduceat(frames, starts)
-        runs = runs[runs[:, 0] > 0]
+        middles = (starts + np.append(starts[1:], len(frames))) / 2
+        runs, middles = runs[runs[:, 0] > 0], middles[runs[:, 0] > 0]
         characters = [self.classes[int(index)] for index in runs[:, 0]]
         chances = runs[[not character.isspace() for character in characters], 1]
         if not len(chances):
@@ -110,7 +120,29 @@ class Recogniser:
             if chance > _WAVERING:
                 characters[at] = look_alike
         text = in_logical_order(" ".join("".join(characters).split()))
-        return Reading(strip, text, float(chances.mean()), float(chances.min()), len(runs) / len(frames))
+        # Less the margins that `_line` added.
+        words = _extents(characters, (middles - 1) / (len(frames) - 1 - _GAP // _FRAME), strip)
+        return Reading(
+            strip,
+            text,
+            float(chances.mean()),
+            float(chances.min()),
+            len(runs) / len(frames),
+            words[::-1] if is_right_to_left(text) else words,
+        )
+
+
+def _extents(characters: list[str], middles: NDArray[Any], strip: Strip) -> tuple[tuple[float, float], ...]:
+    """CTC marks only a point within each character, so a word reaches half a character beyond its own."""
+
+    def half(character: str) -> float:
+        return (0.4 if is_wide(character) else 0.2) * strip.height / strip.length
+
+    placed = zip(characters, middles.clip(0, 1).tolist(), strict=True)
+    words = (list(word) for is_gap, word in groupby(placed, lambda one: one[0].isspace()) if not is_gap)
+    return tuple(
+        (max(0, word[0][1] - half(word[0][0])), min(1, word[-1][1] + half(word[-1][0]))) for word in words
+    )
 
 
 def _line(pixels: Pixels, strip: Strip, size: Size) -> Pixels:
