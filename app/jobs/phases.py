@@ -25,7 +25,8 @@ def phases_of(tx: Transaction, job_id: int, unfinished: int, done: int) -> dict[
     if "formatting" not in phase_at.values():
         return {}
     # A recording is pending until a worker is handed some of it.
-    has_begun = or_(needs.c.stop > min(phase_at), results.c.batch_id.is_not(None), results.c.job_id.is_(None))
+    later = [position for position, phase in phase_at.items() if phase != phase_at[min(phase_at)]]
+    has_begun = or_(needs.c.stop.in_(later), results.c.batch_id.is_not(None), results.c.job_id.is_(None))
     reached = (
         select(func.max(needs.c.stop))
         .select_from(items)

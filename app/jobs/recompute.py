@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import select
 
+from tidemill.datatypes.route import Route
 from tidemill.jobs import control
 from tidemill.jobs.submit import Request, close_submission, open_job
 from tidemill.pipeline.intake import admit
@@ -19,7 +20,7 @@ from tidemill.sources.found import Found
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.changes import note_sources
 from tidemill.store.queries.records import is_tenants
-from tidemill.store.queries.routes import Routes, load_route
+from tidemill.store.queries.routes import Routes
 from tidemill.store.queries.unused_results import drop_unneeded_results
 from tidemill.store.schema.core import items, jobs, outputs, results, sources
 
@@ -32,11 +33,14 @@ IS_OPEN = items.c.finished_at.is_(None) | items.c.held
 
 def recompute(tx: Transaction, wanted: Sequence[Any], *, force: bool = False) -> list[int]:
     """Returns the jobs. With `force`, nothing is taken from the cache or from a copy."""
-    by_job = defaultdict(set)
+    routes, by_edition = Routes(tx), defaultdict(set)
     for one in wanted:
-        by_job[one.job_id].add(one.source_id)
+        by_edition[one.job_id, routes[one.job_id].positions(one.stop).start].add(one.source_id)
     stale_through = tx.new_ids(results, 1)[0] if force else 0
-    return [_repeat(tx, job_id, source_ids, stale_through) for job_id, source_ids in sorted(by_job.items())]
+    return [
+        _repeat(tx, job_id, routes[job_id].route(first), source_ids, stale_through)
+        for (job_id, first), source_ids in sorted(by_edition.items())
+    ]
 
 
 def withdraw_items(tx: Transaction, item_ids: Collection[int]) -> list[int]:
@@ -86,7 +90,9 @@ def put_into_effect(tx: Transaction, tenant: str, content_id: int) -> tuple[list
     return running + recompute(tx, stale), drop_unneeded_results(tx, released)
 
 
-def _repeat(tx: Transaction, job_id: int, source_ids: Collection[int], stale_through: int) -> int:
+def _repeat(
+    tx: Transaction, job_id: int, route: Route, source_ids: Collection[int], stale_through: int
+) -> int:
     job = tx.first(select(jobs).filter_by(id=job_id))
     last = select(*sources.c["name", "stamp"], *items.c["size", "upload", "depth"]).where(
         items.c.id == sources.c.item_id
@@ -95,7 +101,7 @@ def _repeat(tx: Transaction, job_id: int, source_ids: Collection[int], stale_thr
         Found(one.name, one.size, one.stamp, one.upload, as_last_read=True, guarded=True, depth=one.depth)
         for one in tx.among(last.order_by(sources.c.id), sources.c.id, source_ids)
     ]
-    spec, route = replace(JobSpec.of(job).within({}), overrides=None), load_route(tx, job_id).steps
+    spec = replace(JobSpec.of(job).within({}), overrides=None)
     names, nonce = [one.name for one in found], secrets.token_bytes(16)
     new = open_job(
         tx,

@@ -5,7 +5,8 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from sqlalchemy import select
 
 from tidemill.datatypes.outcomes import Outcome
 from tidemill.datatypes.route import Route
-from tidemill.errors import InputError
+from tidemill.errors import InputError, SetupError
 from tidemill.jobs.control import cancel
 from tidemill.monitoring import tracing
 from tidemill.pipeline.intake import known_sources
@@ -34,6 +35,7 @@ from tidemill.store.columns import joined_changes, meta_column, printable
 from tidemill.store.database import Transaction
 from tidemill.store.queries.deletions import forgotten_since, with_containers
 from tidemill.store.queries.records import source_key
+from tidemill.store.queries.routes import load_route
 from tidemill.store.schema.core import batches, jobs, results
 from tidemill.store.store import Store
 from tidemill.system.processes import has_ended, process_name, this_machine
@@ -109,8 +111,7 @@ def open_job(tx: Transaction, request: Request) -> int:
     # So that no job that begins later has the same place among the listings.
     tx.next_listing()
     key = request.key()
-    unfinished = select(jobs).where(jobs.c.state.in_(("running", "paused")), jobs.c.key == key)
-    left = next(filter(_is_left_behind, tx.rows(unfinished.order_by(jobs.c.id.desc()))), None)
+    left = next(filter(_is_left_behind, _unfinished_jobs_of(tx, request, key)), None)
     if left:
         is_detached = left.state == "running" and left.detached
         later = select(jobs.c.id).where(jobs.c.id > left.id, jobs.c.tenant == left.tenant).limit(1)
@@ -137,6 +138,18 @@ def open_job(tx: Transaction, request: Request) -> int:
     _watch(tx, job_id, request)
     _try_faults_again(tx)
     return job_id
+
+
+def _unfinished_jobs_of(tx: Transaction, request: Request, key: bytes) -> Iterator[Any]:
+    """Newest first. One from before an upgrade has the key that the request had then."""
+    unfinished = select(jobs).where(jobs.c.state.in_(("running", "paused"))).order_by(jobs.c.id.desc())
+    yield from tx.rows(unfinished.filter_by(key=key))
+    for job in [] if request.nonce else tx.rows(unfinished.filter_by(description=request.description())):
+        stored = load_route(tx, job.id)
+        if job.key != key and replace(request, route=stored.route(0)).key() == job.key:
+            with suppress(SetupError):
+                if request.spec.upgraded(stored.route()) == list(request.route):
+                    yield job
 
 
 def _watch(tx: Transaction, job_id: int, request: Request) -> None:

@@ -14,15 +14,15 @@ from tidemill.monitoring.counters import count_exact_reuse
 from tidemill.pipeline.plan import Finished, Need, input_hash, plan
 from tidemill.pipeline.state.corrections import CORRECTED_ITEMS, has_corrections, put_in_force
 from tidemill.pipeline.state.jobs import end_items
+from tidemill.pipeline.state.upgrades import upgrade_route
 from tidemill.reuse.refused_results import Wanted, own_hashes
 from tidemill.steps.blame import blame_input
-from tidemill.steps.registry import step_for
+from tidemill.steps.registry import at_installed_version, step_for
 from tidemill.store.columns import output_of, problem_of
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.corrections import IN_FORCE
 from tidemill.store.queries.questions import NO_ITEM, asked_by_others
 from tidemill.store.queries.refusals import disputed_by
-from tidemill.store.queries.routes import load_route
 from tidemill.store.queries.unused_results import drop_unneeded_results
 from tidemill.store.schema.core import contents, items, jobs, needs, results
 
@@ -51,15 +51,19 @@ _MET = (
 class _Job:
     def __init__(self, tx: Transaction, job_id: int) -> None:
         self.id = job_id
-        self.priority, self.stale_through, tenant = tx.first(
-            select(*jobs.c["priority", "stale_through", "tenant"]).filter_by(id=job_id)
+        self.priority, self.stale_through, tenant, repeats = tx.first(
+            select(*jobs.c["priority", "stale_through", "tenant", "repeats"]).filter_by(id=job_id)
         )
         self.tenant = tenant
         self.has_strangers = tx.first(select(jobs.c.id).where(jobs.c.tenant != tenant).limit(1)) is not None
         self.may_be_corrected = has_corrections(tx, tenant)
         self.disputed = disputed_by(tx, tenant)
-        self.route, self.recipe_ids, *_ = load_route(tx, job_id)
-        self.steps = [step_for(route_step.recipe) for route_step in self.route]
+        # A correction builds on the text that is shown, and must not need the file.
+        stored = upgrade_route(tx, job_id, keep_text=repeats)
+        # Needs are stored by their position among all editions, and planned by that in the last.
+        self.first = stored.positions().start
+        self.route, self.recipe_ids = stored.route(), stored.recipe_ids[self.first :]
+        self.steps = [step_for(at_installed_version(route_step.recipe)) for route_step in self.route]
 
     def positions_to_read(self, shape: MediaInfo, planned: Collection[int]) -> set[int]:
         return {
@@ -94,6 +98,16 @@ def waiting_on(tx: Transaction, result_ids: Collection[int]) -> set[int]:
     return {item_id for (item_id,) in tx.among(select(needs.c.item_id), needs.c.result_id, result_ids)}
 
 
+def plan_again(tx: Transaction, result_ids: Collection[int]) -> None:
+    """No code here computes these pending results. Their items go on with today's recipes."""
+    item_ids = waiting_on(tx, result_ids)
+    for job_id in {job_id for (job_id,) in tx.among(select(items.c.job_id), items.c.id, item_ids)}:
+        upgrade_route(tx, job_id)
+    tx.among(needs.delete(), needs.c.result_id, result_ids)
+    tx.among(results.delete(), results.c.id, result_ids)
+    advance(tx, item_ids)
+
+
 def _groups(ready: Sequence[Any]) -> Iterator[tuple[int, list[Any]]]:
     groups: dict[int, list[Any]] = defaultdict(list)
     size = 0
@@ -113,6 +127,10 @@ def _advance_group(tx: Transaction, job: _Job, group: Sequence[Any]) -> list[int
     readable = [
         (item.id, item.sha256, codec.decode(item.shape, MediaInfo)) for item in group if not item.verdict
     ]
+    if job.first:
+        # With those that a correction has set aside.
+        of_earlier_editions = needs.delete().where(needs.c.stop.between(-job.first, job.first - 1))
+        tx.among(of_earlier_editions, needs.c.item_id, [item.id for item in group])
     if job.may_be_corrected:
         for (item_id,) in tx.among(CORRECTED_ITEMS, items.c.id, [item_id for item_id, *_ in readable]):
             drop_unneeded_results(tx, put_in_force(tx, item_id))
@@ -146,9 +164,11 @@ def _finished_needs(
     met = tx.among(_MET, needs.c.item_id, shapes)
     planned: dict[int, set[int]] = defaultdict(set)
     for item_id, position, *_ in met:
-        planned[item_id].add(position)
+        planned[item_id].add(position - job.first)
     to_read = {item_id: job.positions_to_read(shapes[item_id], at) for item_id, at in planned.items()}
-    wanted = {result_id for item_id, position, _, result_id, *_ in met if position in to_read[item_id]}
+    wanted = {
+        result_id for item_id, position, _, result_id, *_ in met if position - job.first in to_read[item_id]
+    }
     stored = tx.among(select(*results.c["id", "output", "vectors", "artifact"]), results.c.id, wanted)
     outputs = {result_id: output_of(packed, *bulk) for result_id, packed, *bulk in stored if packed}
 
@@ -157,7 +177,7 @@ def _finished_needs(
     for item_id, position, part, result_id, computed_for, status, code, message in met:
         problem = Problem(code, message) if code else None
         need = Finished(codec.decode(part, Part), status == "failed", problem, outputs.get(result_id))
-        finished[item_id].setdefault(position, []).append(need)
+        finished[item_id].setdefault(position - job.first, []).append(need)
         if computed_for == item_id:
             computing.add(item_id)
     return finished, computing | _served_by_strangers(tx, job, met)
@@ -234,7 +254,13 @@ def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
             blocked.add(item_id)
         part = codec.encode(input.part)
         new_needs.append(
-            {"item_id": item_id, "stop": position, "ordinal": ordinal, "result_id": result_id, "part": part}
+            {
+                "item_id": item_id,
+                "stop": job.first + position,
+                "ordinal": ordinal,
+                "result_id": result_id,
+                "part": part,
+            }
         )
     tx.among(results.update().values(superseded_at=tx.now), results.c.id, superseded)
     tx.update(results, taken_over)

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from sqlalchemy import select
+
 from tidemill.errors import SetupError
 from tidemill.monitoring import logs, tracing
 from tidemill.monitoring.counters import StageMeter
 from tidemill.pipeline import leases, timings
 from tidemill.pipeline.dispatch import dispatch
 from tidemill.pipeline.execution import scratch
-from tidemill.pipeline.execution.context import Commit, Models, StageRun
+from tidemill.pipeline.execution.context import Commit, Models, StageRun, recipe_of_batch
 from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.pipeline.leases import Holder, Stage, Ticket
+from tidemill.pipeline.needs import plan_again
 from tidemill.pipeline.retries import CRASH, EXHAUSTION, take_back
 from tidemill.pipeline.stages.dedupe import dedupe
 from tidemill.pipeline.stages.identify import identify
@@ -21,8 +24,10 @@ from tidemill.pipeline.stages.infer import infer
 from tidemill.pipeline.stages.prepare import prepare
 from tidemill.pipeline.stages.store import store
 from tidemill.steps.blame import is_out_of_memory
+from tidemill.steps.registry import is_outdated
 from tidemill.store.database import Transaction
 from tidemill.store.purge import Purged
+from tidemill.store.schema.core import results
 from tidemill.store.store import Store
 from tidemill.system import activity
 from tidemill.system.outages import as_outage, retry_on_outage
@@ -59,7 +64,7 @@ class Runner:
                 return StageEnd(False, [])
             with logs.about_batch(batch), tracing.stage_span(self._store, batch) as mark_failed:
                 try:
-                    return self._complete(batch)
+                    return self._abandon(batch) if self._is_outdated(batch) else self._complete(batch)
                 except Exception as error:
                     mark_failed(type(error).__name__)
                     return StageEnd(False, self._give_up(batch, error) or [])
@@ -67,6 +72,21 @@ class Runner:
     def _claim(self, batch_id: int, stage: Stage) -> Any:
         with self._store.write() as tx:
             return leases.claim(tx, batch_id, stage, self._holder, self._store.settings.lease_seconds)
+
+    def _is_outdated(self, batch: Any) -> bool:
+        if batch.recipe_id is None:
+            return False
+        with self._store.read() as tx:
+            return is_outdated(recipe_of_batch(tx, batch))
+
+    def _abandon(self, batch: Any) -> StageEnd:
+        def replace_it(tx: Transaction) -> list[Ticket]:
+            result_ids = tx.scalars(select(results.c.id).filter_by(batch_id=batch.id))
+            leases.dissolve(tx, [batch.id])
+            plan_again(tx, result_ids)
+            return []
+
+        return StageEnd(False, self._fenced(batch, replace_it) or [])
 
     def _complete(self, batch: Any) -> StageEnd:
         self._meter.begin(batch)

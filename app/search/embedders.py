@@ -10,7 +10,7 @@ from tidemill.datatypes.results import Recipe
 from tidemill.errors import TidemillError
 from tidemill.models.runtime.devices import Device
 from tidemill.search.channels import Closeness
-from tidemill.steps.registry import step_for
+from tidemill.steps.registry import at_installed_version, step_for
 from tidemill.store.store import Store
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Embedder:
     @functools.cached_property
     def _step(self) -> Any:
         try:
-            return step_for(self.recipe)
+            return step_for(at_installed_version(self.recipe))
         except (TidemillError, ValueError) as error:
             self._complain(error)
             return None

@@ -7,14 +7,15 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from msgspec.structs import replace
 from sqlalchemy import func, select
 
 from tidemill.datatypes.results import Output
-from tidemill.datatypes.route import Route
+from tidemill.datatypes.route import Route, RouteStep
 from tidemill.errors import SetupError, UsageError
+from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.search.embedders import DEVICE, Embedder
 from tidemill.sources.walk import resolve, walk
+from tidemill.steps.registry import at_installed_version, is_outdated
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
 from tidemill.store.queries.records import SHOWN, source_named
@@ -82,18 +83,20 @@ def _stored(tx: Transaction, source_id: int, recipe_ids: Iterable[int]) -> dict[
 def _route_to(tx: Transaction, tenant: str, recipe_id: int) -> Route:
     """The steps that lead to the recipe in the latest job that ran it. The recipe's own comes last."""
     latest = select(func.max(jobs.c.id)).join(route_steps, route_steps.c.job_id == jobs.c.id)
-    route = load_route(
-        tx, tx.scalar(latest.where(jobs.c.tenant == tenant, route_steps.c.recipe_id == recipe_id))
-    )
-    wanted = [route.recipe_ids.index(recipe_id)]
+    job_id = tx.scalar(latest.where(jobs.c.tenant == tenant, route_steps.c.recipe_id == recipe_id))
+    stored = load_route(tx, job_id)
+    position = stored.recipe_ids.index(recipe_id)
+    route, recipe = stored.route(position), stored.steps[position].recipe
+    if any(is_outdated(one.recipe) for one in route):
+        # Its model must stay the one that made the stored vectors.
+        route = JobSpec.of(tx.first(select(jobs.c.order).filter_by(id=job_id))).upgraded(route, [recipe])
+    wanted = [[one.recipe for one in route].index(recipe)]
     for position in wanted:
-        wanted += route.steps[position].reads.values()
+        wanted += route[position].reads.values()
     kept = sorted(set(wanted))
     return [
-        replace(
-            route_step, reads={name: kept.index(at) for name, at in route_step.reads.items()}, hidden=False
-        )
-        for route_step in (route.steps[position] for position in kept)
+        RouteStep(at_installed_version(one.recipe), {name: kept.index(at) for name, at in one.reads.items()})
+        for one in (route[position] for position in kept)
     ]
 
 

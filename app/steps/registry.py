@@ -10,6 +10,8 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from tidemill.datatypes.results import Recipe
 from tidemill.errors import SetupError, UsageError
 from tidemill.steps import versions
@@ -92,6 +94,18 @@ def step_for(recipe: Recipe) -> AnyStep:
     if found.edition:
         found.edition.bring_forward()
     return step
+
+
+def is_outdated(recipe: Recipe) -> bool:
+    """Whether it is a built-in step's, whose version this release has raised."""
+    if not (is_built_in(recipe.step) and recipe.version.isdecimal()):
+        return False
+    return int(recipe.version) < int(find(recipe.step).version)
+
+
+def at_installed_version(recipe: Recipe) -> Recipe:
+    """For today's code to read an outdated recipe's results. Nothing is stored under it."""
+    return replace(recipe, version=find(recipe.step).version) if is_outdated(recipe) else recipe
 
 
 def confirm_assets(step: AnyStep) -> None:

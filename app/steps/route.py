@@ -21,8 +21,12 @@ def build_route(
     models: Mapping[str, str] | None = None,
     params: Mapping[str, Any] | None = None,
     config: Settings | None = None,
+    fixed: Mapping[str, Recipe] | None = None,
 ) -> Route:
-    """`models` is keyed by step and `params` by `step.param`. Each step comes after those that it reads."""
+    """Each step comes after those that it reads.
+
+    `models` is keyed by step and `params` by `step.param`. `fixed` has the recipes that are already chosen.
+    """
     named = list(dict.fromkeys(DEFAULT_STEPS if steps is None else steps))
     if not named:
         raise UsageError("Name at least one step.")
@@ -41,7 +45,10 @@ def build_route(
     def recipe_for(name: str, model: str | None) -> Recipe:
         return _recipe(name, model, settings.get(name, {}), preferences, config)
 
-    recipes = {name: recipe_for(name, models.get(name)) for name in named}
+    def shown(name: str, model: str | None = None) -> Recipe:
+        return (fixed or {}).get(name) or recipe_for(name, models.get(name, model))
+
+    recipes = {name: shown(name) for name in named}
     has_text = any(_gives_own_text(step_for(recipe)) for recipe in recipes.values())
 
     def required(recipe: Recipe) -> list[Requirement]:
@@ -51,7 +58,7 @@ def build_route(
     for recipe in unexamined:
         for name, model, *_ in required(recipe):
             if name not in recipes:
-                recipes[name] = recipe_for(name, models.get(name, model))
+                recipes[name] = shown(name, model)
                 unexamined.append(recipes[name])
     if unused := sorted({*models, *settings} - set(recipes)):
         raise UsageError(f"{unused[0]} is given a model or a setting, but is not among the steps that run.")
@@ -81,6 +88,13 @@ def build_route(
     for name in sorted(recipes):
         place(recipes[name])
     return route
+
+
+def with_todays_params(recipe: Recipe) -> Recipe:
+    """With the defaults of any parameters that its step has gained."""
+    return msgspec.structs.replace(
+        recipe, params=_params(recipe.step, step_class(recipe.step).Params, recipe.params)
+    )
 
 
 def refuse_edited(route: Route) -> None:

@@ -72,6 +72,7 @@ def _add_schema(tx: Transaction) -> tuple[sa.Table, sa.Table, sa.Table]:
     added: dict[str, list[sa.Column[Any]]] = {
         "jobs": [_count("began"), _flag("repeats")],
         "recipes": [sa.Column("kinds", sa.Text())],
+        "stops": [_count("edition")],
         "items": [_count("listing"), _flag("held")],
         "sources": [
             _count("listing"),

@@ -8,10 +8,12 @@ from sqlalchemy import select
 from tidemill import Tidemill
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.dispatch import dispatch
+from tidemill.pipeline.execution.context import recipe_of_batch
 from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.pipeline.leases import Holder
 from tidemill.pipeline.queues import CALLS, INFERENCE, POOL, Offer, announce
 from tidemill.pipeline.runner import Runner
+from tidemill.steps.registry import is_outdated
 from tidemill.store.schema.core import batches
 from tidemill.store.store import Store
 from tidemill.system.processes import process_name
@@ -46,7 +48,13 @@ class Inline:
         return passed
 
     def advance(self, batch):
-        assert self.attempt(batch), f"{batch.label} could not {batch.stage}"
+        assert self.attempt(batch) or self._is_outdated(batch), f"{batch.label} could not {batch.stage}"
+
+    def _is_outdated(self, batch):
+        """Such a batch passes no stage, but is replaced."""
+        with self.store.read() as tx:
+            is_gone = not tx.first(select(batches).filter_by(id=batch.id))
+            return is_gone and batch.recipe_id and is_outdated(recipe_of_batch(tx, batch))
 
     def run(self, held=lambda batch: False):
         """Until only the batches that are `held` are left. They take turns, as on several workers."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import select
 
+from tidemill.datatypes.results import Recipe
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.heartbeat import Heartbeat
 from tidemill.steps.base import AnyStep
@@ -40,4 +41,8 @@ class StageRun(NamedTuple):
 
 
 def step_of(tx: Transaction, batch: Any) -> AnyStep:
-    return step_for(recipe_of(tx.first(select(recipes.c.definition).filter_by(id=batch.recipe_id))))
+    return step_for(recipe_of_batch(tx, batch))
+
+
+def recipe_of_batch(tx: Transaction, batch: Any) -> Recipe:
+    return recipe_of(tx.first(select(recipes.c.definition).filter_by(id=batch.recipe_id)))

@@ -7,13 +7,15 @@ from typing import Any
 import msgspec
 import psutil
 
+from tidemill.datatypes.results import Recipe
 from tidemill.datatypes.route import Route
+from tidemill.errors import SetupError, UsageError
 from tidemill.generation.selection import ROUTER
 from tidemill.settings import Settings
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.selection import Selection
-from tidemill.steps.registry import DEFAULT_STEPS
-from tidemill.steps.route import build_route
+from tidemill.steps.registry import DEFAULT_STEPS, at_installed_version, is_outdated, step_class
+from tidemill.steps.route import build_route, with_todays_params
 
 _PSEUDO_MOUNTS = ("/proc", "/sys", "/dev")
 
@@ -47,6 +49,26 @@ class JobSpec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def route(self, settings: Settings) -> Route:
         return build_route(self.steps, self.models, self.params, settings)
+
+    def upgraded(self, route: Route, kept: Collection[Recipe] = ()) -> Route:
+        """Its `route` with today's recipe in the place of each outdated one, but for those `kept`."""
+        fixed = {}
+        for recipe in (one.recipe for one in route if not one.hidden):
+            if recipe in kept or not is_outdated(recipe):
+                fixed[recipe.step] = at_installed_version(recipe)
+            # A model that was named stays as it was pinned. A default may have changed with the version.
+            elif self.models.get(recipe.step) not in (None, step_class(recipe.step).default_model):
+                fixed[recipe.step] = with_todays_params(at_installed_version(recipe))
+        try:
+            today = build_route(self.steps, self.models, self.params, fixed=fixed)
+        except UsageError as error:
+            raise SetupError(
+                f"This release cannot go on with the job. {error} Cancel it, and run ingest again."
+            ) from error
+        stored = {at_installed_version(recipe).key(): recipe for recipe in kept}
+        return [
+            msgspec.structs.replace(one, recipe=stored.get(one.recipe.key(), one.recipe)) for one in today
+        ]
 
     @property
     def named(self) -> set[str]:

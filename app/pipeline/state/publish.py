@@ -18,7 +18,7 @@ from tidemill.pipeline.state.corrections import amend_records
 from tidemill.pipeline.state.members import members_by_name
 from tidemill.pipeline.state.records import remove
 from tidemill.sources.stamps import was_unlocked
-from tidemill.steps.registry import step_for
+from tidemill.steps.registry import at_installed_version, step_for
 from tidemill.store.columns import problem_columns, problem_of
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries import changes
@@ -118,9 +118,13 @@ class _Publication:
     ) -> None:
         self._tx, self._job, self._routes, self._holds_back = tx, job, routes, holds_back
         self._route = routes[job.id]
-        self._shown = self._route.shown()
         self._items = list(starmap(_Ended, tx.among(_ENDED, items.c.id, item_ids)))
         self._with_needs = set(map(tuple, tx.among(_POSITIONS_WITH_NEEDS, needs.c.item_id, item_ids)))
+        self._shown = defaultdict(list)
+        for position, step in self._route.shown():
+            self._shown[self._route.editions[position]].append((position, step))
+        # An item that was held back may have ended under an earlier edition than the last.
+        self._editions = {item_id: self._route.editions[at] for item_id, at in self._with_needs if at >= 0}
         failed = [item.id for item in self._items if item.status == "failed"]
         self._read = set(map(tuple, tx.among(_POSITIONS_READ, needs.c.item_id, failed)))
         self._records: dict[int, dict[str, _Output]] = defaultdict(dict)
@@ -152,7 +156,9 @@ class _Publication:
         if item.status == "failed":
             self._changed.append(_Change(item, _outcome(item), last_run_failed=was_read))
             # So that a reindex knows what to run once the file can be read.
-            self._outputs += [] if was_read else [self._output(item, *one, "empty") for one in self._shown]
+            self._outputs += (
+                [] if was_read else [self._output(item, *one, "empty") for one in self._asked(item)]
+            )
         elif not was_read and (item.status == "skipped" or item.old_status == "pending"):
             self._changed.append(_Change(item, _outcome(item)))
 
@@ -178,8 +184,9 @@ class _Publication:
             old = record.get(new.step)
             if old and old.item_id:
                 is_earlier, is_another_recipe = new.listing < old.listing, new.recipe_id != old.recipe_id
+                is_upgrade = old.recipe_id in self._route.recipe_ids[: new.stop]
                 if (is_earlier and (old.state, new.state) != ("failed", "done")) or (
-                    repeats and is_another_recipe
+                    repeats and is_another_recipe and not is_upgrade
                 ):
                     continue
                 if (new.state == "empty" or not is_another_recipe) and self._has_read_more(item, old, new):
@@ -221,8 +228,12 @@ class _Publication:
 
     def _given(self, item: _Ended) -> list[_Output]:
         return [
-            self._output(item, position, step, self._state(item, position)) for position, step in self._shown
+            self._output(item, position, step, self._state(item, position))
+            for position, step in self._asked(item)
         ]
+
+    def _asked(self, item: _Ended) -> list[tuple[int, str]]:
+        return self._shown[self._editions.get(item.id, self._route.editions[-1])]
 
     def _state(self, item: _Ended, position: int) -> str:
         if (item.id, position) in self._with_needs:
@@ -311,9 +322,10 @@ def _outcomes(
     for source_id, record in records.items():
         steps = []
         for one in record.values() if any(need.problem for _, need in finished[source_id]) else ():
-            # A step of another release makes up for nothing.
+            recipe = routes[one.job_id].steps[one.stop].recipe
+            # A step that is not installed here makes up for nothing.
             with suppress(SetupError):
-                steps += [step_for(routes[one.job_id].steps[one.stop].recipe)] if one.item_id else []
+                steps += [step_for(at_installed_version(recipe))] if one.item_id else []
         outcomes[source_id] = outcome_of(finished[source_id], steps)
     return outcomes
 

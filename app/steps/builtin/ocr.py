@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 
 class Ocr(Step[NoParams, "Scan", "Reader"]):
+    version = "2"
     kinds = frozenset({"image", "document"})
     default_model = BUNDLED
     gives_text = True

@@ -16,7 +16,7 @@ _WORK_PER_BYTE = 1e-4
 
 
 class Parse(Step[NoParams, None, None]):
-    version = "3"
+    version = "4"
     kinds = frozenset({"document"})
     gives_text = True
     batch_work = 1000

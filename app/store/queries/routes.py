@@ -1,9 +1,11 @@
 """A job's route as it is stored: its recipes, in order."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from tidemill.datatypes.results import Recipe
@@ -13,11 +15,27 @@ from tidemill.store.schema.core import recipes, route_steps
 
 
 class StoredRoute(NamedTuple):
+    """All of its editions, one after the other."""
+
     steps: Route
     recipe_ids: list[int]
     gives_text: list[bool]
     # The kinds that each applies to, with commas between. None for all.
     kinds: list[str | None]
+    editions: list[int]
+
+    def positions(self, beside: int = -1) -> range:
+        """Of the edition that has this position, or else of the last."""
+        edition = self.editions[beside]
+        return range(bisect_left(self.editions, edition), bisect_right(self.editions, edition))
+
+    def route(self, beside: int = -1) -> Route:
+        """That edition alone, with its positions counted from 0."""
+        positions = self.positions(beside)
+        return [
+            replace(one, reads={name: at - positions.start for name, at in one.reads.items()})
+            for one in self.steps[positions.start : positions.stop]
+        ]
 
     def shown(self) -> list[tuple[int, str]]:
         """The position and the name of each step whose outputs rows show."""
@@ -90,4 +108,5 @@ def load_route(tx: Transaction, job_id: int) -> StoredRoute:
         [row.recipe_id for row in rows],
         [row.gives_text for row in rows],
         [row.kinds for row in rows],
+        [row.edition for row in rows],
     )

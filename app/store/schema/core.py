@@ -141,6 +141,8 @@ route_steps = Table(
     _required("recipe_id", Id),
     _required("reads", Text),
     _flag("hidden"),
+    # From 0. A job that outlasts a step's version goes on with a further edition, at the next positions.
+    _count("edition"),
 )
 
 # Each source's record. `pipeline.state.publish` keeps it, with `outputs`.
