@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
 from tidemill.media.archives.formats import is_archive_format
-from tidemill.media.document_formats import MAIL_FORMATS
+from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS
 from tidemill.system import activity
 
 
@@ -20,7 +20,7 @@ class Member(NamedTuple):
 
 
 def holds_members(shape: MediaInfo) -> bool:
-    return is_archive(shape) or shape.format in MAIL_FORMATS
+    return is_archive(shape) or shape.format in MAIL_FORMATS | OFFICE_FORMATS
 
 
 def is_archive(shape: MediaInfo) -> bool:
@@ -36,6 +36,10 @@ def members(path: Path, shape: MediaInfo) -> Iterator[Member]:
 
     if shape.format in MAIL_FORMATS:
         found = (Member(name, _chunks(data)) for name, data in mail.load(path, shape.format).attachments)
+    elif shape.format in OFFICE_FORMATS:
+        from tidemill.media.office import embedded
+
+        found = (Member(*entry) for entry in embedded.members(path, shape.format))
     else:
         found = (Member(*entry) for entry in archives.entries(path, shape.format))
     taken: Counter[str] = Counter()

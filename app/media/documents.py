@@ -34,6 +34,10 @@ def _read(path: Path, shape: MediaInfo, part: Part) -> Reading:
         return mail.load(path, shape.format).reading
     if is_archive_format(shape.format):
         return Reading([])
+    if shape.format == "csv":
+        from tidemill.media.text import delimited
+
+        return delimited.read(path)
     source, unread = encoding.read(path.read_bytes())
     reading = _from_text(source, shape.format)
     return reading._replace(unread=reading.unread or unread)
@@ -44,8 +48,4 @@ def _from_text(source: str, format: str) -> Reading:
         from tidemill.media.text import html
 
         return html.read(source)
-    if format == "csv":
-        from tidemill.media.text import delimited
-
-        return delimited.read(encoding.clean(source))
     return Reading([Page(source)])

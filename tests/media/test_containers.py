@@ -162,7 +162,7 @@ def test_mail_that_names_latin_1_keeps_its_euros_and_dashes(path):
 
 def test_other_documents_hold_no_members(path):
     assert not holds_members(sniff(text_pdf(path, ["Ebb"]), "file"))
-    assert not holds_members(sniff(office.word(path, "Ebb"), "file"))
+    assert not holds_members(sniff(office.web_page(path, "Ebb"), "file"))
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])

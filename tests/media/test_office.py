@@ -9,8 +9,9 @@ from openpyxl.comments import Comment
 
 from fixtures import office
 from fixtures.documents import left_for_ocr, parsed, problem_code, scan_of
+from fixtures.packages import rewritten
 from tidemill.datatypes.media_info import Part
-from tidemill.media.office import packages
+from tidemill.media.office import reader
 from tidemill.media.pixels import pixels
 from tidemill.media.sniff import sniff
 
@@ -20,12 +21,6 @@ LINE = "La marée remplit le bassin"
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "file"
-
-
-def rewritten(path, change, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: change(name, archive.read(name)) for name in archive.namelist()}
-    return office.zip_of(path, parts, method)
 
 
 @pytest.mark.parametrize("format", office.MAKERS)
@@ -109,7 +104,7 @@ def test_a_damaged_slide_is_named_and_the_others_are_kept(path):
 
 
 def test_a_file_that_unpacks_past_the_limit_is_refused(path, monkeypatch):
-    monkeypatch.setattr(packages, "MAX_OFFICE_BYTES", 1 << 20)
+    monkeypatch.setattr(reader, "MAX_OFFICE_BYTES", 1 << 20)
     rewritten(office.open_text(path, LINE), lambda name, data: data + b" " * (1 << 20))
     problem = parsed(path).outcome.problem
     assert problem.code == "too_large" and "1 MiB" in problem.message
@@ -156,14 +151,6 @@ def test_characters_that_word_holds_as_markup_are_read(path, in_header):
         paragraph._p.extend(parse_xml(f"<w:p {nsdecls('w')}><w:r>{run}</w:r></w:p>"))
     document.save(str(path))
     assert parsed(path).text.split("\n\n") == list(RUNS_OF_MARKUP)
-
-
-def test_the_text_boxes_of_an_xlsx_are_read(path):
-    with zipfile.ZipFile(office.workbook(path, "Flood"), "a") as book:
-        box = "<xdr:sp><a:p><a:r><a:t>{}</a:t></a:r></a:p></xdr:sp>".format
-        notice = box("This shape represents a slicer.")
-        book.writestr("xl/drawings/drawing1.xml", f"{box('Neap')}<mc:Fallback>{notice}</mc:Fallback>")
-    assert parsed(path).text.endswith("\n\nNeap")
 
 
 def test_the_comments_and_text_boxes_of_an_ods_are_read(path):

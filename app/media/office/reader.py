@@ -1,58 +1,30 @@
 """Word-processor files, spreadsheets, slides and e-books to Markdown, and the pictures in them."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import tempfile
 from functools import lru_cache
 from pathlib import Path
 
-import anydoc
-
-from tidemill.errors import InputError
-from tidemill.media.base import READ_TO_THE_CUT, Page, Reading, damaged, locked, too_large
+from tidemill.media.archives.packages import opened_zip
+from tidemill.media.base import MAX_OFFICE_BYTES, MIB, Page, Reading, too_large
 from tidemill.media.embedded_pictures import Picture, worth_reading
-from tidemill.media.office import excel97, packages, slides97, word97
-from tidemill.media.office.compound import marked_by_twin
-from tidemill.media.office.packages import SLIDE_BREAK, Source
-from tidemill.media.text import merged_cells, script_marks
-from tidemill.media.text.merged_cells import Grid, Merge
+from tidemill.media.office import embedded, epub, source
+from tidemill.media.office.content import Content
+from tidemill.media.office.package import Package
+from tidemill.media.office.sheets import ods, xls, xlsx
+from tidemill.media.office.slides import odp, ppt, pptx
+from tidemill.media.office.word import doc, docx, odt, rtf
 
-_SPREADSHEETS = ("ods", "xls", "xlsx")
-_ZIPPED = ("docx", "epub", "odp", "ods", "odt", "pptx", "xlsx")
-_BINARY = {"doc": word97.load, "ppt": slides97.load, "xls": excel97.load}
-_RASTERS = tuple(f"image/{name}" for name in ("bmp", "gif", "jpeg", "png", "tiff", "webp"))
-_LIMITS = {
-    "max_entry_bytes": "128 MiB for one unpacked part",
-    "max_total_bytes": "512 MiB when unpacked",
-    "max_xml_nodes": "2,000,000 XML nodes in one part (about 600,000 cells in a sheet)",
-    "max_asset_total_bytes": "128 MiB of pictures",
-}
-_RTF_ESCAPE = re.compile(rb"\\[\\{}]")
-# The reader would drop headers, footers and comments, and keep tracked deletions as if they stood.
-_RTF_MARGIN = re.compile(rb"(?<!\\)\{\\(?:head|foot)er[lrf]?(?![a-z]) ?")
-_RTF_COMMENT = re.compile(rb"(?<!\\)\{\\\*\\annotation(?![a-z]) ?")
-_RTF_DELETED = re.compile(rb"(?<!\\)\\deleted(?![a-z])")
+# Sheets are streamed.
+MAX_SHEET_BYTES = 4096 * MIB
+_ZIPPED = {"docx": docx, "odp": odp, "ods": ods, "odt": odt, "pptx": pptx, "xlsx": xlsx}
+_SOURCES = {"doc": doc, "ppt": ppt, "rtf": rtf}
 
 
 def read(path: Path, format: str) -> Reading:
-    source = _source(path, format)
-    document = _document(source) if source.has_pictures or source.has_merges else None
-    markdown = _markdown(source)
-    grids = _grids(document.blocks) if document and source.has_merges else ()
-    markdown = merged_cells.mended(markdown, grids, are_sheets=format in _SPREADSHEETS)
-    pictures = _pictures(document) if document and source.has_pictures else []
-    for_ocr, scans = worth_reading(pictures, markdown.replace(SLIDE_BREAK, ""))
-    if SLIDE_BREAK in markdown:
-        pages = _numbered(markdown.split(SLIDE_BREAK)[1:])
-    elif format in _SPREADSHEETS:
-        pages = _numbered(re.split(r"\n\n(?=## )", markdown))
-    else:
-        pages = [Page(markdown)]
-    last = pages.pop()
-    # A lone number is the page's.
-    margins = [text for text in dict.fromkeys(map(str.strip, source.margins)) if text and not text.isdigit()]
-    pages.append(Page("\n\n".join([last.markdown.rstrip(), *margins]), last.number))
-    return Reading(pages, for_ocr, source.unread, scans)
+    content = Content(_read_inner)
+    pages = _read(path, format, content)
+    for_ocr, scans = worth_reading(content.pictures, "".join(page.markdown[:1000] for page in pages[:1000]))
+    return Reading(pages, for_ocr, content.unread, scans)
 
 
 def picture(path: Path, format: str, number: int) -> bytes:
@@ -69,86 +41,39 @@ def _kept_pictures(path: Path, format: str, version: object) -> list[Picture]:
         from tidemill.media.text import html
 
         return html.pictures(text.decode(path.read_bytes()))
-    return _pictures(_document(_source(path, format)))
+    _read(path, format, content := Content(_read_inner, wants_text=False))
+    return content.pictures
 
 
-def _source(path: Path, format: str) -> Source:
-    if format in _ZIPPED:
-        return packages.load(path, format)
+def _read(path: Path, format: str, content: Content) -> list[Page]:
+    if format in _ZIPPED or format == "epub":
+        return _read_package(path, format, content)
     data = path.read_bytes()
-    if format in _BINARY:
-        return _BINARY[format](data)
-    braces = _RTF_ESCAPE.sub(b"", data)
-    is_cut = braces.count(b"{") > braces.count(b"}") and b"\\bin" not in data
-    if b"\\bin" not in data:
-        data = _RTF_DELETED.sub(rb"\\strike", _RTF_MARGIN.sub(b"{", script_marks.in_rtf(data)))
-        data = _RTF_COMMENT.sub(rb"{\\footnote ", data)
-    return Source(
-        data[data.index(b"{") :],
-        has_pictures=b"\\pict" in data,
-        has_merges=b"\\cellx" in data,
-        unread=READ_TO_THE_CUT if is_cut else None,
-    )
+    if format == "xls":
+        pages = xls.read(data, content)
+    else:
+        pages = source.read(_SOURCES[format].load(data, content), format, content)
+    last = pages[-1].number if pages else None
+    return [*pages, *(Page(content.object(one, last), last) for one in embedded.objects(data, format))]
 
 
-def _numbered(texts: list[str]) -> list[Page]:
-    return [Page(text, number) for number, text in enumerate(texts, 1)]
+def _read_package(path: Path, format: str, content: Content) -> list[Page]:
+    with opened_zip(path) as archive:
+        package = Package(archive)
+        limit = MAX_SHEET_BYTES if format in ("ods", "xlsx") else MAX_OFFICE_BYTES
+        if package.size > limit:
+            raise too_large(f"{limit // MIB:,} MiB when unpacked")
+        content.count_unpacked(package.size)
+        if format == "epub":
+            pages = source.read(epub.load(package), format, content)
+        else:
+            pages = _ZIPPED[format].read(package, content)
+        content.lacks(package.problem())
+    return pages
 
 
-def _markdown(source: Source) -> str:
-    with _anydoc_errors():
-        markdown = anydoc.to_markdown_bytes(source.data)
-        if source.twin:
-            markdown = marked_by_twin(markdown, anydoc.to_markdown_bytes(source.twin))
-    for label, table in source.tables.items():
-        markdown = markdown.replace(label, table)
-    return script_marks.resolved(markdown)
-
-
-def _document(source: Source) -> anydoc.Document:
-    with _anydoc_errors():
-        return anydoc.to_document(source.data)
-
-
-def _grids(blocks: Sequence[anydoc.Block]) -> Iterator[Grid]:
-    for table in (block.table for block in blocks if block.table):
-        rows = table.grid
-        cells = [
-            (y, x, cell) for y, row in enumerate(rows) for x, slot in enumerate(row) if (cell := slot.cell)
-        ]
-        # A table of one cell is only a frame.
-        if len(cells) == 1:
-            yield from _grids(cells[0][2].blocks)
-        merges = [
-            Merge(y, x, one.row_span, one.col_span) for y, x, one in cells if one.row_span * one.col_span > 1
-        ]
-        yield Grid(len(rows), max(map(len, rows), default=0), merges, table.header_rows)
-
-
-def _pictures(document: anydoc.Document) -> list[Picture]:
-    slides: dict[int, int] = {}
-    slide = 0
-    for inline in (inline for block in document.blocks for inline in block.content or ()):
-        slide += inline.text == SLIDE_BREAK
-        if slide and inline.source and inline.source.asset_id is not None:
-            slides.setdefault(inline.source.asset_id, slide)
-    return [
-        Picture(slides.get(asset.id), asset.data) for asset in document.assets if asset.media_type in _RASTERS
-    ]
-
-
-@contextmanager
-def _anydoc_errors() -> Iterator[None]:
-    try:
-        yield
-    except anydoc.EncryptedError:
-        raise locked("document") from None
-    except anydoc.ResourceLimitError as error:
-        raise too_large(_LIMITS.get(error.limit, f"the document reader ({error.limit})")) from None
-    except anydoc.UnsupportedError:
-        raise InputError(
-            "unsupported",
-            "This document is damaged, or of too old a version. Save it again in a current format.",
-        ) from None
-    except anydoc.ConvertError:
-        raise damaged("document") from None
+def _read_inner(data: bytes, format: str, content: Content) -> list[Page]:
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(data)
+        file.flush()
+        return _read(Path(file.name), format, content)

@@ -1,7 +1,8 @@
 """Fits a table with merged cells into Markdown, which has no merging and one row of headers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from tidemill.media.text.delimited import line_of
@@ -14,6 +15,8 @@ _FIGURE = re.compile(r"[\W\d]*\d[\W\d]*")
 _YEAR = re.compile(r"\W*(?:19|20)\d\d\W*")
 _AMOUNT = re.compile(r"(?:[A-Z]{3} )?\W*\d[\d,.'’\s]*[^\w\s]*(?: ?[A-Z]{3})?")
 _DEEPEST_HEAD = 4
+# Titles and headers are looked for in so many rows.
+_TOP_ROWS = 50
 # Longer text is no label, and is not repeated.
 _LONGEST_LABEL = 100
 
@@ -35,14 +38,14 @@ class Grid(NamedTuple):
     head: int = 0
 
 
-def mended(markdown: str, grids: Iterable[Grid], *, are_sheets: bool = False) -> str:
+def mended(markdown: str, grids: Iterable[Grid]) -> str:
     """`grids` come in the order of the tables, but may include some that were not written as tables."""
     waiting = [grid for grid in grids if grid.width > 1]
 
     def mend(table: re.Match[str]) -> str:
         head, _, *body = table[0].split("\n")
         has_head = bool(head.strip("| "))
-        if not waiting and (has_head or not are_sheets):
+        if not waiting:
             return table[0]
         rows = [[cell.strip() for cell in _WALL.split(line)[1:-1]] for line in [head] * has_head + body]
         if len({len(row) for row in rows}) != 1:
@@ -51,37 +54,66 @@ def mended(markdown: str, grids: Iterable[Grid], *, are_sheets: bool = False) ->
         if (at := next((at for at, one in enumerate(waiting) if _fits(one, rows)), None)) is not None:
             grid = waiting[at]
             del waiting[: at + 1]
-        if not grid.merges and not (are_sheets and _title_rows(rows, (), are_sheets)):
+        if not grid.merges:
             return table[0]
-        return table_markdown(rows, grid.merges, grid.head, has_head=has_head, is_sheet=are_sheets)
+        return table_markdown(rows, grid.merges, grid.head, has_head=has_head)
 
-    return _TABLE.sub(mend, markdown) if waiting or are_sheets else markdown
+    return _TABLE.sub(mend, markdown) if waiting else markdown
 
 
-def table_markdown(
-    rows: Rows, merges: Sequence[Merge], head: int = 0, *, has_head: bool = True, is_sheet: bool = False
-) -> str:
-    """Titles go above the table, each column gets all the headers over it, and each row its labels."""
-    merges = sorted(one for one in merges if one.height * one.width > 1 and rows[one.row][one.column])
-    first = _title_rows(rows, merges, is_sheet)
+def table_markdown(rows: Rows, merges: Sequence[Merge], head: int = 0, *, has_head: bool = True) -> str:
+    merges = [one for one in merges if rows[one.row][one.column]]
+    titles, top, body = laid_out(rows, merges, head, has_head=has_head)
+    return "\n\n".join([*titles, "\n".join([top, *body])])
+
+
+def laid_out(
+    rows: Iterable[list[str]],
+    merges: Iterable[Merge],
+    head: int = 0,
+    *,
+    has_head: bool = True,
+    is_sheet: bool = False,
+) -> tuple[list[str], str, Iterator[str]]:
+    """A table's titles, its head with all the headers over each column, and its rows with their labels.
+
+    `merges` are those that hold text. The rows are streamed.
+    """
+    rest = iter(rows)
+    top = list(islice(rest, _TOP_ROWS))
+    merges = sorted(one for one in merges if one.height * one.width > 1)
+    upper = [one for one in merges if one.row < _TOP_ROWS]
+    first = _title_rows(top, upper, is_sheet)
     # "# of sacks" would be a heading, and "## Notes" a new sheet.
-    titles = ["\\" * cell.startswith("#") + cell for row in rows[:first] for cell in row if cell]
-    end = _head_end(rows, merges, first, head)
-    has_head = end > first + 1 or (not _are_pairs(rows, first, head) if first else has_head)
-    filled = [list(row) for row in rows]
-    labelled: set[tuple[int, int]] = set()
-    for y, x, height, width in merges:
-        is_header = has_head and first <= y < end
-        is_label = (not x or (y, x - 1) in labelled) and not _is_amount(rows[y][x], x)
-        if len(rows[y][x]) <= _LONGEST_LABEL and (is_header or is_label):
-            count = width if is_header else 1
-            for below in (at for at in range(y, y + height) if any(rows[at])):
-                filled[below][x : x + count] = [rows[y][x]] * count
-                labelled.add((below, x + width - 1))
-    body = filled[end if has_head else first :]
-    columns = zip(*filled[first:end], strict=True)
-    headers = [" / ".join(dict.fromkeys(filter(None, column))) * has_head for column in columns]
-    return "\n\n".join([*titles, "\n".join(map(line_of, [headers, ["---"] * len(headers), *body]))])
+    titles = ["\\" * cell.startswith("#") + cell for row in top[:first] for cell in row if cell]
+    end = _head_end(top, upper, first, head)
+    has_head = end > first + 1 or (not _are_pairs(top, first, head) if first else has_head)
+    filled: Iterator[list[str]] = chain(top, rest)
+    filled = islice(_filled(filled, merges, range(first, end * has_head)) if merges else filled, first, None)
+    columns = zip(*(islice(filled, end - first) if has_head else [[""] * len(top[0])]), strict=True)
+    headers = [" / ".join(dict.fromkeys(filter(None, column))) for column in columns]
+    return titles, f"{line_of(headers)}\n{line_of(['---'] * len(headers))}", map(line_of, filled)
+
+
+def _filled(rows: Iterable[list[str]], merges: list[Merge], headers: range) -> Iterator[list[str]]:
+    """A merged header stands in all its cells, and a merged label in each of its rows."""
+    waiting = merges[::-1]
+    # Each merge that reaches this row, and the cells that it gives.
+    spreading: list[tuple[Merge, list[str]]] = []
+    for y, row in enumerate(rows):
+        spreading = [(one, cells) for one, cells in spreading if y < one.row + one.height]
+        edges = {0, *(one.column + one.width for one, _ in spreading)}
+        while waiting and waiting[-1].row == y:
+            one = waiting.pop()
+            text = row[one.column]
+            is_label = one.column in edges and not _is_amount(text, one.column)
+            if len(text) <= _LONGEST_LABEL and (y in headers or is_label):
+                spreading.append((one, [text] * (one.width if y in headers else 1)))
+                edges.add(one.column + one.width)
+        filled = list(row)
+        for one, cells in spreading if any(row) else ():
+            filled[one.column : one.column + len(cells)] = cells
+        yield filled
 
 
 def is_figure(text: str) -> bool:

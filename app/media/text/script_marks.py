@@ -5,17 +5,6 @@ import re
 # One is put on each side of such text in the file, and becomes a tag in the Markdown.
 RAISED, LOWERED = "\ue7d3", "\ue7d4"
 
-_OOXML_RUN = re.compile(
-    rb'(?:vertAlign (?:w:)?val="su(?:per|(?P<sub>b))script"'
-    rb'|(?:<w:position w:val="(?!-?[012]")|<a:rPr [^<>]*? baseline="|<a:rPr baseline=")(?P<minus>-)?[1-9])'
-    # A paragraph's own properties are those of its end mark, not of its first run.
-    rb"(?:(?!</(?:\w:)?(?:r|pPr)>).){0,2000}?<(?:[awx]:)?t(?: [^<>]*)?>(?P<text>[^<]+)",
-    re.DOTALL,
-)
-_ODF_STYLE = re.compile(
-    rb'style:name="([^"]+)"[^<>]*>\s*<style:text-properties [^<>]*?text-position="(?:super|(sub|-)|[1-9])'
-)
-_ODF_SPAN = re.compile(rb'<text:span text:style-name="([^"]+)">(?:<text:(?:span|a) [^<>]*>)*(?P<text>[^<]+)')
 _RTF_RUN = re.compile(
     rb"(?<!\\)\\(?:super(?![a-z])|up[3-9]|up[1-9]\d|(?P<sub>sub(?![a-z])|dn[3-9]|dn[1-9]\d))"
     rb"(?:\s*\\(?!u-?\d|(?:nosupersub|plain|par|cell)\b|(?:su(?:b|per)|up|dn)0)[a-z]++(?:-?\d++)?+)*+"
@@ -35,15 +24,6 @@ _MARKED = re.compile(f"([{RAISED}{LOWERED}])( *)([^{RAISED}{LOWERED}\n|]*?)( *)\
 # These read as well on the line: ordinals' endings, signs, and notes in brackets or links.
 _PLAIN = re.compile(r"st|nd|rd|th|er|re|ère|ème|[®™©°ºª*†‡\\ ]*|.*\[.*")
 _LONGEST = 30
-
-
-def in_xml(xml: bytes) -> bytes:
-    if b"vertAlign" in xml or b' baseline="' in xml or b"<w:position " in xml:
-        xml = _OOXML_RUN.sub(lambda run: _around(run, _mark(run["sub"] or run["minus"]).encode()), xml)
-    if b"text-position" in xml:
-        marks = {name: _mark(is_lowered).encode() for name, is_lowered in _ODF_STYLE.findall(xml)}
-        xml = _ODF_SPAN.sub(lambda span: _around(span, marks.get(span[1], b"")), xml)
-    return xml
 
 
 def in_rtf(data: bytes) -> bytes:

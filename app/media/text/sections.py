@@ -7,12 +7,14 @@ is cut at its best place, and so on. So an edit moves no cut that lies far from 
 import re
 from array import array
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from zlib import crc32
 
 from tidemill.system import activity
 
 SECTION_CHARACTERS = 8000
+# A longer head of a table is not repeated.
+_LONGEST_HEAD = SECTION_CHARACTERS // 4
 
 # Best first: ahead of a heading, a paragraph's end, a line's, a sentence's, a word's.
 _GAPS = tuple(
@@ -47,8 +49,36 @@ def sections(text: str) -> list[str]:
         continues_table = text[max(0, start - 2) : start + 1] == "|\n|"
         found.append(head + section if continues_table else section)
         if heads := _TABLE_HEAD.findall(section):
-            head = heads[-1] if len(heads[-1]) < SECTION_CHARACTERS // 4 else ""
+            head = heads[-1] if len(heads[-1]) < _LONGEST_HEAD else ""
     return [section for section in found if section.strip()]
+
+
+def row_sections(lines: Iterable[str]) -> list[str]:
+    """The body of a table of any length, in pieces that leave room for its head. It is never held twice."""
+    found: list[str] = []
+    waiting: list[str] = []
+    size = 0
+    for line in lines:
+        waiting.append(line)
+        size += len(line) + 1
+        if size > SECTION_CHARACTERS - _LONGEST_HEAD and len(waiting) > 1:
+            activity.tick()
+            half = len(waiting) // 2
+            cut = half + _best(array("q", [crc32(one.encode()) for one in waiting[half:]]))
+            found.append("\n".join(waiting[:cut]))
+            size -= len(found[-1]) + 1
+            del waiting[:cut]
+    return [*found, "\n".join(waiting)] if waiting else found
+
+
+def headed(titles: Sequence[str], head: str, body: list[str]) -> list[str]:
+    """Makes a table of each of `row_sections`, in place. One that fits in a section is whole again."""
+    if len(head) + sum(map(len, body)) + len(body) <= SECTION_CHARACTERS:
+        return ["\n\n".join([*titles, "\n".join([head, *body])])]
+    body[:1] = ["\n\n".join([*titles, "\n".join([head, *body[:1]])])]
+    for at in range(1, len(body)) if len(head) < _LONGEST_HEAD else ():
+        body[at] = f"{head}\n{body[at]}"
+    return body
 
 
 def _spans(text: str, start: int, end: int, kind: int, fences: Sequence[int]) -> Iterator[tuple[int, int]]:

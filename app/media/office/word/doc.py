@@ -4,13 +4,14 @@ import io
 import re
 import struct
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import pairwise
 
 import olefile
 
 from tidemill.media.office.compound import Script, edited, with_stand_ins
-from tidemill.media.office.packages import Source
+from tidemill.media.office.content import Content
+from tidemill.media.office.source import Source
 from tidemill.media.text.script_marks import LOWERED, RAISED
 
 _STREAM = "WordDocument"
@@ -21,13 +22,15 @@ _WORD_97 = 0xC1
 _PAGE_BYTES = 512
 _DELETED, _STRUCK_OUT = b"\x00\x08", b"\x37\x08"
 _SCRIPTS = {b"\x48\x2a\x01": RAISED, b"\x48\x2a\x02": LOWERED}
+# Hidden, and the opposite of what the style says. Such text becomes optional hyphens, which are not shown.
+_HIDDEN, _UNSEEN = (b"\x3c\x08\x01", b"\x3c\x08\x81"), 0x1F
 # By the top three bits of a property's code. At 6, the first byte gives the length.
 _OPERAND_BYTES = (1, 1, 2, 4, 2, 2, 0, 3)
 _FIELD_CODE = re.compile("\x13[^\x13\x14\x15]*[\x14\x15]")
 
 
-def load(data: bytes) -> Source:
-    """With tracked deletions struck out, and the text of headers, comments and text boxes."""
+def load(data: bytes, content: Content) -> Source:
+    """With tracked deletions struck out, no hidden text, and the text of headers, comments and text boxes."""
 
     def mend(main: bytearray) -> tuple[list[str], list[Script]]:
         version, flags = struct.unpack_from("<H", main, 2)[0], struct.unpack_from("<H", main, _FLAGS)[0]
@@ -40,15 +43,23 @@ def load(data: bytes) -> Source:
         )
         whole = bytes(main)
         properties = list(_properties(whole, table))
+        for _, at, width in _formatted(whole, table, properties, _HIDDEN):
+            # Marks of paragraphs, cells and fields stay.
+            if int.from_bytes(whole[at : at + width], "little") >= ord(" "):
+                main[at : at + width] = _UNSEEN.to_bytes(width, "little")
         for at, _ in properties:
             if whole.startswith(_DELETED, at):
                 main[at : at + 2] = _STRUCK_OUT
-        return _margins(whole, table), list(_scripts(whole, table, properties))
+        scripts = [
+            Script(at, width, _SCRIPTS[key])
+            for key, at, width in _formatted(whole, table, properties, _SCRIPTS)
+        ]
+        return _margins(bytes(main), table), scripts
 
     mended, found = edited(data, _STREAM, mend)
     margins, scripts = found or ([], [])
     twin = with_stand_ins(mended, _STREAM, scripts)
-    return Source(mended, has_pictures=True, margins=margins, has_merges=True, twin=twin)
+    return Source(mended, margins=margins, twin=twin)
 
 
 def _slice(main: bytes, table: bytes, pointer: int) -> bytes:
@@ -72,15 +83,18 @@ def _properties(main: bytes, table: bytes) -> Iterator[tuple[int, range]]:
                 at += 2 + (_OPERAND_BYTES[main[at + 1] >> 5] or 1 + main[at + 2])
 
 
-def _scripts(main: bytes, table: bytes, properties: list[tuple[int, range]]) -> Iterator[Script]:
-    runs = [(run, mark) for at, run in properties if (mark := _SCRIPTS.get(main[at : at + 3]))]
+def _formatted(
+    main: bytes, table: bytes, properties: list[tuple[int, range]], wanted: Container[bytes]
+) -> Iterator[tuple[bytes, int, int]]:
+    """The property, the place and the width of each character that has one of those wanted."""
+    runs = [(run, key) for at, run in properties if (key := main[at : at + 3]) in wanted]
     for _, places in _pieces(main, table) if runs else ():
         text = "".join(chr(int.from_bytes(main[at : at + places.step], "little")) for at in places)
         # A field's code, such as a link's address, has the format of its text.
         codes = {at for code in _FIELD_CODE.finditer(text) for at in places[slice(*code.span())]}
-        for run, mark in runs:
+        for run, key in runs:
             shared = places[bisect_left(places, run.start) : bisect_left(places, run.stop)]
-            yield from (Script(at, places.step, mark) for at in shared if at not in codes)
+            yield from ((key, at, places.step) for at in shared if at not in codes)
 
 
 def _margins(main: bytes, table: bytes) -> list[str]:
@@ -90,7 +104,8 @@ def _margins(main: bytes, table: bytes) -> list[str]:
     text = _text(main, table, after_notes, after_notes + sum(boxes))
     text += _text(main, table, start, start + headers + comments)
     return [
-        re.sub("[\x00-\x08\x14\x15]", "", line) for line in re.split("[\r\x07]", _FIELD_CODE.sub("", text))
+        re.sub("[\x00-\x08\x14\x15\x1f]", "", line)
+        for line in re.split("[\r\x07]", _FIELD_CODE.sub("", text))
     ]
 
 

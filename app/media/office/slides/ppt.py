@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tidemill.media.office.compound import Script, edited, with_stand_ins
-from tidemill.media.office.packages import Source
+from tidemill.media.office.content import Content
+from tidemill.media.office.source import Source
 from tidemill.media.text.merged_cells import Merge, table_markdown
-from tidemill.media.text.script_marks import LOWERED, RAISED
+from tidemill.media.text.script_marks import LOWERED, RAISED, resolved
 
 _STREAM = "PowerPoint Document"
 _TEXT_HEADER, _WIDE_TEXT, _STYLES, _NARROW_TEXT = 0xF9F, 0xFA0, 0xFA1, 0xFA8
@@ -28,24 +29,20 @@ class _Record(NamedTuple):
     end: int
 
 
-def load(data: bytes) -> Source:
-    data, found = edited(data, _STREAM, _mend)
-    scripts, tables = found or ([], {})
-    return Source(data, has_pictures=True, twin=with_stand_ins(data, _STREAM, scripts), tables=tables)
+def load(data: bytes, content: Content) -> Source:
+    data, scripts = edited(data, _STREAM, lambda stream: _mend(stream, content))
+    return Source(data, twin=with_stand_ins(data, _STREAM, scripts or []))
 
 
-def _mend(stream: bytearray) -> tuple[list[Script], dict[str, str]]:
+def _mend(stream: bytearray, content: Content) -> list[Script]:
     """The reader makes a paragraph of each cell. So a table is read here, and a label takes its place."""
     records = list(_records(stream, 0, len(stream)))
     scripts = {script.at: script for script in _scripts(stream, records)}
-    tables: dict[str, str] = {}
     for group in (record for record in records if record.kind == _GROUP):
         if table := _table(stream, group, scripts):
-            label = f"\ue7d1TidemillTable{len(tables)}\ue7d2"
-            tables[label] = table
-            _overwrite(stream, group, label)
+            _overwrite(stream, group, content.label(resolved(table)))
             scripts = {at: one for at, one in scripts.items() if not group.start <= at < group.end}
-    return list(scripts.values()), tables
+    return list(scripts.values())
 
 
 def _records(stream: bytearray, at: int, end: int) -> Iterator[_Record]:
