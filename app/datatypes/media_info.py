@@ -28,6 +28,8 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     picture: int | None = None
     start: float | None = None
     end: float | None = None
+    # The picture goes with text that has been read, so illegible print in it is no failure.
+    illustration: bool = False
 
 
 WHOLE = Part()

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.media.archives.formats import is_archive_format
 from tidemill.media.base import Page, Reading
@@ -16,7 +18,9 @@ def read(path: Path, shape: MediaInfo, part: Part) -> Reading:
     pages = [page._replace(markdown=encoding.clean(page.markdown)) for page in reading.pages]
     if shape.format != "pdf":
         pages = [Page(section, page.number) for page in pages for section in sections(page.markdown)]
-    return reading._replace(pages=[page for page in pages if page.markdown])
+    scans = set(reading.scans)
+    for_ocr = [part if part in scans else replace(part, illustration=True) for part in reading.for_ocr]
+    return reading._replace(pages=[page for page in pages if page.markdown], for_ocr=for_ocr)
 
 
 def _read(path: Path, shape: MediaInfo, part: Part) -> Reading:

@@ -135,6 +135,13 @@ def test_one_line_of_an_unknown_script_on_a_readable_page_is_named(read: Read) -
     assert words(trial.text) == words(f"{HARBOUR} {MILL}")
 
 
+def test_illegible_print_fails_a_photograph_only_if_that_is_of_a_page(read: Read) -> None:
+    street = scene(size=(2200, 1600))
+    street.paste(unknown_script().resize((550, 250), Image.LANCZOS), (900, 300))
+    assert read(street).outcome.status == "done"
+    assert read(photographed(unknown_script())).outcome.problem.code == "partial"
+
+
 def test_dotted_leaders_are_no_unknown_script(read: Read) -> None:
     image = sheet()
     for row, title in enumerate(["Tides", "Mills", "Boats", "Nets", "Salt"]):

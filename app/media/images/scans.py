@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
+from tidemill.datatypes.media_info import WHOLE, Part
 from tidemill.system.startup import is_own_process
 
 # Bytes, though OpenCV's types do not say so.
@@ -31,9 +32,11 @@ class Scan(msgspec.Struct):
     height: int
     # Whether most of it is one plain ground, as paper and screens are and scenes are not.
     plain: bool
+    # Where in its file it is from.
+    part: Part = WHOLE
 
 
-def scan_of(image: Image) -> Scan:
+def scan_of(image: Image, part: Part = WHOLE) -> Scan:
     pixels: Pixels = np.asarray(image)
     area = image.width * image.height
     step = max(1, math.isqrt(area // 200_000))
@@ -46,7 +49,7 @@ def scan_of(image: Image) -> Scan:
         pixels = cv2.cvtColor(_within(pixels, most), cv2.COLOR_RGB2BGR)
     else:
         pixels = _within(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), most)
-    return Scan(pixels, image.width, image.height, plain)
+    return Scan(pixels, image.width, image.height, plain, part)
 
 
 def in_colour(pixels: Pixels) -> Pixels:

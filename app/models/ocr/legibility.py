@@ -1,5 +1,6 @@
 """Tells text from things that look like it, and from print that the model could not read."""
 
+import math
 import re
 from collections.abc import Sequence
 from statistics import median
@@ -19,7 +20,21 @@ _PARTLY_KNOWN = {
 
 
 def judged(scan: Scan, readings: list[Reading], alphabet: Sequence[str]) -> tuple[list[Reading], str | None]:
-    """The readings that are text, and why the page was not read in full, if it was not."""
+    """The readings that are text, and why the page was not read in full, if it is one and was not."""
+    lines, unread = _judged(scan, readings, alphabet)
+    return lines, unread if is_page(scan, readings) and not scan.part.illustration else None
+
+
+def is_page(scan: Scan, readings: Sequence[Reading]) -> bool:
+    """Whether it was made for its print: a scan, a screenshot, or a photo that lines of text take up."""
+    if scan.plain or scan.part.page:
+        return True
+    long = [r.strip for r in readings if r.strip.length >= 10 * r.strip.height]
+    covered = sum(strip.length * strip.height for strip in long) / math.prod(scan.pixels.shape[:2])
+    return len(long) >= 5 and covered > 0.04
+
+
+def _judged(scan: Scan, readings: list[Reading], alphabet: Sequence[str]) -> tuple[list[Reading], str | None]:
     long = [reading for reading in readings if reading.strip.length >= 5 * reading.strip.height]
     illegible = {reading for reading in long if _is_illegible(scan, reading)}
     if _is_much(illegible, long, scan.plain):

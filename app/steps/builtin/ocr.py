@@ -55,7 +55,7 @@ class Ocr(Step[NoParams, "Scan", "Reader"]):
         from tidemill.media.pixels import pixels
 
         assert file
-        return scan_of(pixels(file.path, file.shape, input.part))
+        return scan_of(pixels(file.path, file.shape, input.part), input.part)
 
     def load(self, device: Device) -> "Reader":
         from tidemill.models.ocr.reader import Reader
