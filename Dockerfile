@@ -2,7 +2,7 @@
 FROM python:3.11-slim
 
 COPY . /source
-RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[servers,video]' && rm -r /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt '/source[servers]' && rm -r /source
 
 RUN useradd --create-home tidemill && install -d -o tidemill /data /data/home /data/storage /data/models
 USER tidemill

@@ -26,7 +26,7 @@ test-newest: RESOLUTION := highest
 test-lowest test-newest:
 	uv venv --clear --python $(PYTHON) build/$@
 	uv pip compile --quiet --python build/$@ --resolution $(RESOLUTION) --only-binary :all: pyproject.toml \
-		$(addprefix --extra ,servers speech tracing video) --output-file build/$@/versions.txt
+		$(addprefix --extra ,servers speech tracing) --output-file build/$@/versions.txt
 	uv pip install --quiet --python build/$@ --requirement build/$@/versions.txt \
 		--override build/$@/versions.txt --editable '.[dev]'
 	build/$@/bin/pytest $(TESTS)

@@ -26,7 +26,6 @@ _KNOWN_CODES = {
     "no_step",
     "hidden",
     "not_a_file",
-    "needs_extra",
     "partial",
     "empty",
     "corrupt",

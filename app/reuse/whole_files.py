@@ -1,13 +1,13 @@
 """Proves that one file is a copy of another in all that it holds, not just in what a step reads."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import zip_longest
 
 import numpy as np
-import soundfile
 from PIL import ExifTags, Image, ImageSequence, TiffImagePlugin
 
 from tidemill.datatypes.results import File
+from tidemill.errors import InputError
 from tidemill.reuse.proof import Picture, prove
 from tidemill.store.queries.copies import Evidence
 from tidemill.system import activity
@@ -81,21 +81,15 @@ def _decoded(frame: Image.Image) -> object:
 
 def _have_same_samples(one: File, other: File) -> bool:
     """At the files' own rate and depth, and in every channel: more than speech recognition reads."""
+    from tidemill.media.audio.ffmpeg import exact_samples
+
     with (
-        suppress(soundfile.LibsndfileError),
-        soundfile.SoundFile(one.path) as first,
-        soundfile.SoundFile(other.path) as second,
+        suppress(InputError),
+        closing(exact_samples(one.path, one.shape.format)) as first,
+        closing(exact_samples(other.path, other.shape.format)) as second,
     ):
-        layouts = {(sound.samplerate, sound.channels, sound.frames) for sound in (first, second)}
-        # libsndfile reads just the first stream of an Ogg file, and may guess an MP3's length too short.
-        is_whole = (
-            first.frames / first.samplerate > max(one.shape.seconds or 0, other.shape.seconds or 0) - 0.1
+        return all(
+            left and right and left[0] == right[0] and np.array_equal(left[1], right[1])
+            for left, right in zip_longest(first, second)
         )
-        if len(layouts) > 1 or "OGG" in (first.format, second.format) or not is_whole:
-            return False
-        while len(block := first.read(1 << 16)):
-            activity.tick()
-            if not np.array_equal(block, second.read(1 << 16)):
-                return False
-        return not len(second.read(1))
     return False

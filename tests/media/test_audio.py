@@ -11,8 +11,6 @@ from tidemill.media.audio import formats as sound_formats
 from tidemill.media.audio.reader import read_sound
 from tidemill.media.sniff import sniff
 
-PLAIN = [".aiff", ".flac", ".mp3", ".ogg", ".opus", ".wav"]
-READERS = [(suffix, True) for suffix in CODECS] + [(suffix, False) for suffix in PLAIN]
 SPEECH = np.concatenate([clip("miller"), clip("kitchen")])
 SECONDS = len(SPEECH) / RATE
 
@@ -27,15 +25,9 @@ def recordings(tmp_path_factory):
     }
 
 
-@pytest.fixture(params=READERS, ids=lambda param: f"{param[0][1:]}-{'ffmpeg' if param[1] else 'libsndfile'}")
-def recording(request, recordings, monkeypatch):
-    monkeypatch.setattr(sound_formats, "has_ffmpeg", lambda: request.param[1])
-    return recordings[request.param[0]]
-
-
-@pytest.fixture
-def no_ffmpeg(monkeypatch):
-    monkeypatch.setattr(sound_formats, "has_ffmpeg", lambda: False)
+@pytest.fixture(params=CODECS)
+def recording(request, recordings):
+    return recordings[request.param]
 
 
 def read(path, *times):
@@ -91,7 +83,7 @@ def test_damage_always_ends_in_an_outcome(recording, tmp_path):
             shape = sniff(path, path.name)
             channels, _ = read_sound(path, shape, 0, None if shape.seconds < 60 else 60)
         except InputError as error:
-            assert error.problem.code in ("corrupt", "unsupported", "too_large", "needs_extra")
+            assert error.problem.code in ("corrupt", "unsupported", "too_large")
         else:
             assert np.isfinite(channels).all()
 
@@ -138,31 +130,10 @@ def test_files_joined_end_to_end_are_read_to_the_last(recordings, suffix, tmp_pa
     assert unread is None
 
 
-def test_libsndfile_never_reads_just_the_first_of_joined_files(recordings, tmp_path, no_ffmpeg):
-    for suffix in (".mp3", ".opus"):
-        second = write_sound(tmp_path / f"b{suffix}", clip("coat"), rate=48_000)
-        (tmp_path / "joined").write_bytes(recordings[suffix].read_bytes() + second.read_bytes())
-        assert refusal(tmp_path / "joined").code == "needs_extra"
-
-
-@pytest.mark.parametrize("ffmpeg", [True, False])
-def test_an_mp3_with_no_length_header_is_read_whole(ffmpeg, tmp_path, monkeypatch):
-    monkeypatch.setattr(sound_formats, "has_ffmpeg", lambda: ffmpeg)
+def test_an_mp3_with_no_length_header_is_read_whole(tmp_path):
     path = write_sound(tmp_path / "a.mp3", SPEECH, options={"write_xing": "0", "id3v2_version": "0"})
     channels, unread = read(path)
     assert (channels.shape[1], unread) == (pytest.approx(len(SPEECH), abs=RATE / 4), None)
-
-
-@pytest.mark.parametrize(("release", "is_used"), [("17.1.0", False), ("18.1.1", True), ("19.2.0", False)])
-def test_only_a_release_of_av_that_is_known_to_work_is_used(release, is_used, monkeypatch):
-    monkeypatch.setattr("importlib.metadata.version", lambda _: release)
-    assert sound_formats.has_ffmpeg.__wrapped__() == is_used
-
-
-def test_without_ffmpeg_other_formats_name_the_extra(recordings, no_ffmpeg):
-    problem = refusal(recordings[".m4a"])
-    assert problem.code == "needs_extra"
-    assert "tidemill[video]" in problem.message
 
 
 def test_six_channels_and_values_that_are_no_numbers_are_read(tmp_path):

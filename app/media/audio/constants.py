@@ -2,6 +2,5 @@
 
 MOST_HOURS = 100
 
-# Starts the format of a file that FFmpeg reads. Its samples differ a little from libsndfile's.
+# Starts a recording's format, which stored results are keyed by. The demuxer's name follows.
 FFMPEG = "ffmpeg/"
-INSTALL_FFMPEG = "Install Tidemill's `video` extra: pip install 'tidemill[video]'."

@@ -1,29 +1,25 @@
-"""Opens recordings and decodes their sound with FFmpeg, through the optional package `av`."""
+"""Opens recordings and decodes their sound with FFmpeg."""
 
 import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import av
+import numpy as np
+from av import FFmpegError, VideoStream
+from av.container import InputContainer
+from av.stream import Disposition
+from numpy.typing import NDArray
+
 from tidemill.datatypes.media_info import MediaInfo
-from tidemill.errors import InputError, SetupError
+from tidemill.errors import InputError
 from tidemill.media.audio import source as sound_source
-from tidemill.media.audio.constants import FFMPEG, INSTALL_FFMPEG, MOST_HOURS
+from tidemill.media.audio.constants import FFMPEG, MOST_HOURS
 from tidemill.media.audio.source import RATE, RUN_UP_SECONDS, Block, Damage, End, Event
 from tidemill.system import activity
-
-# Other modules take these names from here, so that the remedy is given once.
-try:
-    import av
-    from av import FFmpegError as FFmpegError
-    from av import VideoFrame as VideoFrame
-    from av import VideoStream as VideoStream
-    from av.container import InputContainer as InputContainer
-    from av.stream import Disposition
-    from av.video.reformatter import VideoReformatter as VideoReformatter
-except ImportError as error:
-    raise SetupError(f"The job has recordings that are read with FFmpeg. {INSTALL_FFMPEG}") from error
 
 MOST_PIXELS = 64_000_000
 
@@ -133,6 +129,22 @@ def decode(path: Path, format: str, start: float) -> Generator[Event]:
                         yield Damage(time)
         yield from converter.flush()
         yield End(reached)
+
+
+def exact_samples(path: Path, format: str) -> Generator[tuple[int, NDArray[Any]]]:
+    """Blocks of one length, each with its rate, as the file has them. Damage raises `InputError`."""
+    with opened(path, format) as container:
+        if len(container.streams.audio) != 1:
+            raise sound_source.unreadable()
+        resampler = av.AudioResampler("dbl", frame_size=1 << 16)
+        try:
+            for frame in chain(container.decode(audio=0), [None]):
+                activity.tick()
+                for block in resampler.resample(frame):
+                    yield block.sample_rate, np.reshape(block.to_ndarray(), (block.samples, -1))
+        # The codec is unknown, or the rate or the channels change on the way.
+        except (IndexError, ValueError):
+            raise sound_source.unreadable() from None
 
 
 class _Converter:

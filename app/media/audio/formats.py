@@ -1,13 +1,11 @@
 """Recognises sound and video files."""
 
-import functools
 import re
-from importlib.util import find_spec
 from pathlib import Path
 
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
-from tidemill.media.audio.constants import INSTALL_FFMPEG, MOST_HOURS
+from tidemill.media.audio.constants import MOST_HOURS
 from tidemill.media.audio.id3 import id3_size
 
 # Not .ts, .mts or .mod, which are more often source code.
@@ -18,8 +16,6 @@ SUFFIXES = frozenset(
         *(".mpeg", ".mpg", ".ogv", ".webm", ".wmv"),
     }
 )
-# That of the `video` extra.
-_AV_RELEASE = "18."
 
 # Each group is named for FFmpeg's demuxer. Naming it keeps FFmpeg from following a playlist to other files.
 _SIGNATURE = re.compile(
@@ -42,7 +38,6 @@ _SIGNATURE = re.compile(
     | (?P<mp3>\xff[\xe2\xe3\xf2-\xf5\xfa-\xfd][\x10-\xeb])""",
     re.DOTALL | re.VERBOSE,
 )
-_LIBSNDFILE = frozenset({"aiff", "au", "caf", "flac", "mp3", "ogg", "w64", "wav"})
 
 
 def sniff(path: Path, head: bytes, suffix: str) -> MediaInfo | None:
@@ -58,14 +53,6 @@ def sniff(path: Path, head: bytes, suffix: str) -> MediaInfo | None:
     return _probe(path, container) if container else None
 
 
-@functools.cache
-def has_ffmpeg() -> bool:
-    """Another program may have brought a release of `av` whose calls differ."""
-    from importlib.metadata import version
-
-    return find_spec("av") is not None and version("av").startswith(_AV_RELEASE)
-
-
 def container_of(path: Path, head: bytes) -> str | None:
     if size := id3_size(head):
         with path.open("rb") as file:
@@ -77,16 +64,9 @@ def container_of(path: Path, head: bytes) -> str | None:
 
 
 def _probe(path: Path, container: str) -> MediaInfo:
-    if has_ffmpeg():
-        from tidemill.media.audio import ffmpeg
+    from tidemill.media.audio import ffmpeg
 
-        shape = ffmpeg.probe(path, container)
-    elif container in _LIBSNDFILE:
-        from tidemill.media.audio import libsndfile
-
-        shape = libsndfile.probe(path, container)
-    else:
-        raise InputError("needs_extra", f"This kind of recording is read with FFmpeg. {INSTALL_FFMPEG}")
+    shape = ffmpeg.probe(path, container)
     if (shape.seconds or 0) > MOST_HOURS * 3600:
         raise InputError(
             "too_large", f"This recording is longer than the limit of {MOST_HOURS} hours. Split it."

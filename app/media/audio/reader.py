@@ -1,6 +1,5 @@
 """Reads a stretch of any recording as samples, and says what of it is missing."""
 
-from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +9,7 @@ import numpy as np
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.audio import source as sound_source
 from tidemill.media.audio.channels import downmixed
-from tidemill.media.audio.constants import FFMPEG
-from tidemill.media.audio.source import RATE, REPLACE, SLACK_SECONDS, Block, Damage, End, Event, Samples
+from tidemill.media.audio.source import RATE, REPLACE, SLACK_SECONDS, Block, Damage, End, Samples
 
 # How far past its stated end a file is read.
 _OVERRUN_SECONDS = 60
@@ -25,13 +23,15 @@ class Sound(NamedTuple):
 
 def read_sound(path: Path, shape: MediaInfo, start: float = 0, end: float | None = None) -> Sound:
     """The sound from `start` to `end`, or to the file's end. Memory follows that length alone."""
+    from tidemill.media.audio import ffmpeg
+
     stated = shape.seconds or 0
     stop = stated + _OVERRUN_SECONDS if end is None else end
     channels = np.zeros((2, round((stop - start) * RATE)), np.float32)
     filled, stereo, damaged = 0, False, []
     unread = None
     heard: float | None = None
-    with closing(_decode(path, shape.format, start)) as events:
+    with closing(ffmpeg.decode(path, shape.format, start)) as events:
         for event in events:
             if isinstance(event, End):
                 unread = sound_source.truncation(path, event.seconds, stated, end)
@@ -63,16 +63,6 @@ def _in_range(samples: Samples) -> Samples:
     if 8 * np.count_nonzero(samples[:, ::16] > 2) > samples[:, ::16].size:
         samples /= 2**15
     return np.clip(samples, -1, 1, out=samples)
-
-
-def _decode(path: Path, format: str, start: float) -> Generator[Event]:
-    if format.startswith(FFMPEG):
-        from tidemill.media.audio import ffmpeg
-
-        return ffmpeg.decode(path, format, start)
-    from tidemill.media.audio import libsndfile
-
-    return libsndfile.decode(path, format, start)
 
 
 def _place(block: Block, channels: Samples, start: float) -> int:

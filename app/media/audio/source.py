@@ -1,4 +1,4 @@
-"""What the readers of recordings share."""
+"""What decoding a recording gives, and how its damage is told."""
 
 import re
 from pathlib import Path
@@ -88,13 +88,6 @@ def _is_cut_off(path: Path) -> bool:
             page = _last_ogg_page(file, size)
             return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])
     return False
-
-
-def has_several_ogg_streams(path: Path) -> bool:
-    """True of files joined end to end, whose first and last pages have different serial numbers."""
-    with path.open("rb") as file:
-        first, last = file.read(18), _last_ogg_page(file, path.stat().st_size)
-    return len(last) >= 18 and first[14:18] != last[14:18]
 
 
 def _last_ogg_page(file: BinaryIO, size: int) -> bytes:

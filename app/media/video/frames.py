@@ -7,6 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from av import FFmpegError, VideoFrame, VideoStream
+from av.container import InputContainer
+from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL.Image import Image
 
@@ -14,14 +17,7 @@ from tidemill.errors import InputError
 from tidemill.media.audio import ffmpeg
 from tidemill.media.audio import formats as sound_formats
 from tidemill.media.audio import source as sound_source
-from tidemill.media.audio.ffmpeg import (
-    MOST_PIXELS,
-    FFmpegError,
-    InputContainer,
-    VideoFrame,
-    VideoReformatter,
-    VideoStream,
-)
+from tidemill.media.audio.ffmpeg import MOST_PIXELS
 
 _PREVIEW_SIZE = (96, 54)
 _PREVIEW_SECONDS = 0.5

@@ -135,9 +135,6 @@ def _look(store: Store, path: Path, name: str, hashed: Hashed) -> _Look:
     try:
         shape = sniff(path, name.rpartition("/")[2])
     except InputError as error:
-        # That says nothing of the bytes, so it is not remembered of them.
-        if error.problem.code == "needs_extra":
-            raise
         return _Look(hashed, None, _outcome_of(error))
     if not containers.holds_members(shape):
         return _Look(hashed, shape)
