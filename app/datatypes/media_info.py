@@ -17,6 +17,8 @@ class MediaInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     seconds: float | None = None
     # In bytes.
     size: int | None = None
+    # Whether it holds other files, in a format that mostly holds none.
+    has_members: bool = False
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True):

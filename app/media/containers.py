@@ -1,7 +1,7 @@
-"""Files that hold other files: archives, mailboxes, and mail with attachments."""
+"""Files that hold other files: archives, mail, and some documents and recordings."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Member(NamedTuple):
 
 
 def holds_members(shape: MediaInfo) -> bool:
-    return is_archive(shape) or shape.format in MAIL_FORMATS | OFFICE_FORMATS
+    return is_archive(shape) or shape.format in MAIL_FORMATS | OFFICE_FORMATS or shape.has_members
 
 
 def is_archive(shape: MediaInfo) -> bool:
@@ -32,21 +32,38 @@ def members(path: Path, shape: MediaInfo) -> Iterator[Member]:
     """Raises `InputError`, perhaps after some members, if the container is damaged or past a limit."""
     from tidemill.media.archives import nesting
     from tidemill.media.archives import reader as archives
-    from tidemill.media.text import mail
 
-    if shape.format in MAIL_FORMATS:
-        found = (Member(name, _chunks(data)) for name, data in mail.load(path, shape.format).attachments)
+    if is_archive(shape):
+        found = archives.entries(path, shape.format)
     elif shape.format in OFFICE_FORMATS:
         from tidemill.media.office import embedded
 
-        found = (Member(*entry) for entry in embedded.members(path, shape.format))
+        found = embedded.members(path, shape.format)
     else:
-        found = (Member(*entry) for entry in archives.entries(path, shape.format))
+        found = ((name, _chunks(data)) for name, data in _attachments(path, shape))
     taken: Counter[str] = Counter()
     allowance = nesting.Allowance(path.stat().st_size)
     for name, chunks in found:
         activity.tick()
         yield Member(_unique(_relative(name), taken), allowance.weighed(chunks))
+
+
+def _attachments(path: Path, shape: MediaInfo) -> Iterable[tuple[str, bytes | InputError]]:
+    if shape.kind != "document":
+        from tidemill.media.audio import tracks
+
+        return tracks.files(path, shape.format)
+    if shape.format == "pdf":
+        from tidemill.media.pdf import attachments
+
+        return attachments.files(path)
+    if shape.format == "html":
+        from tidemill.media.text import html_files
+
+        return html_files.files(path.read_bytes())
+    from tidemill.media.text import mail
+
+    return mail.attachments(path, shape.format)
 
 
 def _chunks(data: bytes | InputError) -> Iterator[bytes]:

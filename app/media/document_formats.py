@@ -10,20 +10,22 @@ from tidemill.media.archives.formats import COMPRESSED, PACKED, is_tar
 from tidemill.media.audio import formats as sound_formats
 from tidemill.media.base import MAX_OFFICE_BYTES, MAX_PDF_BYTES, MAX_TEXT_BYTES, check_size
 from tidemill.media.images import formats as image_formats
+from tidemill.media.text import html_files, mail_formats
 
 OFFICE_FORMATS = frozenset({"doc", "docx", "epub", "odp", "ods", "odt", "ppt", "pptx", "rtf", "xls", "xlsx"})
-MAIL_FORMATS = frozenset({"eml", "msg"})
+MAIL_FORMATS = frozenset({"eml", "msg", "tnef"})
 
 _TEXT_SUFFIXES = {
     **dict.fromkeys((".txt", ".text", ".md", ".markdown", ".rst", ".log"), "text"),
     **dict.fromkeys((".csv", ".tsv"), "csv"),
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
-    ".eml": "eml",
+    **dict.fromkeys((".eml", ".emlx"), "eml"),
+    ".ipynb": "ipynb",
 }
 SUFFIXES = frozenset(
     {
         *(".doc", ".docm", ".docx", ".dotx", ".epub", ".msg", ".odp", ".ods", ".odt", ".pdf", ".ppsx"),
-        *(".ppt", ".pptm", ".pptx", ".rtf", ".tar", ".tgz", ".xls", ".xlsb", ".xlsm", ".xlsx", ".zip"),
+        *(".ppt", ".pptm", ".pptx", ".rtf", ".tar", ".tgz", ".7z", ".xls", ".xlsb", ".xlsm", ".xlsx", ".zip"),
     }
 )
 # Text under one of these names may be an error page or a stub, not the file that was meant.
@@ -32,7 +34,7 @@ _BINARY_SUFFIXES = (SUFFIXES | image_formats.SUFFIXES | sound_formats.SUFFIXES) 
 _BYTE_LIMITS = {
     "pdf": MAX_PDF_BYTES,
     **dict.fromkeys(OFFICE_FORMATS, MAX_OFFICE_BYTES),
-    **dict.fromkeys(("text", "csv", "html", *MAIL_FORMATS), MAX_TEXT_BYTES),
+    **dict.fromkeys(("text", "csv", "html", "ipynb", "svg", *MAIL_FORMATS), MAX_TEXT_BYTES),
 }
 
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
@@ -41,12 +43,10 @@ _CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
 _SIGNATURE = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:(?P<pdf>%PDF-)|(?P<rtf>\{\\rtf)"
     rb"|(?P<html>(?:<\?xml[^>]*>\s*)?(?:<!--(?:(?!-->).)*-->\s*)*(?i:<!doctype\s+html|<html[\s>]))"
+    rb"|(?P<svg>(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*|<!DOCTYPE svg[^>\[]*(?:\[[^\]]*\])?>\s*)*<svg[\s>])"
+    rb'|(?P<ipynb>\{\s*"cells":\s*\[\s*\{\s*"(?:attachments|cell_type)"|\{\s*"nbformat":)'
     rb"|(?P<mbox>From \S+ +\w{3} \w{3} [ \d]\d [^\n]*\n[\w-]+:))",
     re.DOTALL,
-)
-_HEADER_LINES = re.compile(rb"(?:[\w-]+:.*\n(?:[ \t].*\n)*)+")
-_MAIL_HEADER = re.compile(
-    rb"^(?:message-id: *<|mime-version: *1\.0|received: from )", re.IGNORECASE | re.MULTILINE
 )
 _SURELY_WHOLE_BYTES = 4096
 
@@ -60,10 +60,15 @@ def sniff(path: Path, head: bytes, suffix: str) -> MediaInfo | None:
     size = len(head) if len(head) < _SURELY_WHOLE_BYTES else path.stat().st_size
     check_size(size, _BYTE_LIMITS.get(format, size))
     if format == "pdf":
+        from tidemill.media.pdf import attachments
         from tidemill.media.pdf import document as pdf
 
-        return MediaInfo("document", format, pages=pdf.page_count(path), size=size)
-    return MediaInfo("document", format, size=size)
+        pages, has_members = pdf.page_count(path), attachments.may_hold_files(path)
+        return MediaInfo("document", format, pages=pages, size=size, has_members=has_members)
+    has_members = format == "html" and html_files.holds_files(
+        head if size == len(head) else path.read_bytes()
+    )
+    return MediaInfo("document", format, size=size, has_members=has_members)
 
 
 def with_inner_suffix(shape: MediaInfo, name: str) -> MediaInfo:
@@ -83,6 +88,8 @@ def _format(path: Path, head: bytes, suffix: str) -> str | None:
         raise SkippedInput("unsupported", "This file only holds what macOS notes about another file.")
     if is_tar(head):
         return "tar"
+    if head.startswith(mail_formats.TNEF):
+        return "tnef"
     if signature := _SIGNATURE.match(head):
         return signature.lastgroup
     is_text = _is_text(head, suffix)
@@ -93,13 +100,13 @@ def _format(path: Path, head: bytes, suffix: str) -> str | None:
 
         if format := packed_format(path, head, suffix):
             return format
+    if mail_formats.is_mime(head):
+        return "eml"
     if not is_text:
         return None
     # Web applications export a bare table under Excel's extension.
     if suffix == ".xls" and b"<table" in head.lower():
         return "html"
-    if (headers := _HEADER_LINES.match(head)) and _MAIL_HEADER.search(headers[0]):
-        return "eml"
     return _TEXT_SUFFIXES.get(suffix, "text")
 
 

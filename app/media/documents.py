@@ -35,14 +35,15 @@ def _read(path: Path, shape: MediaInfo, part: Part) -> Reading:
     if shape.format in MAIL_FORMATS:
         from tidemill.media.text import mail
 
-        return mail.load(path, shape.format).reading
+        return mail.read(path, shape.format)
     if is_archive_format(shape.format):
         return Reading([])
     if shape.format == "csv":
         from tidemill.media.text import delimited
 
         return delimited.read(path)
-    source, unread = encoding.read(path.read_bytes())
+    data = path.read_bytes()
+    source, unread = encoding.read(data, encoding.declared(data) if shape.format in ("html", "svg") else None)
     reading = _from_text(source, shape.format)
     return reading._replace(unread=reading.unread or unread)
 
@@ -52,4 +53,12 @@ def _from_text(source: str, format: str) -> Reading:
         from tidemill.media.text import html
 
         return html.read(source)
+    if format == "ipynb":
+        from tidemill.media.text import notebook
+
+        return notebook.read(source)
+    if format == "svg":
+        from tidemill.media.text import svg
+
+        return svg.read(source)
     return Reading([Page(source)])

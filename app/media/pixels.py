@@ -7,6 +7,7 @@ from typing import Any
 from PIL.Image import Image
 
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.media.images.signatures import RAW
 
 
 def pixels(path: Path, shape: MediaInfo, part: Part, *, shorter: int | None = None) -> Image:
@@ -17,7 +18,7 @@ def pixels(path: Path, shape: MediaInfo, part: Part, *, shorter: int | None = No
     if shape.kind == "image":
         from tidemill.media.images.reader import read_image
 
-        return read_image(path, part.page or 1, shorter)
+        return read_image(path, part.page or 1, shorter, is_raw=shape.format == RAW)
     if shape.kind == "video":
         from tidemill.media.video.frames import read_frame
 

@@ -17,6 +17,7 @@ from PIL import ExifTags, Image, ImageChops, JpegImagePlugin
 
 from tidemill.datatypes.results import File
 from tidemill.media.images.reader import MAX_PIXELS, read_image
+from tidemill.media.images.signatures import RAW
 from tidemill.reuse import webp
 from tidemill.reuse.scaling import Floats, Size, likeliest_filters, scaled
 from tidemill.store.queries.copies import Evidence
@@ -73,7 +74,7 @@ def could_shrink_to(original: Size, copy: Size) -> bool:
 
 def prove(original: Picture, copy: Picture) -> Evidence | None:
     """None is no verdict: they may differ, or the copy was made in a way that is not known here."""
-    if _is_read_at_half_size(original.file) or _is_read_at_half_size(copy.file):
+    if _is_read_in_part(original.file) or _is_read_in_part(copy.file):
         return None
     before, after = (read_image(one.file.path, one.page) for one in (original, copy))
     if not could_shrink_to(before.size, after.size) or before.width * before.height > _MOST_PIXELS:
@@ -104,9 +105,10 @@ def prove(original: Picture, copy: Picture) -> Evidence | None:
     return None
 
 
-def _is_read_at_half_size(file: File) -> bool:
+def _is_read_in_part(file: File) -> bool:
+    """A raw file is read by its preview, and a huge JPEG at half size."""
     if file.shape.format != "jpeg":
-        return False
+        return file.shape.format == RAW
     with JpegImagePlugin.JpegImageFile(file.path) as image:
         return image.width * image.height > MAX_PIXELS
 

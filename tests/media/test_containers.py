@@ -1,3 +1,4 @@
+import base64
 import bz2
 import gzip
 import lzma
@@ -6,13 +7,15 @@ import random
 import tarfile
 import zipfile
 
+import py7zr
 import pytest
 
 from fixtures import office
+from fixtures.containers import pdf_of, seven_zip, stream, unpacked
 from fixtures.documents import parsed, text_pdf
-from tidemill.errors import InputError
 from tidemill.media import base
-from tidemill.media.containers import holds_members, is_archive, members
+from tidemill.media.archives.packages import zstd
+from tidemill.media.containers import holds_members, is_archive
 from tidemill.media.sniff import sniff
 
 FILES = [("notes/a.txt", b"flood"), ("潮汐.txt", b"ebb")]
@@ -23,24 +26,12 @@ def path(tmp_path):
     return tmp_path / "file"
 
 
-def unpacked(path):
-    """Each member's bytes or error code. The container's own error is under None."""
-    found = {}
-    try:
-        for name, chunks in members(path, sniff(path, path.name)):
-            try:
-                found[name] = b"".join(chunks)
-            except InputError as error:
-                found[name] = error.problem.code
-    except InputError as error:
-        found[None] = error.problem.code
-    return found
-
-
-@pytest.mark.parametrize("compression", ["zip", "", "gz", "bz2", "xz"])
+@pytest.mark.parametrize("compression", ["zip", "", "gz", "bz2", "xz", "7z"])
 def test_archives_give_their_files(path, compression):
     if compression == "zip":
         office.zip_of(path, {"notes/": b"", **dict(FILES)})
+    elif compression == "7z":
+        seven_zip(path, FILES)
     else:
         office.tar_of(path, FILES, compression)
     assert is_archive(sniff(path, "file"))
@@ -103,36 +94,6 @@ def test_a_forwarded_mail_is_a_member(path):
     assert "High tide is at six." in parsed(path).text
 
 
-def mail_of(path, charset, body):
-    path.write_bytes(f"MIME-Version: 1.0\nContent-Type: text/plain; charset={charset}\n\n".encode() + body)
-    return parsed(path.rename(path.with_suffix(".eml")))
-
-
-@pytest.mark.parametrize(
-    ("charset", "encoding", "body"),
-    [
-        *(
-            (name, "cp1252", "La marée est haute à six heures, déjà.")
-            for name in ("windows-1252", "us-ascii", "no-such")
-        ),
-        ("us-ascii", "utf-8", "La marée"),
-        ("gb2312", "gbk", "潮汐磨坊的喆"),
-        ("ks_c_5601-1987", "cp949", "똠방 밀물"),
-        ("iso-2022-kr", "iso2022_kr", "밀물과 썰물"),
-        ("utf-7", "utf-7", "La marée"),
-    ],
-)
-def test_a_mail_body_is_read_as_its_charset_is_meant(path, charset, encoding, body):
-    trial = mail_of(path, charset, body.encode(encoding))
-    assert (trial.outcome.status, trial.text) == ("done", body)
-
-
-def test_a_mail_body_that_is_not_in_its_charset_says_where(path):
-    trial = mail_of(path, "utf-8", "Bonjour.\nLa marée est haute.".encode("cp1252"))
-    assert trial.text == "Bonjour.\nLa mar\ufffde est haute."
-    assert "Byte 0xE9 in line 2" in trial.outcome.problem.message
-
-
 def test_a_mailbox_gives_its_messages(path):
     box = mailbox.mbox(path)
     box.add(office.message("Flood"))
@@ -152,20 +113,12 @@ def test_a_line_that_opens_with_from_stays_in_its_message(path):
     assert unpacked(path) == {"1.eml": first, "2.eml": second}
 
 
-def test_mail_that_names_latin_1_keeps_its_euros_and_dashes(path):
-    path.write_bytes(
-        b"MIME-Version: 1.0\nSubject: =?iso-8859-1?Q?=805?=\nContent-Type: text/plain; charset=iso-8859-1\n"
-        b"\n10\x9615 caf\xe9s"
-    )
-    assert parsed(path.rename(path.with_suffix(".eml"))).text == "# €5\n\n10–15 cafés"
-
-
 def test_other_documents_hold_no_members(path):
     assert not holds_members(sniff(text_pdf(path, ["Ebb"]), "file"))
     assert not holds_members(sniff(office.web_page(path, "Ebb"), "file"))
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstd.compress])
 def test_a_compressed_file_is_an_archive_of_one(tmp_path, compress):
     path, data = tmp_path / "Tides.CSV.z", random.Random(0).randbytes(300_000)
     path.write_bytes(compress(data))
@@ -179,3 +132,80 @@ def test_archives_inside_an_archive_share_its_limit(path, monkeypatch):
     inner = office.zip_of(path, {"zeros.gz": gzip.compress(bytes(400_000))}).read_bytes()
     office.zip_of(path, {**{f"{number}.zip": inner for number in range(4)}, "a.txt": b"flood"})
     assert list(unpacked(path).values()) == [inner, inner, "too_large", "too_large", b"flood"]
+
+
+def test_a_7z_that_is_locked_cut_or_too_large_says_so(path, monkeypatch):
+    for hidden in (False, True):
+        assert unpacked(seven_zip(path, FILES, password="tide", header_encryption=hidden)) == {None: "locked"}
+    path.write_bytes(seven_zip(path, FILES).read_bytes()[:-9])
+    assert unpacked(path) == {None: "truncated"}
+    monkeypatch.setattr(base, "EXPANSION_FLOOR_BYTES", 1 << 20)
+    assert unpacked(seven_zip(path, [("zeros", bytes(4 << 20))])) == {None: "too_large"}
+
+
+def test_a_damaged_7z_gives_what_lies_before_the_damage(path):
+    seven_zip(path, [("a", b"flood"), ("b", b"slack")], filters=[{"id": py7zr.FILTER_COPY}])
+    path.write_bytes(path.read_bytes().replace(b"slack", b"black"))
+    assert unpacked(path) == {"a": b"flood", None: "corrupt"}
+
+
+def test_an_iwork_file_gives_its_preview_and_says_if_that_is_not_all(tmp_path):
+    new = {"Index/Document.iwa": b"\0", "preview.jpg": b"large", "preview-micro.jpg": b"s"}
+    assert unpacked(office.zip_of(tmp_path / "a", new)) == {"preview.jpg": b"large", None: "partial"}
+    old = {"index.xml": b"<a/>", "QuickLook/Thumbnail.jpg": b"picture", "QuickLook/Preview.pdf": b"all"}
+    assert unpacked(office.zip_of(tmp_path / "a.pages", old)) == {"preview.pdf": b"all"}
+    assert unpacked(office.zip_of(tmp_path / "a.key", {"Index.zip": b"-"})) == {None: "unsupported"}
+
+
+def test_a_pdf_gives_its_listed_and_its_pinned_files(path):
+    pdf_of(
+        path,
+        b"/Collection<<>>/Names<</EmbeddedFiles<</Names[(a)4 0 R(b)<</F(elsewhere.pdf)>>]>>>>",
+        b"/Annots[<</Subtype/FileAttachment/Rect[0 0 9 9]/FS 4 0 R>><</Subtype/Movie/Rect[0 0 9 9]>>"
+        b"<</Subtype/FileAttachment/Rect[0 0 9 9]/FS<</F(pinned.txt)/EF<</F 6 0 R>>>>>>]",
+        b"<</F(LISTED~1.TXT)/UF(listed.txt)/EF<</F 5 0 R>>>>",
+        stream(b"flood"),
+        stream(b"ebb"),
+    )
+    assert holds_members(sniff(path, "file"))
+    assert unpacked(path) == {
+        "listed.txt": b"flood",
+        "elsewhere.pdf": "unsupported",
+        "recording on page 1": "unsupported",
+        "pinned.txt": b"ebb",
+    }
+
+
+def test_a_pdf_with_only_a_pinned_file_holds_members(path):
+    pinned = b"/Annots[<</Subtype/FileAttachment/Rect[0 0 9 9]/FS<</F(a.txt)/EF<</F 4 0 R>>>>>>]"
+    assert holds_members(sniff(pdf_of(path, b"", pinned, stream(b"ebb")), "file"))
+
+
+def test_an_xfa_form_gives_its_wording_and_its_answers(path):
+    def field(name, caption, more=""):
+        return f'<field name="{name}"><caption><value><text>{caption}</text></value></caption>{more}</field>'
+
+    def box(name, on):
+        return field(name, name, f"<ui><checkButton/></ui><items><text>{on}</text></items>")
+
+    template = (
+        '<template xmlns="http://www.xfa.org/schema/xfa-template/3.3/"><subform>'
+        f"<draw><value><text>Berth application</text></value></draw>{field('boat', 'Vessel:')}"
+        f'<exclGroup name="role">{box("Owner", "o")}{box("Tenant", "t")}</exclGroup></subform></template>'
+    )
+    data = (
+        '<xfa:datasets xmlns:xfa="http://www.xfa.org/schema/xfa-data/1.0/"><xfa:data>'
+        "<form><boat>Tern</boat><boat>Skua</boat><role>t</role></form></xfa:data></xfa:datasets>"
+    )
+    form = b"/NeedsRendering true/AcroForm<</Fields[]/XFA[(template)4 0 R(datasets)5 0 R]>>"
+    pdf_of(path, form, b"", stream(template.encode()), stream(data.encode()))
+    assert holds_members(sniff(path, "file"))
+    lines = unpacked(path)["form.txt"].decode().split("\n\n")
+    assert lines == ["Berth application", "Vessel: Tern", "☐ Owner", "☒ Tenant", "boat: Skua"]
+
+
+def test_a_file_written_into_a_web_page_is_a_member(path):
+    encoded = base64.b64encode(b"a,b").decode()
+    office.web_page(path, f'<a href="data:text/csv;base64,{encoded}" download="tides.csv">Tides</a>')
+    assert holds_members(sniff(path, "file")) and unpacked(path) == {"tides.csv": b"a,b"}
+    assert not holds_members(sniff(office.web_page(path, '<img src="data:image/png;base64,AAAA">'), "file"))

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
 from fixtures.documents import text_pdf
 from fixtures.images import SUFFIXES, boat, ink_on_nothing, noise, quarters, receipt, saved, slideshow
-from tidemill.errors import InputError, SkippedInput
+from tidemill.errors import InputError
 from tidemill.media.images import reader as images
 from tidemill.media.images import tiff
 from tidemill.media.images.reader import read_image
@@ -46,11 +46,6 @@ def test_text_that_opens_like_a_bitmap_is_no_image(tmp_path):
     path = tmp_path / "cars.txt"
     path.write_text("BMW and other makes sold well this spring.")
     assert sniff(path, path.name).kind == "document"
-
-
-def test_a_raw_photo_is_not_mistaken_for_its_preview(tmp_path):
-    with pytest.raises(SkippedInput):
-        sniff(saved(quarters(), tmp_path / "a.tif"), "a.nef")
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "avif", "tif"])

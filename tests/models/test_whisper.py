@@ -112,7 +112,7 @@ def test_a_language_can_be_set(tmp_path):
 def test_the_model_hears_everything_if_asked(tmp_path):
     step = step_for(build_route(["transcribe"], params={"transcribe.speech_only": "false"})[0].recipe)
     path = write_sound(tmp_path / "a.wav", music(10))
-    (window,) = step.prepare(Input(), File(path, sniff(path, path.name))).windows
+    [[window]] = step.prepare(Input(), File(path, sniff(path, path.name))).tracks
     assert window.seconds == 10
 
 

@@ -40,6 +40,8 @@ def test_every_imported_package_is_declared():
         for line in lines
     }
     packages = {name.partition(".")[0] for name in imported()} - {"tidemill", *sys.stdlib_module_names}
+    # Zstandard comes from one or the other, by Python's version.
+    packages -= {"backports", "compression"}
     providers = metadata.packages_distributions()
     assert len(packages) > 30
     assert {

@@ -1,1 +1,1 @@
-"""Zip, tar and compressed files, and mailboxes."""
+"""Zip, 7z, tar and compressed files, and mailboxes."""

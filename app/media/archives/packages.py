@@ -4,6 +4,8 @@ import bz2
 import gzip
 import lzma
 import os
+import re
+import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,14 +14,20 @@ from io import BufferedIOBase
 from pathlib import Path
 
 from tidemill.errors import InputError, SkippedInput
-from tidemill.media.archives.formats import COMPRESSED, is_tar
+from tidemill.media.archives.formats import COMPRESSED, RAR, SEVEN_ZIP, is_tar
 from tidemill.media.base import cut_short, damaged, locked
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 # What the standard library's unpackers raise on damaged bytes.
 UNPACKING_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
     lzma.LZMAError,
+    zstd.ZstdError,
     EOFError,
     NotImplementedError,
     OSError,
@@ -30,6 +38,7 @@ DECOMPRESSORS: dict[bytes, Callable[[Path], BufferedIOBase]] = {
     b"\x1f\x8b": gzip.GzipFile,
     b"BZ": bz2.BZ2File,
     b"\xfd7": lzma.LZMAFile,
+    b"\x28\xb5": zstd.ZstdFile,
 }
 _OOXML_FOLDERS = {"word": "docx", "xl": "xlsx", "ppt": "pptx"}
 _MEDIA_TYPES = {
@@ -45,20 +54,27 @@ _OLE_STREAMS = {
     "PowerPoint Document": "ppt",
     "__properties_version1.0": "msg",
 }
-# Zip files that are one thing to their users: programs, model weights, other suites' documents.
+# Zip files that are one thing to their users: programs and model weights.
 _NOT_ARCHIVES = frozenset(
     {
-        *(".aar", ".apk", ".ckpt", ".ear", ".egg", ".ipa", ".jar", ".keras", ".key", ".npz", ".numbers"),
-        *(".pages", ".pt", ".pth", ".war", ".whl", ".xpi"),
+        *(".aar", ".apk", ".ckpt", ".ear", ".egg", ".ipa", ".jar", ".keras", ".npz"),
+        *(".pt", ".pth", ".war", ".whl", ".xpi"),
     }
 )
+_IWORK_SUFFIXES = (".key", ".numbers", ".pages")
+# A document that was a folder lies one level down.
+IWORK_PREVIEW = re.compile(r"(?:[^/]+/)?(?:QuickLook/(?:Preview\.pdf|Thumbnail\.jpg)|preview\.jpg)")
 # A zip's end record lies within this of the end.
 _ZIP_TAIL_BYTES = 65_557
 
 
 def packed_format(path: Path, head: bytes, suffix: str) -> str | None:
     if head.startswith(b"PK"):
-        return None if suffix in _NOT_ARCHIVES else _zip_format(path)
+        return None if suffix in _NOT_ARCHIVES else _zip_format(path, suffix)
+    if head.startswith(SEVEN_ZIP):
+        return "7z"
+    if head.startswith(RAR):
+        raise SkippedInput("unsupported", "RAR archives are not read. Unpack it first.")
     if head.startswith(b"\xd0\xcf"):
         return _ole_format(path)
     try:
@@ -99,7 +115,7 @@ def member_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[
         raise damaged("file") from None
 
 
-def _zip_format(path: Path) -> str | None:
+def _zip_format(path: Path, suffix: str) -> str | None:
     with opened_zip(path) as archive:
         names = archive.namelist()
         if "[Content_Types].xml" in names:
@@ -108,6 +124,8 @@ def _zip_format(path: Path) -> str | None:
         elif "mimetype" in names:
             media_type = next(member_chunks(archive, archive.getinfo("mimetype")), b"")
             found = [format for prefix, format in _MEDIA_TYPES.items() if media_type.startswith(prefix)]
+        elif suffix in _IWORK_SUFFIXES or "Index/Document.iwa" in names:
+            found = ["iwork"] * any(map(IWORK_PREVIEW.fullmatch, names))
         else:
             return "zip"
     if not found:

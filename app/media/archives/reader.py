@@ -1,4 +1,4 @@
-"""The files in zip and tar archives and in mailboxes, as streams. Nothing is written to disk."""
+"""The files in archives and in mailboxes, as streams."""
 
 import mailbox
 import re
@@ -11,8 +11,15 @@ from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Self
 
+from tidemill.errors import InputError
 from tidemill.media.archives.formats import COMPRESSED
-from tidemill.media.archives.packages import DECOMPRESSORS, UNPACKING_ERRORS, member_chunks, opened_zip
+from tidemill.media.archives.packages import (
+    DECOMPRESSORS,
+    IWORK_PREVIEW,
+    UNPACKING_ERRORS,
+    member_chunks,
+    opened_zip,
+)
 from tidemill.media.base import MIB, check_expansion, cut_short, damaged
 from tidemill.media.text.encoding import decode
 from tidemill.system import activity
@@ -39,6 +46,20 @@ def _zip_name(entry: zipfile.ZipInfo) -> str:
         return entry.filename
     # Without the flag, a name is in its maker's code page, which zipfile took for 437.
     return decode(entry.orig_filename.encode("cp437"))
+
+
+def _iwork_entries(path: Path) -> Entries:
+    """Pages, Numbers and Keynote keep their text in a private format, beside a preview."""
+    with opened_zip(path) as archive:
+        previews = [entry for entry in archive.infolist() if IWORK_PREVIEW.fullmatch(entry.filename)]
+        best = max(previews, key=lambda entry: (entry.filename.endswith(".pdf"), entry.file_size))
+        check_expansion(path.stat().st_size, best.file_size, 1)
+        suffix = Path(best.filename).suffix
+        yield f"preview{suffix}", member_chunks(archive, best)
+    if suffix != ".pdf":
+        raise InputError(
+            "partial", "Of an iWork document only the picture of its first page is read. Export it as PDF."
+        )
 
 
 class _StrictHeader(tarfile.TarInfo):
@@ -127,4 +148,9 @@ def _decompressed(path: Path) -> Iterator[bytes]:
 def entries(path: Path, format: str) -> Entries:
     if format.startswith(COMPRESSED):
         return iter([("content" + format.removeprefix(COMPRESSED), _decompressed(path))])
-    return {"zip": _zip_entries, "tar": _tar_entries, "mbox": _mailbox_entries}[format](path)
+    if format == "7z":
+        from tidemill.media.archives import seven_zip
+
+        return seven_zip.entries(path)
+    readers = {"iwork": _iwork_entries, "mbox": _mailbox_entries, "tar": _tar_entries, "zip": _zip_entries}
+    return readers[format](path)

@@ -28,6 +28,7 @@ _BARE_STREAMS = ("aac", "amr", "mp3")
 # Tags and padding, which lie between and after the frames of ordinary MP3s.
 _NOT_SOUND = re.compile(rb"ID3|TAG|APETAGEX|LYRICSBEGIN|\x00+\Z")
 _STILL = Disposition.attached_pic | Disposition.timed_thumbnails
+_APPLE_SOUND = "Core Media Audio"
 # Stream times that differ from the count of samples by less than this are rounding.
 _JITTER_SECONDS = 0.1
 
@@ -53,7 +54,8 @@ def opened(path: Path, format: str) -> Iterator[InputContainer]:
 def probe(path: Path, demuxer: str) -> MediaInfo:
     with opened(path, demuxer) as container:
         moves = picture_stream(container) is not None
-        sound = _sound_stream(container)
+        sound = next(iter(sound_streams(container)), None)
+        has_members = bool(container.streams.subtitles or container.streams.attachments)
         if not moves and not (sound and (not sound.codec_context or sound.codec_context.sample_rate)):
             raise sound_source.unreadable()
         seconds = (container.duration or 0) / av.time_base
@@ -61,12 +63,26 @@ def probe(path: Path, demuxer: str) -> MediaInfo:
             # MP3s joined end to end hold more than the first one's header states.
             stated = seconds if demuxer == "mp3" and sound_source.mp3_states_length(path) else 0
             seconds = max(stated, _measured_seconds(container))
-    return MediaInfo("video" if moves else "audio", FFMPEG + demuxer, seconds=round(seconds, 3))
+    return MediaInfo(
+        "video" if moves else "audio", FFMPEG + demuxer, seconds=round(seconds, 3), has_members=has_members
+    )
 
 
 def picture_stream(container: InputContainer) -> VideoStream | None:
     """The moving picture, which cover art is not."""
     return next((stream for stream in container.streams.video if not stream.disposition & _STILL), None)
+
+
+def sound_streams(container: InputContainer) -> list[av.AudioStream]:
+    """The default one comes first, and those that cannot be decoded last."""
+    streams = sorted(
+        container.streams.audio,
+        key=lambda stream: (not stream.codec_context, not stream.disposition & Disposition.default),
+    )
+    # An iPhone records its sound a second time, as spatial audio, for which there is no decoder.
+    return streams[:1] + [
+        one for one in streams[1:] if one.codec_context or one.metadata.get("handler_name") != _APPLE_SOUND
+    ]
 
 
 def origin(container: InputContainer) -> float:
@@ -103,12 +119,13 @@ def packet_end(packet: "av.Packet[Any]") -> float:
     return (time + (packet.duration or 0)) * float(packet.time_base)
 
 
-def decode(path: Path, format: str, start: float) -> Generator[Event]:
+def decode(path: Path, format: str, start: float, track: int) -> Generator[Event]:
     """The sound from a little before `start` to the end of the file."""
     with opened(path, format) as container:
-        stream = _sound_stream(container)
-        if stream is None:
+        streams = sound_streams(container)
+        if not streams:
             return
+        stream = streams[track]
         if not stream.codec_context:
             raise InputError("unsupported", "The codec of this file's sound is unknown. Convert it to FLAC.")
         zero = origin(container)
@@ -181,11 +198,6 @@ class _Converter:
         for frame in frames:
             yield Block(self._written, frame.to_ndarray().reshape(frame.samples, -1).astype("f4", copy=False))
             self._written += frame.samples / RATE
-
-
-def _sound_stream(container: InputContainer) -> av.AudioStream | None:
-    streams = container.streams.audio
-    return min(streams, key=lambda stream: not stream.disposition & Disposition.default, default=None)
 
 
 def _measured_seconds(container: InputContainer) -> float:

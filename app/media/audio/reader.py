@@ -21,7 +21,9 @@ class Sound(NamedTuple):
     unread: str | None
 
 
-def read_sound(path: Path, shape: MediaInfo, start: float = 0, end: float | None = None) -> Sound:
+def read_sound(
+    path: Path, shape: MediaInfo, start: float = 0, end: float | None = None, track: int = 0
+) -> Sound:
     """The sound from `start` to `end`, or to the file's end. Memory follows that length alone."""
     from tidemill.media.audio import ffmpeg
 
@@ -31,7 +33,7 @@ def read_sound(path: Path, shape: MediaInfo, start: float = 0, end: float | None
     filled, stereo, damaged = 0, False, []
     unread = None
     heard: float | None = None
-    with closing(ffmpeg.decode(path, shape.format, start)) as events:
+    with closing(ffmpeg.decode(path, shape.format, start, track)) as events:
         for event in events:
             if isinstance(event, End):
                 unread = sound_source.truncation(path, event.seconds, stated, end)
@@ -39,8 +41,9 @@ def read_sound(path: Path, shape: MediaInfo, start: float = 0, end: float | None
                 if start <= event.seconds < stop:
                     damaged.append(event.seconds)
             else:
-                # A video's sound may begin after its picture; any other gap is sound that was lost.
-                expected = (start if shape.kind == "audio" else event.seconds) if heard is None else heard
+                # Sound may begin after the picture or another track; any other gap is sound that was lost.
+                opens_file = shape.kind == "audio" and not track
+                expected = (start if opens_file else event.seconds) if heard is None else heard
                 if event.seconds > max(expected, start) + SLACK_SECONDS:
                     damaged += [max(expected, start), min(event.seconds, stop)]
                 heard = event.seconds + len(event.samples) / RATE

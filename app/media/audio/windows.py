@@ -61,19 +61,20 @@ class Window(msgspec.Struct):
 class Speech(msgspec.Struct):
     """All that is to be transcribed of one part."""
 
-    windows: list[Window]
+    # For each sound track that has speech.
+    tracks: list[list[Window]]
     unread: str | None = None
 
 
-def read_part(path: Path, shape: MediaInfo, part: Part) -> tuple[float, Sound]:
+def read_part(path: Path, shape: MediaInfo, part: Part, track: int = 0) -> tuple[float, Sound]:
     """The part's sound with each boundary moved on to a pause, and how far its start has moved.
 
     Neighbours find the same pause, because each decodes the seam from the same starting point.
     """
-    channels, unread = read_sound(path, shape, part.start or 0, part.end)
+    channels, unread = read_sound(path, shape, part.start or 0, part.end, track)
     skipped = _seam(channels) if part.start else 0
     if part.start is not None and part.end is not None:
-        following = read_sound(path, shape, part.end, part.end + _SEAM_SECONDS).channels
+        following = read_sound(path, shape, part.end, part.end + _SEAM_SECONDS, track).channels
         if added := _seam(following):
             length = round((part.end - part.start) * RATE)
             joined = np.zeros((max(len(channels), len(following)), length + added), np.float32)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, Literal
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from tidemill.errors import InputError
-from tidemill.media.images import animations, tiff
+from tidemill.media.images import animations, camera_raw, tiff
 from tidemill.media.images.signatures import format_of
 from tidemill.system.startup import is_own_process
 
@@ -37,15 +37,15 @@ _GROUNDS = (255, 0, 128)
 _HEAD_BYTES = 1024
 
 
-def count_pages(path: Path) -> int:
+def count_pages(path: Path, *, is_raw: bool = False) -> int:
     """Reads headers only, and refuses a picture that is too large."""
-    with _opened(path) as image:
+    with _opened(path, 1, is_raw) as image:
         return tiff.count_pages(path) if image.format == "TIFF" else len(animations.frames_of(image))
 
 
-def read_image(path: Path, page: int = 1, shorter: int | None = None) -> Image.Image:
+def read_image(path: Path, page: int = 1, shorter: int | None = None, *, is_raw: bool = False) -> Image.Image:
     """With `shorter`, the result may be reduced, but not below a shorter side of that many pixels."""
-    with _opened(path, page) as file:
+    with _opened(path, page, is_raw) as file:
         stretch = 1.0
         if isinstance(file, TiffImagePlugin.TiffImageFile):
             tiff.check_variety(file)
@@ -90,12 +90,15 @@ def _jpeg2000_bits(path: Path) -> int:
 
 
 @contextmanager
-def _opened(path: Path, page: int = 1) -> Iterator[ImageFile.ImageFile]:
+def _opened(path: Path, page: int, is_raw: bool) -> Iterator[ImageFile.ImageFile]:
     with path.open("rb") as file, ExitStack() as more:
-        format = format_of(file.read(_HEAD_BYTES)) or "jpeg"
+        format = "jpeg" if is_raw else format_of(file.read(_HEAD_BYTES)) or "jpeg"
         try:
             source = more.enter_context(tiff.PageFile(path, page)) if format == "tiff" else file
-            image = _open_heif(source) if format == "heif" else Image.open(source, formats=[format])
+            if is_raw:
+                image = camera_raw.preview(file)
+            else:
+                image = _open_heif(source) if format == "heif" else Image.open(source, formats=[format])
             _check_size(image.width * image.height, format)
             yield image
         except Image.DecompressionBombError:
@@ -107,7 +110,7 @@ def _opened(path: Path, page: int = 1) -> Iterator[ImageFile.ImageFile]:
             # The disk's fault is not the file's. An offset out of range is.
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
-            if _ends_early(path, file, format):
+            if not is_raw and _ends_early(path, file, format):
                 message = "This file is cut short. Replace it with a whole copy."
                 raise InputError("truncated", message) from error
             raise InputError(

@@ -2,6 +2,9 @@
 
 import re
 
+# Camera raw of any make. Many are told from TIFF only by their names.
+RAW = "raw"
+
 # Each group is named as Pillow names the format.
 _SIGNATURES = re.compile(
     rb"""(?P<jpeg>\xff\xd8\xff)

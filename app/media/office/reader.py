@@ -36,11 +36,11 @@ def picture(path: Path, format: str, number: int) -> bytes:
 @lru_cache(maxsize=1)
 def _kept_pictures(path: Path, format: str, version: object) -> list[Picture]:
     """Kept, or each page of a wrapped scan would parse the whole file again."""
-    if format == "html":
+    if format in ("html", "ipynb", "svg"):
         from tidemill.media.text import encoding as text
-        from tidemill.media.text import html
+        from tidemill.media.text import html, notebook
 
-        return html.pictures(text.decode(path.read_bytes()))
+        return (notebook.pictures if format == "ipynb" else html.pictures)(text.decode(path.read_bytes()))
     _read(path, format, content := Content(_read_inner, wants_text=False))
     return content.pictures
 

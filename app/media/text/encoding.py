@@ -1,10 +1,12 @@
 """Bytes to text that any database takes."""
 
+import codecs
 import re
 
 import chardet
 
 from tidemill.media.base import READ_TO_THE_CUT
+from tidemill.media.text import charsets
 
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _UNSTORABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -20,6 +22,12 @@ _ENCODINGS = (
 _ODDS: dict[str | None, float] = {"Windows-1252": 1.02}
 # chardet's confidence in a few words of prose is above this. In columns of numbers it has nothing to go by.
 _LEAST_CONFIDENCE = 0.015
+# Bytes that name their own encoding, whatever a label says.
+_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_JAPANESE_SHIFT = re.compile(rb"\x1b\$[@B]")
+_ANY_SHIFT = re.compile(r"\x1b\$[()*+]?[@-M]")
+_DECLARED = re.compile(rb"""<(?:meta\b[^<>]*?charset|\?xml\b[^<>]*?encoding)\s*=\s*["']?([\w-]+)""", re.I)
+_DECLARED_WITHIN = 4096
 
 
 def detect(data: bytes) -> tuple[str | None, float]:
@@ -37,17 +45,45 @@ def decode(data: bytes) -> str:
 
 def read(data: bytes, stated: str | None = None) -> tuple[str, str | None]:
     """The text, and why some of it may be wrong. `stated` is the encoding, if the format names one."""
+    stated = _evident(data, stated)
     found, confidence = (stated, 1.0) if stated else detect(data)
     encoding = found or "utf-8"
     try:
-        text = data.decode(encoding)
+        text = charsets.decoded(data, encoding)
     except UnicodeDecodeError as error:
         cause = f"{_place(error)} is not {encoding.upper()} as the rest is. {_REMEDY}"
         is_cut = error.end == len(error.object) and error.reason != "invalid start byte"
         return data.decode(encoding, "replace"), READ_TO_THE_CUT if is_cut else cause
+    if _ANY_SHIFT.search(text):
+        return text, f"Part of this file is in an ISO 2022 encoding that is not read. {_REMEDY}"
     if stated or encoding.lower().startswith(("utf", "ascii")) or not _is_doubtful(data, text, confidence):
         return text, None
     return text, f"This is not sound UTF-8, and was read as {encoding}, which is only a guess. {_REMEDY}"
+
+
+def declared(markup: bytes) -> str | None:
+    """The encoding that HTML or XML names, if it fits. Editors save a page anew and leave the name."""
+    label = _DECLARED.search(markup, 0, _DECLARED_WITHIN)
+    codec = charsets.codec_of(label[1].decode()) if label else None
+    is_apt = codec and not codec.startswith("utf") and not _fits(markup, "utf-8") and _fits(markup, codec)
+    return codec if is_apt else None
+
+
+def _evident(data: bytes, stated: str | None) -> str | None:
+    if stated and not stated.startswith("utf-32") and (mark := next(filter(data.startswith, _MARKS), None)):
+        return _MARKS[mark]
+    if stated in (None, "cp1252", "utf-8") and _JAPANESE_SHIFT.search(data) and data.isascii():
+        return charsets.codec_of("iso-2022-jp")
+    # Programs name Latin-1 by default, and text in it is hardly ever sound UTF-8.
+    return "utf-8" if stated == "cp1252" and _fits(data, "utf-8") else stated
+
+
+def _fits(data: bytes, codec: str) -> bool:
+    try:
+        charsets.decoded(data, codec)
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _is_doubtful(data: bytes, text: str, confidence: float) -> bool:

@@ -14,7 +14,7 @@ from html_to_markdown.exceptions import ConversionError
 
 from tidemill.media.base import Page, Reading, damaged, too_large
 from tidemill.media.embedded_pictures import Picture, worth_reading
-from tidemill.media.text import merged_cells, script_marks
+from tidemill.media.text import html_shown, merged_cells, script_marks
 from tidemill.media.text.encoding import clean
 from tidemill.media.text.merged_cells import Grid, Merge
 
@@ -24,7 +24,9 @@ _DEEPEST = 1024
 # As in a browser.
 _WIDEST_CELL = 1000
 _TITLE = re.compile(r"<title[^<>]*>([^<]*)", re.IGNORECASE)
-_INLINE_PICTURE = re.compile(r"""src=["']data:image/(?:bmp|gif|jpe?g|png|tiff|webp);base64,([^"'<>]+)""")
+_INLINE_PICTURE = re.compile(
+    r"""(?:src|href)=["']data:image/(?:bmp|gif|jpe?g|png|tiff|webp);base64,([^"'<>]+)"""
+)
 _MERGE = re.compile(r"""(?:col|row)span\s*=\s*["']?(?!1\b)\d""", re.IGNORECASE)
 _HEAD_CHARACTERS = 262_144
 _OPTIONS = ConversionOptions(
@@ -41,12 +43,12 @@ _OPTIONS = ConversionOptions(
 def read(source: str) -> Reading:
     if source.count("<") > MAX_TAGS:
         raise too_large(f"{MAX_TAGS:,} HTML tags")
-    marked = script_marks.in_html(clean(source), script_marks.script_classes(source))
+    marked = script_marks.in_html(html_shown.written_out(clean(source)), script_marks.script_classes(source))
     try:
         result = convert(marked, replace(_OPTIONS, include_document_structure=bool(_MERGE.search(source))))
     except ConversionError:
         raise damaged("web page") from None
-    markdown = script_marks.resolved(result.content or "").strip()
+    markdown = html_shown.resolved(script_marks.resolved(result.content or "")).strip()
     # A soft hyphen is not shown, and would cut its word in two for search.
     markdown = markdown.replace("\xad", "")
     markdown = merged_cells.mended(markdown, (_grid(table.grid) for table in result.tables))
@@ -63,8 +65,12 @@ def read(source: str) -> Reading:
 
 def pictures(source: str) -> list[Picture]:
     """Those that the page holds itself."""
+    return decoded_pictures(_INLINE_PICTURE.findall(source))
+
+
+def decoded_pictures(in_base64: list[str]) -> list[Picture]:
     found = []
-    for encoded in dict.fromkeys(_INLINE_PICTURE.findall(source)):
+    for encoded in dict.fromkeys(in_base64):
         with suppress(ValueError):
             found.append(Picture(None, binascii.a2b_base64(encoded)))
     return found

@@ -13,9 +13,9 @@ import numpy as np
 from sqlalchemy import select
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import MediaInfo
+from tidemill.datatypes.media_info import WHOLE, MediaInfo
 from tidemill.datatypes.results import File
-from tidemill.media.images.reader import read_image
+from tidemill.media.pixels import pixels
 from tidemill.reuse.similar_pictures import Features, grey_of
 from tidemill.reuse.similar_sounds import moments_of
 from tidemill.reuse.sketch import Sketch
@@ -132,5 +132,5 @@ class TenantContents:
 def _study(file: File) -> Likeness:
     if file.shape.kind != "image":
         return Likeness(moments=moments_of(file))
-    grey = grey_of(read_image(file.path))
+    grey = grey_of(pixels(file.path, file.shape, WHOLE))
     return Likeness(Sketch.of(grey, grey.shape[1], grey.shape[0], file.shape.format), Features.of(grey))

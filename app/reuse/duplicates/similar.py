@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from tidemill.datatypes import codec
-from tidemill.datatypes.media_info import Part
+from tidemill.datatypes.media_info import WHOLE, Part
 from tidemill.datatypes.passages import whole_text
 from tidemill.datatypes.results import File, Placed
-from tidemill.media.images.reader import read_image
+from tidemill.media.pixels import pixels
 from tidemill.reuse.duplicates.contents import Pair, TenantContents
 from tidemill.reuse.pairs import Tokens, likely_pairs
 from tidemill.reuse.similar_pictures import grey_of, look_alike
@@ -66,7 +66,7 @@ def similar_pairs(tenant_contents: TenantContents, family: Mapping[bytes, bytes]
 
 def _looking_alike(tenant_contents: TenantContents, pairs: list[Pair], *, strictly: bool) -> list[Pair]:
     def examine(*files: File) -> bool:
-        one, other = (grey_of(read_image(file.path, shorter=_SHORTER_SIDE)) for file in files)
+        one, other = (grey_of(pixels(file.path, file.shape, WHOLE, shorter=_SHORTER_SIDE)) for file in files)
         return look_alike(one, other, strictly=strictly)
 
     test = "strict looks" if strictly else "looks"

@@ -1,5 +1,6 @@
 """Turns speech into text with times."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,8 @@ from tidemill.steps.base import Earlier, File, Input, Output, Recipe, Segment, S
 from tidemill.steps.stretches import stretches
 
 if TYPE_CHECKING:
-    from tidemill.media.audio.windows import Speech
+    from tidemill.media.audio.source import Samples
+    from tidemill.media.audio.windows import Speech, Window
     from tidemill.models.whisper.base import Whisper
     from tidemill.models.whisper.transcription import Transcript
 
@@ -31,7 +33,7 @@ class TranscribeParams(msgspec.Struct, frozen=True):
 
 
 class Transcribe(Step[TranscribeParams, "Speech", "Whisper"]):
-    version = "2"
+    version = "3"
     kinds = frozenset({"audio", "video"})
     default_model = "openai/whisper-base"
     Params = TranscribeParams
@@ -72,19 +74,38 @@ class Transcribe(Step[TranscribeParams, "Speech", "Whisper"]):
         ]
 
     def prepare(self, input: Input, file: File | None) -> "Speech | Output":
-        from tidemill.media.audio.channels import tracks
-        from tidemill.media.audio.windows import Speech, read_part, windows
-        from tidemill.models.whisper.voice_activity import voice_probabilities
+        from tidemill.media.audio.tracks import survey
+        from tidemill.media.audio.windows import Speech, read_part
 
         assert file
-        offset, (channels, unread) = read_part(file.path, file.shape, input.part)
-        if unread and not channels.size:
+        count, left_out = survey(file.path, file.shape.format)
+        found: list[list[Window]] = []
+        heard: set[bytes] = set()
+        causes = []
+        for track in range(count):
+            offset, (channels, unread) = read_part(file.path, file.shape, input.part, track)
+            causes.append(unread)
+            # Recorders often write one mix to several tracks.
+            digest = hashlib.sha256(channels.tobytes()).digest() if count > 1 else b""
+            if channels.size and digest not in heard:
+                heard.add(digest)
+                found += filter(None, [self._windows(channels, offset)])
+        if not heard and (unread := causes[0]):
             raise InputError("truncated" if "truncated" in unread else "corrupt", unread)
+        causes.append(None if input.part.start else left_out)
+        unread = " ".join(dict.fromkeys(filter(None, causes))) or None
+        return Speech(found, unread) if found else Output(unread=unread)
+
+    def _windows(self, channels: "Samples", offset: float) -> list["Window"]:
+        from tidemill.media.audio.channels import tracks
+        from tidemill.media.audio.windows import windows
+        from tidemill.models.whisper.voice_activity import voice_probabilities
+
         found = []
         for track in tracks(channels):
             voice = voice_probabilities(track)
             found += windows(track, voice if self.params.speech_only else voice.clip(0.5), offset)
-        return Speech(found, unread) if found else Output(unread=unread)
+        return found
 
     def load(self, device: Device) -> "Whisper":
         from tidemill.models.whisper.loader import load_whisper
@@ -92,12 +113,12 @@ class Transcribe(Step[TranscribeParams, "Speech", "Whisper"]):
         return load_whisper(self.model, device)
 
     def infer(self, model: "Whisper", batch: Sequence["Speech"]) -> Sequence[Output]:
+        from tidemill.models.whisper.merging import merged
         from tidemill.models.whisper.transcription import transcribe
 
-        transcripts = transcribe(model, [speech.windows for speech in batch], self._language)
-        return [
-            _output(transcript, speech.unread) for transcript, speech in zip(transcripts, batch, strict=True)
-        ]
+        tracks = [track for speech in batch for track in speech.tracks]
+        transcripts = iter(transcribe(model, tracks, self._language))
+        return [_output(merged([next(transcripts) for _ in one.tracks]), one.unread) for one in batch]
 
 
 def _languages_of(model: ModelRef) -> list[str]:
