@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import InputError
-from tidemill.media.archives.formats import is_archive_format
+from tidemill.media.archives.formats import FLAT_OFFICE, is_archive_format
 from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS
 from tidemill.system import activity
 
@@ -33,7 +33,7 @@ def members(path: Path, shape: MediaInfo) -> Iterator[Member]:
     from tidemill.media.archives import nesting
     from tidemill.media.archives import reader as archives
 
-    if is_archive(shape):
+    if is_archive(shape) and shape.format != FLAT_OFFICE:
         found = archives.entries(path, shape.format)
     elif shape.format in OFFICE_FORMATS:
         from tidemill.media.office import embedded
@@ -57,6 +57,10 @@ def _attachments(path: Path, shape: MediaInfo) -> Iterable[tuple[str, bytes | In
         from tidemill.media.pdf import attachments
 
         return attachments.files(path)
+    if shape.format == FLAT_OFFICE:
+        from tidemill.media.office import flat
+
+        return flat.files(path)
     if shape.format == "html":
         from tidemill.media.text import html_files
 

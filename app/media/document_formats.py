@@ -6,7 +6,7 @@ from pathlib import Path
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.errors import SkippedInput
 from tidemill.media import placeholders
-from tidemill.media.archives.formats import COMPRESSED, PACKED, is_tar
+from tidemill.media.archives.formats import COMPRESSED, FLAT_OFFICE, PACKED, is_tar
 from tidemill.media.audio import formats as sound_formats
 from tidemill.media.base import MAX_OFFICE_BYTES, MAX_PDF_BYTES, MAX_TEXT_BYTES, check_size
 from tidemill.media.images import formats as image_formats
@@ -34,7 +34,7 @@ _BINARY_SUFFIXES = (SUFFIXES | image_formats.SUFFIXES | sound_formats.SUFFIXES) 
 _BYTE_LIMITS = {
     "pdf": MAX_PDF_BYTES,
     **dict.fromkeys(OFFICE_FORMATS, MAX_OFFICE_BYTES),
-    **dict.fromkeys(("text", "csv", "html", "ipynb", "svg", *MAIL_FORMATS), MAX_TEXT_BYTES),
+    **dict.fromkeys(("text", "csv", "html", "ipynb", "svg", FLAT_OFFICE, *MAIL_FORMATS), MAX_TEXT_BYTES),
 }
 
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
@@ -43,7 +43,10 @@ _CONTROLS = bytes([*range(7), *range(14, 26), *range(28, 32)])
 _SIGNATURE = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:(?P<pdf>%PDF-)|(?P<rtf>\{\\rtf)"
     rb"|(?P<html>(?:<\?xml[^>]*>\s*)?(?:<!--(?:(?!-->).)*-->\s*)*(?i:<!doctype\s+html|<html[\s>]))"
-    rb"|(?P<svg>(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*|<!DOCTYPE svg[^>\[]*(?:\[[^\]]*\])?>\s*)*<svg[\s>])"
+    rb"|(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*|<!DOCTYPE svg[^>\[]*(?:\[[^\]]*\])?>\s*)*+"
+    rb"<(?:(?P<svg>svg[\s>])"
+    rb"|(?P<flat_office>(?:office:document|pkg:package|w:wordDocument)\s"
+    rb"|(?:ss:)?Workbook\s[^>]*office:spreadsheet))"
     rb'|(?P<ipynb>\{\s*"cells":\s*\[\s*\{\s*"(?:attachments|cell_type)"|\{\s*"nbformat":)'
     rb"|(?P<mbox>From \S+ +\w{3} \w{3} [ \d]\d [^\n]*\n[\w-]+:))",
     re.DOTALL,

@@ -6,7 +6,9 @@ import mailbox
 import random
 import tarfile
 import zipfile
+import zlib
 
+import inflate64
 import py7zr
 import pytest
 
@@ -209,3 +211,20 @@ def test_a_file_written_into_a_web_page_is_a_member(path):
     office.web_page(path, f'<a href="data:text/csv;base64,{encoded}" download="tides.csv">Tides</a>')
     assert holds_members(sniff(path, "file")) and unpacked(path) == {"tides.csv": b"a,b"}
     assert not holds_members(sniff(office.web_page(path, '<img src="data:image/png;base64,AAAA">'), "file"))
+
+
+def test_a_tar_in_zstandard_gives_its_files(path):
+    path.write_bytes(zstd.compress(office.tar_of(path, FILES, "").read_bytes()))
+    assert unpacked(path) == dict(FILES)
+
+
+@pytest.mark.parametrize("method", [9, zipfile.ZIP_BZIP2])
+def test_a_zip_packed_by_deflate64_or_bzip2_is_read_and_checked(path, method):
+    data, deflater = random.Random(1).randbytes(9000) * 9, inflate64.Deflater()
+    packed = deflater.deflate(data) + deflater.flush() if method == 9 else bz2.compress(data)
+    for checksum, expected in [(zlib.crc32(data), data), (0, "corrupt")]:
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("a", packed)
+            entry = archive.getinfo("a")
+            entry.compress_type, entry.file_size, entry.CRC = method, len(data), checksum
+        assert unpacked(path) == {"a": expected}

@@ -2,6 +2,8 @@
 
 # One file in gzip, bzip2, xz or Zstandard. The extension that it has inside follows, as in "compressed.csv".
 COMPRESSED = "compressed"
+# An Office document as one XML file. Its member is the same document in its usual form.
+FLAT_OFFICE = "flat_office"
 
 SEVEN_ZIP, RAR = b"7z\xbc\xaf\x27\x1c", b"Rar!\x1a\x07"
 PACKED = (
@@ -11,7 +13,7 @@ PACKED = (
 
 
 def is_archive_format(format: str) -> bool:
-    return format in ("7z", "iwork", "mbox", "tar", "zip") or format.startswith(COMPRESSED)
+    return format in ("7z", FLAT_OFFICE, "iwork", "mbox", "tar", "zip") or format.startswith(COMPRESSED)
 
 
 def is_tar(head: bytes) -> bool:

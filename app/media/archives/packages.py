@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from io import BufferedIOBase
 from pathlib import Path
 
@@ -66,6 +67,8 @@ _IWORK_SUFFIXES = (".key", ".numbers", ".pages")
 IWORK_PREVIEW = re.compile(r"(?:[^/]+/)?(?:QuickLook/(?:Preview\.pdf|Thumbnail\.jpg)|preview\.jpg)")
 # A zip's end record lies within this of the end.
 _ZIP_TAIL_BYTES = 65_557
+_CHUNK_BYTES = 16384
+_DEFLATE64 = 9
 
 
 def packed_format(path: Path, head: bytes, suffix: str) -> str | None:
@@ -104,15 +107,43 @@ def opened_zip(path: Path) -> Iterator[zipfile.ZipFile]:
 def member_chunks(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
     if entry.flag_bits & 1:
         raise locked("file")
-    # The zipfile module cannot bound the memory that bzip2 expands into.
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA):
-        raise InputError("unsupported", "This file is packed by a method that is not read. Unpack it first.")
     try:
-        with archive.open(entry) as stream:
-            while chunk := stream.read(16384):
-                yield chunk
+        if entry.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA):
+            with archive.open(entry) as stream:
+                yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+        else:
+            yield from _checked(_unpacked_here(archive, entry), entry)
     except UNPACKING_ERRORS:
         raise damaged("file") from None
+
+
+def _unpacked_here(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    """The zipfile module lacks the Deflate64 of Windows, and cannot bound the memory that bzip2 takes."""
+    if entry.compress_type not in (_DEFLATE64, zipfile.ZIP_BZIP2):
+        raise InputError("unsupported", "This file is packed by a method that is not read. Unpack it first.")
+    as_stored = copy(entry)
+    as_stored.compress_type, as_stored.file_size = zipfile.ZIP_STORED, entry.compress_size
+    del as_stored.CRC
+    with archive.open(as_stored) as packed:
+        if entry.compress_type == _DEFLATE64:
+            from inflate64 import Inflater
+
+            # A byte can give some 30,000.
+            yield from filter(None, map(Inflater().inflate, iter(lambda: packed.read(2048), b"")))
+        else:
+            with bz2.BZ2File(packed) as stream:
+                yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+
+
+def _checked(chunks: Iterator[bytes], entry: zipfile.ZipInfo) -> Iterator[bytes]:
+    size = checksum = 0
+    for chunk in chunks:
+        size, checksum = size + len(chunk), zlib.crc32(chunk, checksum)
+        if size > entry.file_size:
+            break
+        yield chunk
+    if (size, checksum) != (entry.file_size, entry.CRC):
+        raise damaged("file")
 
 
 def _zip_format(path: Path, suffix: str) -> str | None:

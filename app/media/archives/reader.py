@@ -7,12 +7,13 @@ import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from io import BufferedIOBase
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Self
 
 from tidemill.errors import InputError
-from tidemill.media.archives.formats import COMPRESSED
+from tidemill.media.archives.formats import COMPRESSED, is_tar
 from tidemill.media.archives.packages import (
     DECOMPRESSORS,
     IWORK_PREVIEW,
@@ -76,12 +77,19 @@ class _StrictHeader(tarfile.TarInfo):
             raise tarfile.ReadError("unexpected end of data" if is_cut else error) from None
 
 
+def _opened(path: Path) -> BufferedIOBase:
+    """Decompressed, if it is compressed."""
+    with path.open("rb") as file:
+        head = file.read(512)
+    return path.open("rb") if is_tar(head) else DECOMPRESSORS[head[:2]](path)
+
+
 def _tar_entries(path: Path) -> Entries:
     size, unpacked = path.stat().st_size, 0
     with (
-        path.open("rb") as file,
+        _opened(path) as file,
         _stream_errors("archive"),
-        tarfile.open(fileobj=file, tarinfo=_StrictHeader, encoding="utf-8", errors="replace") as archive,
+        tarfile.open(None, "r:", file, tarinfo=_StrictHeader, encoding="utf-8", errors="replace") as archive,
     ):
         for count, entry in enumerate(archive, 1):
             unpacked += entry.size
@@ -135,9 +143,7 @@ def _message_chunks(box: mailbox.mbox, keys: list[str]) -> Iterator[bytes]:
 
 def _decompressed(path: Path) -> Iterator[bytes]:
     size, unpacked = path.stat().st_size, 0
-    with path.open("rb") as file:
-        decompressor = DECOMPRESSORS[file.read(2)]
-    with _stream_errors("file"), decompressor(path) as stream:
+    with _stream_errors("file"), _opened(path) as stream:
         while chunk := stream.read(MIB):
             activity.tick()
             unpacked += len(chunk)

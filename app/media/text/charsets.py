@@ -2,6 +2,7 @@
 
 import codecs
 import encodings
+from functools import partial
 
 import webencodings
 
@@ -42,12 +43,12 @@ def of_code_page(number: int | None) -> str | None:
     return codec_of(_CODE_PAGES.get(number or 0, f"cp{number}"))
 
 
-def decoded(data: bytes, codec: str) -> str:
-    """Raises `UnicodeDecodeError`."""
-    return data.decode(codec, _WINDOWS_ROWS if codec in _JIS else "strict")
+def decoded(data: bytes, codec: str, errors: str = "strict") -> str:
+    """`errors` is "strict" or "replace"."""
+    return data.decode(codec, f"{_WINDOWS_ROWS}-{errors}" if codec in _JIS else errors)
 
 
-def _from_windows_rows(error: UnicodeError) -> tuple[str, int]:
+def _from_windows_rows(errors: str, error: UnicodeError) -> tuple[str | bytes, int]:
     assert isinstance(error, UnicodeDecodeError)
     pair = error.object[error.start : error.start + 2]
     try:
@@ -61,7 +62,8 @@ def _from_windows_rows(error: UnicodeError) -> tuple[str, int]:
             return shifted.decode("cp932"), error.start + 2
     except ValueError:
         pass
-    raise error
+    return codecs.lookup_error(errors)(error)
 
 
-codecs.register_error(_WINDOWS_ROWS, _from_windows_rows)
+for _errors in ("strict", "replace"):
+    codecs.register_error(f"{_WINDOWS_ROWS}-{_errors}", partial(_from_windows_rows, _errors))

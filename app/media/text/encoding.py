@@ -53,7 +53,7 @@ def read(data: bytes, stated: str | None = None) -> tuple[str, str | None]:
     except UnicodeDecodeError as error:
         cause = f"{_place(error)} is not {encoding.upper()} as the rest is. {_REMEDY}"
         is_cut = error.end == len(error.object) and error.reason != "invalid start byte"
-        return data.decode(encoding, "replace"), READ_TO_THE_CUT if is_cut else cause
+        return charsets.decoded(data, encoding, "replace"), READ_TO_THE_CUT if is_cut else cause
     if _ANY_SHIFT.search(text):
         return text, f"Part of this file is in an ISO 2022 encoding that is not read. {_REMEDY}"
     if stated or encoding.lower().startswith(("utf", "ascii")) or not _is_doubtful(data, text, confidence):

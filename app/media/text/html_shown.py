@@ -7,8 +7,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from tidemill.media.text.html_numbers import labels
 from tidemill.media.text.html_styles import Styles
 
-# These pass through the converter, and then become Markdown.
-_STRUCK, _LABEL = "\ue7e3", "\ue7e4"
+# These pass through the converter, and then become Markdown. Icon fonts take the private characters.
+_STRUCK, _LABEL = "\ufdd0", "\ufdd1"
 
 _NUMBERS = re.compile(r"<ol\b|counters?\(|list-style|<li\b[^<>]*\btype", re.IGNORECASE)
 _OTHERS = re.compile(r"<(?:s|del|strike|input|select)\b|line-through|srcdoc", re.IGNORECASE)
