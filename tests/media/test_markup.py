@@ -22,7 +22,7 @@ def shown(tmp_path):
     ("markup", "text"),
     [
         ("<ol start=7><li>Rent<li value=12>Repairs<li>Keys</ol>", "7. Rent\n12. Repairs\n13. Keys"),
-        ("<ol reversed><li>c<li>b<li>a</ol>", "3. c\n2. b\n1. a"),
+        ("<ol reversed><li>\n  c<li>b<li>a</ol>", "3. c\n2. b\n1. a"),
         ("<ol type=I start=4><li><p>Rent<li><b>Keys</b></ol>", "- IV. Rent\n\n- V. **Keys**"),
         (
             "<ol><li>Rent<ol type=a start=26><li>x<li>y</ol><li>Keys</ol>",

@@ -5,7 +5,7 @@ import pytest
 from fixtures import office
 from fixtures.documents import parsed, problem_code
 from fixtures.packages import extended, linked, open_style, paragraph, rewritten, run, word_of
-from tidemill.media.office.numerals import numeral
+from tidemill.media.text.numerals import numeral
 
 
 @pytest.fixture

@@ -12,8 +12,10 @@ from av.subtitles.subtitle import AssSubtitle
 
 from tidemill.errors import InputError
 from tidemill.media.audio import ffmpeg
+from tidemill.media.audio.constants import FFMPEG
 from tidemill.media.base import MAX_TEXT_BYTES, check_size, damaged
 
+_ONE_TRACK = frozenset({"aac", "aiff", "amr", "au", "caf", "flac", "mp3", "w64", "wav"})
 # A paragraph of subtitles ends with the first sentence after this long, or else at twice that.
 _PARAGRAPH_SECONDS = 30
 _SENTENCE_ENDS = tuple(".!?…。！？")
@@ -33,6 +35,8 @@ class _Cue(NamedTuple):
 
 
 def survey(path: Path, format: str) -> Survey:
+    if format.removeprefix(FFMPEG) in _ONE_TRACK:
+        return Survey(1, None)
     with ffmpeg.opened(path, format) as container:
         sounds = ffmpeg.sound_streams(container)
         unknown = [stream for stream in sounds[1:] if not stream.codec_context]

@@ -8,22 +8,35 @@ from selectolax.lexbor import LexborNode
 
 from tidemill.media.text.encoding import clean
 from tidemill.media.text.html_styles import Style, Styles
+from tidemill.media.text.numerals import numeral
 
 _LISTS = ("ol", "ul", "menu")
 _ITEM = "list-item"
 _TYPES = {"1": "decimal", "a": "lower-alpha", "A": "upper-alpha", "i": "lower-roman", "I": "upper-roman"}
-_ALPHABETS = {
-    "alpha": ascii_lowercase,
-    "latin": ascii_lowercase,
-    "greek": "αβγδεζηθικλμνξοπρστυφχψω",
-    "hiragana": "あいうえおかきくけこさしすせそたちつてとなにぬねの"
-    "はひふへほまみむめもやゆよらりるれろわゐゑをん",
-    "katakana": "アイウエオカキクケコサシスセソタチツテトナニヌネノ"
-    "ハヒフヘホマミムメモヤユヨラリルレロワヰヱヲン",
+# After z comes aa, and then ab.
+_ALPHABETS = {"alpha": ascii_lowercase, "latin": ascii_lowercase, "greek": "αβγδεζηθικλμνξοπρστυφχψω"}
+# CSS's other styles, by Word's names for them.
+_STYLES = {
+    "decimal-leading-zero": "decimalZero",
+    "lower-roman": "lowerRoman",
+    "upper-roman": "upperRoman",
+    "hebrew": "hebrew1",
+    "arabic-indic": "arabicNumbers",
+    "persian": "persianNumbers",
+    "devanagari": "hindiNumbers",
+    "thai": "thaiNumbers",
+    "cjk-decimal": "ideographDigital",
+    "cjk-heavenly-stem": "ideographTraditional",
+    "cjk-earthly-branch": "ideographZodiac",
+    **dict.fromkeys(("cjk-ideographic", "simp-chinese-informal", "trad-chinese-informal"), "chineseCounting"),
+    "simp-chinese-formal": "chineseLegalSimplified",
+    "trad-chinese-formal": "ideographLegalTraditional",
+    "japanese-informal": "japaneseCounting",
+    "katakana": "aiueoFullWidth",
+    "katakana-iroha": "irohaFullWidth",
+    "hangul": "ganada",
+    "hangul-consonant": "chosung",
 }
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
-_CHINESE = re.compile(r"cjk-ideographic|(?:chinese|japanese)-informal")
 _BULLETS = ("none", "disc", "circle", "square")
 _NO_TYPE = re.compile(r"url\([^)]*\)|\b(?:inside|outside|inherit|initial|revert|unset)\b|!important")
 _CHANGE = re.compile(r"([a-zA-Z_][\w-]*)(?:\s+(-?\d{1,9}))?")
@@ -106,21 +119,13 @@ def labels(root: LexborNode, styles: Styles) -> Iterator[tuple[LexborNode, str]]
 def written(number: int, kind: str) -> str:
     """As a `list-style-type` writes it. One that is not known here gives digits."""
     case, _, system = kind.rpartition("-")
+    if number < 1 or not (alphabet := _ALPHABETS.get(system)):
+        return numeral(number, _STYLES.get(kind, "decimal")) or str(number)
     text = ""
-    if kind == "decimal-leading-zero":
-        return f"{number:02}"
-    if system == "roman" and 0 < number < 4000:
-        for letters, worth in _ROMAN.items():
-            count, number = divmod(number, worth)
-            text += letters * count
-    elif alphabet := _ALPHABETS.get(system):
-        while number > 0:
-            number, at = divmod(number - 1, len(alphabet))
-            text = alphabet[at] + text
-    elif _CHINESE.search(kind) and 0 < number < 100:
-        tens, ones = (" 一二三四五六七八九"[digit].strip() for digit in divmod(number, 10))
-        text = tens.replace("一", "") + "十" * bool(tens) + ones
-    return (text.upper() if case == "upper" else text) or str(number)
+    while number:
+        number, at = divmod(number - 1, len(alphabet))
+        text = alphabet[at] + text
+    return text.upper() if case == "upper" else text
 
 
 def _number(node: LexborNode, attribute: str, default: int) -> int:

@@ -10,20 +10,26 @@ from tidemill.media.text.html_styles import Styles
 # These pass through the converter, and then become Markdown. Icon fonts take the private characters.
 _STRUCK, _LABEL = "\ufdd0", "\ufdd1"
 
-_NUMBERS = re.compile(r"<ol\b|counters?\(|list-style|<li\b[^<>]*\btype", re.IGNORECASE)
-_OTHERS = re.compile(r"<(?:s|del|strike|input|select)\b|line-through|srcdoc", re.IGNORECASE)
+# Each opens with a fixed text, which is quick to search for. Most pages have none.
+_NUMBERS = tuple(map(re.compile, (r"<ol\b", r"counters?\(", r"list-style[^;}\"']*?(?:decimal|er-|cjk)")))
+_OTHERS = tuple(map(re.compile, (r"<(?:s|del|strike|input|select)\b", "line-through", "srcdoc")))
 _STRIKING = "s, del, strike"
 _BLOCKS = frozenset({"p", "div", "section", "h1", "h2", "h3", "h4", "h5", "h6"})
 _UNSHOWN_INPUTS = frozenset({"hidden", "password", "submit", "reset", "button", "image", "file", "color"})
 _TEXT = re.compile(r"\S(?:.*\S)?")
 _STRUCK_TWICE = re.compile(f"{_STRUCK}( *){_STRUCK}")
-_LABELLED = re.compile(rf"(?P<marker>(?:\d+[.)]|[-*+]) +)?(?P<heading>#+ )?{_LABEL}(?P<label>.*?){_LABEL} *")
+_LABELLED = re.compile(
+    rf"(?P<marker>(?:\d+[.)]|[-*+]) +)?(?P<heading>#+ )?{_LABEL}(?P<label>.*?){_LABEL} *"
+    # The item's text may begin on the next line of the page's source.
+    r"(?:\n +(?![ |>`]|(?:\d+[.)]|[-*+]) ))?"
+)
 _MARKDOWN_NUMBER = re.compile(r"\d{1,9}[.)]")
 
 
 def written_out(source: str) -> str:
-    has_numbers = _NUMBERS.search(source)
-    if not has_numbers and not _OTHERS.search(source):
+    lowered = source.lower()
+    has_numbers = any(sign.search(lowered) for sign in _NUMBERS)
+    if not has_numbers and not any(sign.search(lowered) for sign in _OTHERS):
         return source
     tree = LexborHTMLParser(source)
     if not tree.root:

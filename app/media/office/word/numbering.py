@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from lxml import etree
 
-from tidemill.media.office import numerals, runs
+from tidemill.media.office import runs
 from tidemill.media.office.content import Content
 from tidemill.media.office.package import Element, is_on, whole_number
 from tidemill.media.office.symbols import TICKED, UNTICKED
 from tidemill.media.office.word.styles import VAL, Styles, W, look_of, own_settings, value
+from tidemill.media.text import numerals
 
 _LEVELS = 9
 _PLACE = re.compile(r"%([1-9])")

@@ -6,11 +6,12 @@ from itertools import zip_longest
 from lxml import etree
 
 from tidemill.media.base import Page, damaged
-from tidemill.media.office import conversion, numerals, odf, runs
+from tidemill.media.office import conversion, odf, runs
 from tidemill.media.office.content import Content
 from tidemill.media.office.odf import DRAW, OFFICE, PARAGRAPHS, STYLE, TABLE, TEXT
 from tidemill.media.office.package import Element, Package, remove
 from tidemill.media.office.runs import Run
+from tidemill.media.text import numerals
 
 _KNOWN_STYLES = (None, "", "1", "a", "A", "i", "I")
 # anydoc counts in digits, between marks that say in which styles to write them.
