@@ -203,3 +203,13 @@ def test_an_outlook_file_gives_a_body_in_rtf_and_an_attached_item(path):
     found = unpacked(path)
     assert read(path, found.pop("Fw.eml")).text == "# Marée\n\nHigh tide."
     assert found == {"body.rtf": RTF, "Fw/A.CSV": b"a,b"}
+
+
+def test_a_saved_page_is_read_with_its_style_sheet(path):
+    trial = read(
+        path,
+        b"MIME-Version: 1.0\nContent-Type: multipart/related; boundary=b\n\n"
+        b"--b\nContent-Type: text/html\n\n<p><span class=was>90</span> 70</p>\n"
+        b"--b\nContent-Type: text/css\n\n.was{text-decoration:line-through}\n--b--\n",
+    )
+    assert (trial.text, unpacked(path)) == ("~~90~~ 70", {})

@@ -56,12 +56,15 @@ def parse(data: bytes) -> Message:
     charset = next(filter(None, map(_charset, leaves)), None)
     for part in (message, *leaves):
         _recode_headers(part, charset)
+    # A browser saves a page's style sheets as parts of their own.
+    sheets = (part for part in leaves if part.get_content_type() == "text/css" and _is_styling(part))
+    styles = "".join(f"<style>{_payload(part).decode(errors='replace')}</style>" for part in sheets)
     for part in leaves:
         if part.get_content_type() in _SEALED_TYPES and part is message:
             bodies.append(Body("", unread=_ENCRYPTED))
         elif _is_body(part):
             body, files = _without_armour(_body(part, was_recoded=bool(wide)))
-            bodies.append(body)
+            bodies.append(body._replace(text=body.text + styles * body.is_html))
             attachments += files
         elif part.get_content_type() not in _SIGNATURE_TYPES and not _is_styling(part):
             suffix = mimetypes.guess_extension(part.get_content_type()) or ""
