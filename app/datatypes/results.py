@@ -95,7 +95,7 @@ class Output(msgspec.Struct, omit_defaults=True):
     unread: str | None = None
     # Any JSON value. If the input is the whole item, rows show it bare under the step's name.
     value: Any = None
-    # It serves the items that await it, but no later job: a fallback gave it, not the recipe's model.
+    # It serves the items that await it, but no later job: a fallback gave it, or a reader was missing.
     provisional: bool = False
     # Indexed, so that sources which name the same thing can be found. Rows do not show them.
     mentions: list[Mention] = []

@@ -6,6 +6,7 @@ import subprocess
 import psutil
 from reportlab.pdfgen.canvas import Canvas
 
+from fixtures.scripts import TEXTS, install, printed
 from harness.site import TIDEMILL
 from harness.steps import ECHO, echo
 from tidemill import Tidemill
@@ -94,3 +95,15 @@ def test_a_suspended_command_holds_up_nobody(embedded):
     reader.stdout.readline()
     reader.stdout.close()
     assert reader.wait() == 0
+
+
+def test_installing_a_language_mends_its_scans_and_reads_no_other_again(site, tmp_path):
+    site.environment["TESSDATA_PREFIX"] = install(tmp_path / "tessdata", "eng")
+    site.start_worker()
+    printed(TEXTS["rus"]).save(site.inbox / "russian.png")
+    printed("The miller opens the sluice twice a day").save(site.inbox / "english.png")
+    site.ingest(site.inbox, steps="ocr", expect=1)
+    assert "tesseract-ocr-rus" in site.rows()["russian.png"]["error"]["message"]
+    install(tmp_path / "tessdata", "rus")
+    assert site.ingest(site.inbox, steps="ocr")["reused"] == 1
+    assert site.rows()["russian.png"]["text"].split() == TEXTS["rus"].split()

@@ -123,7 +123,7 @@ def test_a_sign_in_a_scene_is_read(read: Read) -> None:
 def test_an_unknown_script_is_flagged_and_not_kept(read: Read) -> None:
     trial = read(write(unknown_script(), "Harbour office", (60, 430)))
     assert trial.outcome.problem.code == "partial"
-    assert "--model ocr=FOLDER" in trial.outcome.problem.message
+    assert "install Tesseract" in trial.outcome.problem.message
     assert trial.text == "Harbour office"
 
 

@@ -11,8 +11,9 @@ from tidemill.media.images.scans import Pixels, Scan
 from tidemill.media.layout.lines import Sheet
 from tidemill.models.ocr.detector import Detector
 from tidemill.models.ocr.geometry import Strip, aligned, main_direction
-from tidemill.models.ocr.legibility import judged
+from tidemill.models.ocr.legibility import is_page, judged
 from tidemill.models.ocr.recogniser import CAREFUL, QUICK, Reading, Recogniser
+from tidemill.models.ocr.rereading import reread
 from tidemill.models.ocr.sheet import sheet_of
 
 _SURE = 0.95
@@ -37,7 +38,9 @@ class PageReader:
             return Page()
         angle, readings = self._way_up(scan.pixels, strips)
         readings = self._reconsidered(scan.pixels, readings)
-        lines, unread = judged(scan, readings, self._recogniser.classes)
+        readings, angle, lacks = reread(scan, readings, angle, self._recogniser.classes)
+        lines, unread = judged(scan, readings)
+        unread = lacks or unread if is_page(scan, readings) and not scan.part.illustration else None
         lines += self._lone_digits(scan.pixels, strays, lines, angle)
         return Page(lines, angle, sheet_of(scan, lines, angle) if lines else None, unread)
 

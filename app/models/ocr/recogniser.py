@@ -62,6 +62,8 @@ class Reading(NamedTuple):
     crowding: float = 0
     # Where each of `text.split()` starts and ends, as shares of the strip's length from its left.
     words: Sequence[tuple[float, float]] = ()
+    # Tesseract's model, if that read it.
+    model: str = ""
 
 
 class Recogniser:

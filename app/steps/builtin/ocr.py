@@ -63,7 +63,9 @@ class Ocr(Step[NoParams, "Scan", "Reader"]):
         return Reader(self.model, device)
 
     def infer(self, model: "Reader", batch: Sequence["Scan"]) -> Sequence[Output]:
-        return [_output(scan, page) for scan, page in zip(batch, model.read(batch), strict=True)]
+        outputs = [_output(scan, page) for scan, page in zip(batch, model.read(batch), strict=True)]
+        # A language of Tesseract's that is installed later may read what was left.
+        return [replace(output, provisional=bool(output.unread)) for output in outputs]
 
     def seen(self, prepared: "Scan") -> Seen:
         return Seen(prepared.pixels, prepared.width, prepared.height)
@@ -89,7 +91,13 @@ def _output(scan: "Scan", page: "Page") -> Output:
         Segment(line.text, box=_natural(line.strip.bounds(), scan), confidence=round(line.confidence, 3))
         for line in (page.lines[index] for index in order)
     ]
-    data = {"width": scan.width, "height": scan.height, "rotation": round(math.degrees(page.angle)) % 360}
+    data: dict[str, Any] = {
+        "width": scan.width,
+        "height": scan.height,
+        "rotation": round(math.degrees(page.angle)) % 360,
+    }
+    if models := sorted({line.model for line in page.lines if line.model}):
+        data["tesseract"] = models
     return Output(segments=segments, text=text, data=data, unread=page.unread)
 
 

@@ -8,11 +8,9 @@ from msgspec.structs import replace
 from fixtures.ocr import page, scene
 from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import SetupError, UsageError
-from tidemill.media.images.scans import Scan, scan_of
+from tidemill.media.images.scans import scan_of
 from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
 from tidemill.models.ocr.geometry import Strip, aligned, crop
-from tidemill.models.ocr.legibility import judged
-from tidemill.models.ocr.recogniser import Reading
 from tidemill.steps.base import Output, Placed
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route
@@ -57,11 +55,3 @@ def test_strips_that_overlap_in_a_row_become_one() -> None:
     below = Strip(50, 35, 100, 20, 0)
     strips = aligned([Strip(140, 10, 100, 20, 0), Strip(50, 10, 100, 20, 0), below], 0)
     assert strips == [Strip(95, 10, 190, 20, 0), below]
-
-
-@pytest.mark.parametrize(("alphabet", "is_flagged"), [("αβ", True), ("αβά", False)])
-def test_an_alphabet_known_only_in_part_is_flagged(alphabet: str, is_flagged: bool) -> None:
-    reading = Reading(Strip(100, 10, 200, 20, 0), "περιμεναν την παλιρροια", 0.95, 0.6, 0.4)
-    lines, unread = judged(Scan(np.zeros((20, 200), np.uint8), 200, 20, True), [reading], alphabet)
-    assert lines == [reading]
-    assert ("Greek" in (unread or "")) == is_flagged
