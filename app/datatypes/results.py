@@ -34,6 +34,8 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     work: float = 1
     # An `Output` of other steps, encoded.
     output: bytes | None = None
+    # For a `text` that goes on from another: the headings that still hold, as Markdown.
+    before: str = ""
 
     @property
     def reads_file(self) -> bool:
@@ -65,6 +67,8 @@ class Segment(msgspec.Struct, omit_defaults=True):
     start: float | None = None
     end: float | None = None
     confidence: float | None = None
+    # For a chunk: those above it, outermost first.
+    headings: list[str] | None = None
 
 
 class Label(msgspec.Struct):

@@ -118,7 +118,7 @@ class _Outlet:
 
 def _schema(layout: Layout) -> pa.Schema:
     if layout.chunks:
-        fields = _OF_CHUNKS | ({"vector": _VECTOR} if layout.vectors else {})
+        fields = _OF_CHUNKS | ({"vector": _VECTOR} if layout.vectors else {}) | {"headings": pa.list_(_TEXT)}
     else:
         fields = _OF_ROWS | {one.name: _step_type(one) for one in layout.step_columns}
     metadata = {CURSOR_KEY: layout.cursor} if layout.cursor else None

@@ -42,11 +42,8 @@ _OF_ROWS: _Columns = {
     "meta": _meta,
     "stale": lambda row: ", ".join(row.stale),
 }
-_OF_CHUNKS: _Columns = {
-    name: _meta if name == "meta" else attrgetter(name)
-    for name in Chunk.__struct_fields__
-    if name != "vector"
-}
+_OF_CHUNKS: _Columns = {name: attrgetter(name) for name in Chunk.__struct_fields__ if name != "vector"}
+_OF_CHUNKS |= {"meta": _meta, "headings": lambda chunk: json_text(chunk.headings) if chunk.headings else None}
 
 
 def cells(records: Iterable[Record], layout: Layout) -> Iterator[Sequence[Cell]]:

@@ -61,7 +61,7 @@ def plan(
 def input_hash(sha256: bytes, shape: MediaInfo, input: Input) -> bytes:
     """Names exactly what a step reads. Text and vectors are the same input whichever file they came from."""
     read = (sha256, shape.format, input.part) if input.reads_file else (input.text, input.vector)
-    return hashlib.sha256(codec.encode(read) + (input.output or b"")).digest()
+    return hashlib.sha256(codec.encode(read) + (input.output or input.before.encode())).digest()
 
 
 def _outcome(

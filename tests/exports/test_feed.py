@@ -50,6 +50,23 @@ def test_a_chunk_has_an_id_of_its_own_a_place_and_a_vector(service):
     assert uuid.UUID(first.id).version == 8
 
 
+def test_headings_come_through_every_face_and_format(service):
+    before = service.mill.export(chunks=True)
+    assert {chunk.headings for chunk in before} == {None}, "that step gives none"
+    path = service.site.write({"c.md": "Ahead\n\n# Mill\n\n## Pond, low\n\nwet"}, "more") / "c.md"
+    service.ingest(path, steps=["chunk"], params={"chunk.every_heading": True})
+    wanted = [[], ["Mill", "Pond, low"]]
+    assert [entry["headings"] for entry in service.mill.result(path).entries("chunk")] == wanted
+    with Remote(service.url) as remote:
+        for client in (service.mill, remote):
+            export, file = client.export(chunks=True, since=before.cursor), io.BytesIO()
+            assert [one.headings for one in list(export)[1:]] == wanted
+            assert export.arrow().read_all()["headings"].to_pylist()[1:] == wanted
+            export.write(file, "csv")
+            lines = csv.DictReader(io.StringIO(file.getvalue().decode(), newline=""))
+            assert [line["headings"] for line in lines] == ["", "", '["Mill","Pond, low"]']
+
+
 def test_ids_are_the_same_in_every_release():
     assert chunk_id("/in/a.txt", "boat") == "903dbde5-40f4-80d6-a73e-3fe3f5b87c6f"
 

@@ -1,14 +1,16 @@
 """Cuts an item's text into chunks with no model, for those who embed elsewhere."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Annotated
 
 import msgspec
 
 from tidemill.datatypes import passages
 from tidemill.datatypes.media_info import MediaInfo, Part
-from tidemill.steps import chunks
+from tidemill.media.text.headings import Outline
 from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step
+from tidemill.steps.chunks import Chunker
 
 
 class ChunkParams(msgspec.Struct, frozen=True):
@@ -23,6 +25,7 @@ class ChunkParams(msgspec.Struct, frozen=True):
 
 
 class Chunk(Step[ChunkParams, None, None]):
+    version = "2"
     reads = "pages"
     Params = ChunkParams
     # In thousands of characters.
@@ -33,19 +36,18 @@ class Chunk(Step[ChunkParams, None, None]):
 
     def prepare(self, input: Input, file: File | None) -> Output:
         size, overlap, every_heading = msgspec.structs.astuple(self.params)
-        texts = chunks.chunk(input.text or "", len, size, overlap, every_heading=every_heading)
-        return Output([Segment(part) for text in texts for part in _within(size, text)])
+        chunker = Chunker(len, size, overlap, every_heading=every_heading)
+        chunks = chunker.chunks(input.text or "", input.before, lambda one: len(one.text) <= size)
+        return Output([Segment(text, headings=[one.text for one in headings]) for text, headings in chunks])
 
 
 def passage_inputs(earlier: Earlier) -> list[Input]:
     """One for each page, section or run of speech, with its work in thousands of characters."""
-    return [
-        Input(Part(page=one.page, start=one.start, end=one.end), one.text, work=0.1 + len(one.text) / 1000)
-        for one in passages.passages(placed for outputs in earlier.values() for placed in outputs)
-    ]
-
-
-def _within(size: int, text: str) -> list[str]:
-    return (
-        [text] if len(text) <= size else [part for half in chunks.halve(text) for part in _within(size, half)]
-    )
+    found = passages.passages(placed for outputs in earlier.values() for placed in outputs)
+    inputs, before = [], ""
+    for one, following in zip_longest(found, found[1:]):
+        part = Part(page=one.page, start=one.start, end=one.end)
+        inputs.append(Input(part, one.text, work=0.1 + len(one.text) / 1000, before=before))
+        if following:
+            before = Outline(one.text, before).sequel(is_same_page=following.page == one.page)
+    return inputs

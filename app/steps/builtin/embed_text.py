@@ -1,20 +1,22 @@
 """Cuts an item's text into chunks that fit the model, and gives each a vector."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
+from tidemill.media.text.headings import Heading, Outline
 from tidemill.models.hub import pin, read_json
 from tidemill.models.runtime.devices import Device
-from tidemill.steps import chunks
 from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step
 from tidemill.steps.builtin.chunk import passage_inputs
 from tidemill.steps.builtin.text_embedders import LocalEmbedder, Piece, ServedEmbedder
+from tidemill.steps.chunks import Chunk, Chunker
 
 if TYPE_CHECKING:
     from tidemill.generation.router import Router
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 _FEWEST_TOKENS = 16
 # A model that can read whole chapters still finds more with chunks of this size.
 _MOST_TOKENS_UNASKED = 512
+# Of what the model reads, the most that goes to the headings above a chunk.
+_SHARE_OF_HEADINGS = 0.25
 
 
 class EmbedTextParams(msgspec.Struct, frozen=True):
@@ -48,6 +52,7 @@ class EmbedTextParams(msgspec.Struct, frozen=True):
 
 
 class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
+    version = "2"
     reads = "pages"
     default_model = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     Params = EmbedTextParams
@@ -81,16 +86,31 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
         return passage_inputs(earlier)
 
     def prepare(self, input: Input, file: File | None) -> list[Piece] | Output:
-        params, (_, spent) = self.params, self._embedder.piece("")
+        text, (_, spent) = input.text or "", self._embedder.piece("")
         room = self._most_tokens - spent
         if room < _FEWEST_TOKENS // 2:
             raise SetupError(
                 "The prefix leaves no room for text. Shorten it, or raise embed-text.chunk_size."
             )
-        count, size = (len, self._most_characters) if self._most_characters else (self._embedder.count, room)
-        overlap = min(params.overlap, size // 2)
-        texts = chunks.chunk(input.text or "", count, size, overlap, every_heading=params.every_heading)
-        return [piece for text in texts for piece in self._fitted(text)] or Output()
+        context = cache(partial(self._context, most=int(room * _SHARE_OF_HEADINGS)))
+        paths = Outline(text, input.before).paths
+        reserved = max(self._embedder.count(context(path)) for path in paths) if any(paths) else 0
+
+        @cache
+        def piece(chunk: Chunk) -> tuple[Piece, int]:
+            # It says itself those that it opens with.
+            outer = tuple(one for one in chunk.headings if f"# {one.source}" not in chunk.text)
+            return self._embedder.piece(chunk.text, context(outer))
+
+        def fits(chunk: Chunk) -> bool:
+            is_short = len(chunk.text) <= (self._most_characters or len(chunk.text))
+            return is_short and piece(chunk)[1] <= self._most_tokens
+
+        pieces = []
+        for chunk in self._chunker(room - reserved).chunks(text, input.before, fits):
+            own, headings = piece(chunk)[0], [one.text for one in chunk.headings]
+            pieces.append(replace(own, ids=own.ids[: self._most_tokens], headings=headings))
+        return pieces or Output()
 
     def load(self, device: Device) -> Any:
         return self._embedder.load(device)
@@ -100,7 +120,7 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
         outputs = []
         for text in batch:
             own, vectors = vectors[: len(text)], vectors[len(text) :]
-            outputs.append(Output([Segment(piece.text) for piece in text], vectors=own.tobytes()))
+            outputs.append(Output(_segments(text), vectors=own.tobytes()))
         return outputs
 
     def pieces(self, prepared: list[Piece]) -> Sequence[list[Piece]]:
@@ -108,7 +128,7 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
 
     def join(self, prepared: list[Piece], outputs: Sequence[Output]) -> Output:
         vectors = b"".join(output.vectors or b"" for output in outputs)
-        return Output([Segment(piece.text) for piece in prepared], vectors=vectors)
+        return Output(_segments(prepared), vectors=vectors)
 
     def split(self, output: Output) -> Sequence[Output]:
         vectors, count = output.vectors, len(output.segments)
@@ -144,11 +164,25 @@ class EmbedText(Step[EmbedTextParams, list[Piece], Any]):
         limit = self._embedder.max_tokens
         return limit if self._most_characters else min(self.params.chunk_size or _MOST_TOKENS_UNASKED, limit)
 
-    def _fitted(self, text: str) -> Iterator[Piece]:
-        piece, tokens = self._embedder.piece(text)
-        fits = tokens <= self._most_tokens and len(text) <= (self._most_characters or len(text))
-        if fits or len(text) == 1:
-            yield Piece(text, piece.ids[: self._most_tokens])
-        else:
-            for half in chunks.halve(text):
-                yield from self._fitted(half)
+    def _chunker(self, room: int) -> Chunker:
+        """For chunks of `room` tokens. With a size in characters, whichever limit is nearer counts."""
+        size = self._most_characters or room
+
+        def in_characters(text: str) -> int:
+            return max(len(text), -(-self._embedder.count(text) * size // room))
+
+        count = in_characters if self._most_characters else self._embedder.count
+        overlap = min(self.params.overlap, size // 2)
+        return Chunker(count, size, overlap, every_heading=self.params.every_heading)
+
+    def _context(self, headings: Sequence[Heading], most: int) -> str:
+        """As many of them as fit in `most` tokens, the innermost first, to go ahead of a chunk."""
+        lines: list[str] = []
+        for heading in reversed(headings):
+            if heading.text and self._embedder.count(" ".join([heading.text, *lines]) + "\n\n") <= most:
+                lines.insert(0, heading.text)
+        return "\n".join(lines) + "\n\n" if lines else ""
+
+
+def _segments(pieces: Sequence[Piece]) -> list[Segment]:
+    return [Segment(piece.text, headings=piece.headings) for piece in pieces]

@@ -15,10 +15,12 @@ if TYPE_CHECKING:
 
 
 class Piece(msgspec.Struct, array_like=True):
-    """A chunk on its way to the model. A local one reads `ids`, and a server `text`."""
+    """A chunk on its way to the model. A local one reads `ids`, and a server `context` and `text`."""
 
     text: str
     ids: list[int]
+    context: str = ""
+    headings: list[str] = []
 
 
 class LocalEmbedder:
@@ -35,9 +37,9 @@ class LocalEmbedder:
     def count(self, text: str) -> int:
         return len(self._tokenizer(text))
 
-    def piece(self, text: str) -> tuple[Piece, int]:
-        """With its length in tokens, prefix and marks included."""
-        ids = self._tokenizer.sequence(self._prefix + text)
+    def piece(self, text: str, context: str = "") -> tuple[Piece, int]:
+        """With its length in tokens, prefix, context and marks included."""
+        ids = self._tokenizer.sequence(self._prefix + context + text)
         return Piece(text, ids), len(ids)
 
     def as_read(self, piece: Piece) -> Piece:
@@ -73,17 +75,19 @@ class ServedEmbedder:
         """It is measured along with the first query."""
         return self._unrelated_cosine or 0
 
-    def piece(self, text: str) -> tuple[Piece, int]:
-        return Piece(text, []), self.count(self._prefix + text) + 2
+    def piece(self, text: str, context: str = "") -> tuple[Piece, int]:
+        return Piece(text, [], context), self.count(self._prefix + context + text) + 2
 
     def as_read(self, piece: Piece) -> Piece:
-        return piece
+        return Piece(piece.context + piece.text, [])
 
     def load(self, device: Device) -> None:
         return None
 
     def embed(self, network: Any, pieces: Sequence[Piece]) -> "Floats":
-        return self._embed([piece.text for piece in pieces], [self._prefix] * len(pieces), None)
+        return self._embed(
+            [piece.context + piece.text for piece in pieces], [self._prefix] * len(pieces), None
+        )
 
     def embed_query(self, text: str, device: Device, router: "Router | None") -> "Floats | None":
         # Servers refuse an empty text.

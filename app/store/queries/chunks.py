@@ -39,6 +39,8 @@ class Chunk(msgspec.Struct, gc=False):
     # Vectors can be compared if this is the same.
     recipe: str
     vector: Sequence[float] | None = None
+    # Those above it, outermost first. None if its step did not say.
+    headings: list[str] | None = None
 
 
 class _Maker(NamedTuple):
@@ -149,6 +151,7 @@ def _chunks(meta_column: str | None, name: bytes, content: bytes, made: list[_Ma
                     meta,
                     *maker,
                     numbers[at * width : (at + 1) * width] if width else None,
+                    segment.headings,
                 )
                 position += 1
 

@@ -8,6 +8,7 @@ from tidemill.errors import UsageError
 from tidemill.models.hub import fetch, pin
 from tidemill.models.runtime.devices import Device
 from tidemill.models.text.embedder import TextModel
+from tidemill.steps.base import Input
 from tidemill.steps.builtin.embed_text import EmbedText
 from tidemill.steps.registry import step_for
 from tidemill.steps.route import build_route
@@ -35,6 +36,11 @@ def embedded(tmp_path, texts, **options):
         )
         for output in outputs
     ]
+
+
+def as_read(texts):
+    """Only `LONG` has several chunks, and a heading."""
+    return [texts[0], *(f"Log\n\n{text}" for text in texts[1:])]
 
 
 @pytest.fixture(scope="module")
@@ -66,14 +72,15 @@ def test_vectors_match_the_unmodified_model(tmp_path, device):
     model = SentenceTransformer(str(fetch(pin(SMALL))), device="cpu")
     results = embedded(tmp_path, [*NOTES, LONG], models={"embed-text": SMALL}, device=device)
     for texts, vectors in results:
-        assert (model.encode(texts, normalize_embeddings=True) * vectors).sum(axis=1).min() > 0.99
-    assert 200 < max(len(model.tokenizer(text).input_ids) for text in results[-1][0]) <= 256
+        assert (model.encode(as_read(texts), normalize_embeddings=True) * vectors).sum(axis=1).min() > 0.99
+    assert 200 < max(len(model.tokenizer(text).input_ids) for text in as_read(results[-1][0])) <= 256
 
 
 def test_a_models_own_layers_length_and_prompts_are_honoured(tmp_path, custom):
     model, models = custom
     [(texts, vectors)] = embedded(tmp_path, [LONG], models=models)
     assert " ".join(texts).split() == LONG.split()
+    texts = as_read(texts)
     assert max(len(model.tokenizer("note: " + text).input_ids) for text in texts) <= 40
     assert (model.encode_document(texts, normalize_embeddings=True) * vectors).sum(axis=1).min() > 0.99
     query = step_for(build_route(["embed-text"], models)[-1].recipe).embed_query("pond", Device())
@@ -87,6 +94,31 @@ def test_a_query_finds_its_note_across_languages(tmp_path):
         scores = step.relevance(vectors @ step.embed_query(query, Device(threads=2)))
         assert scores.argmax() == expected
         assert 0 <= scores.min() < 0.2 < scores.max() <= 1
+
+
+def test_a_chunk_is_found_by_a_heading_that_it_does_not_hold(tmp_path):
+    text = " ".join(f"On day {day} it was checked, and nothing was wrong with it." for day in range(30))
+    (texts, engine), (_, oven) = embedded(tmp_path, [f"# Diesel engine\n\n{text}", f"# Bread oven\n\n{text}"])
+    step = step_for(build_route(["embed-text"])[-1].recipe)
+    assert "engine" not in texts[-1]
+    for query, near, far in (("a motor", engine, oven), ("baking", oven, engine)):
+        vector = step.embed_query(query, Device(threads=2))
+        assert near[-1] @ vector > far[-1] @ vector + 0.1
+
+
+@pytest.mark.parametrize("params", [{}, {"embed-text.unit": "characters", "embed-text.chunk_size": 1000}])
+def test_long_headings_and_a_table_stay_within_the_window(params):
+    step = step_for(build_route(["embed-text"], params=params)[-1].recipe)
+    head, rows = "| Day | Rise |\n| --- | --- |", [f"| {day} May | {day * 7} in |" for day in range(90)]
+    before = f"# {'A very long title ' * 15}\n## The pond\n"
+    pieces = step.prepare(Input(text="\n".join([head, *rows]), before=before), None)
+    tokenizer = TextModel.of(pin(EmbedText.default_model)).tokenizer()
+    assert [row for piece in pieces for row in piece.text.removeprefix(f"{head}\n").splitlines()] == rows
+    for piece in pieces:
+        assert piece.text.startswith(head)
+        assert piece.headings == [("A very long title " * 15).strip(), "The pond"]
+        assert piece.ids == tokenizer.sequence(f"The pond\n\n{piece.text}")
+        assert len(piece.ids) <= 128
 
 
 def test_a_vector_does_not_depend_on_its_batch_mates(tmp_path):
