@@ -141,6 +141,7 @@ def show(source: str, step: str | None, as_json: bool) -> None:
             "source": row.source,
             "status": row.status + (f" ({row.error.code}): {row.error.message}" if row.error else ""),
             "kind": row.kind and f"{row.kind}, {row.format}, {row.size:,} bytes",
+            **{name: getattr(row, name) for name in ("title", "author", "date", "language")},
             "pages": row.pages,
             "length": row.seconds and duration(row.seconds),
             "sha256": row.sha256,

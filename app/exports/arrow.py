@@ -53,6 +53,7 @@ _OF_ROWS = dict.fromkeys(("source", "sha256", "kind", "status"), _TEXT) | {
     "vectors": pa.list_(pa.struct({"step": _TEXT, **_PLACE, "vector": _VECTOR})),
     "outputs": pa.large_string(),
     "stale": pa.list_(_TEXT),
+    **dict.fromkeys(("title", "author", "date", "language"), _TEXT),
 }
 _OF_CHUNKS = {"id": _TEXT, "source": _TEXT, **_PLACE, "position": _COUNT} | dict.fromkeys(
     ("sha256", "meta", "step", "model", "recipe"), _TEXT
@@ -61,7 +62,7 @@ _OF_STEPS = {"text": _TEXT, "integer": _COUNT, "number": _NUMBER, "boolean": pa.
 # In Parquet, a dictionary pays only for these, and it would slow vectors down several times.
 _REPETITIVE = ["op", "source", "sha256", "kind", "status", "format", "meta", "step", "model", "recipe"]
 # Those by whose range a reader may skip a group of rows.
-_SOUGHT = [*_REPETITIVE, "id", "page", "pages", "size", "seconds"]
+_SOUGHT = [*_REPETITIVE, "id", "page", "pages", "size", "seconds", "date"]
 
 
 def reader(records: Iterable[Record], layout: Layout) -> pa.RecordBatchReader:

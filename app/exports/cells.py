@@ -41,6 +41,7 @@ _OF_ROWS: _Columns = {
     "seconds": lambda row: row.seconds,
     "meta": _meta,
     "stale": lambda row: ", ".join(row.stale),
+    **{name: attrgetter(name) for name in ("title", "author", "date", "language")},
 }
 _OF_CHUNKS: _Columns = {name: attrgetter(name) for name in Chunk.__struct_fields__ if name != "vector"}
 _OF_CHUNKS |= {"meta": _meta, "headings": lambda chunk: json_text(chunk.headings) if chunk.headings else None}

@@ -19,6 +19,7 @@ from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.sources.found import Found
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.changes import note_sources
+from tidemill.store.queries.dates import refresh_dates
 from tidemill.store.queries.records import is_tenants
 from tidemill.store.queries.routes import Routes
 from tidemill.store.queries.unused_results import drop_unneeded_results
@@ -77,6 +78,7 @@ def put_into_effect(tx: Transaction, tenant: str, content_id: int) -> tuple[list
         released |= one.released
         outdated |= one.outdated
     note_sources(tx, source_ids)
+    refresh_dates(tx, source_ids)
     stale = [
         one
         for one in tx.among(OUTPUTS, outputs.c.source_id, source_ids)

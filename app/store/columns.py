@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from tidemill.datatypes import codec
+from tidemill.datatypes.properties import UNKNOWN, Properties
 from tidemill.datatypes.results import Artifact, Output
 from tidemill.errors import Problem
 
@@ -74,6 +75,10 @@ def output_of(packed: bytes, vectors: bytes | None = None, artifact_key: str | N
     output.vectors = vectors
     output.artifact = Artifact(b"", artifact_key) if artifact_key else None
     return output
+
+
+def properties_of(column: bytes | None) -> Properties:
+    return codec.decode(column, Properties) if column else UNKNOWN
 
 
 def printable(text: str | bytes) -> str:

@@ -93,7 +93,7 @@ def _keep_results(tx: Transaction, recipe: Recipe, outputs: Mapping[bytes, Outpu
     tx.insert(results, [pending | {"id": id, "input_hash": hashed} for hashed, id in new.items()])
     queued = {row.input_hash: row.id for row in known if row.status == "pending" and not row.batch_id}
     ends = [Settled(id, outputs[hashed]) for hashed, id in (new | queued).items()]
-    settle(tx, ends, gives_text=step_for(recipe).gives_text)
+    settle(tx, ends, step_for(recipe))
     return ids | new
 
 

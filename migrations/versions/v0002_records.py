@@ -72,12 +72,17 @@ def _add_schema(tx: Transaction) -> tuple[sa.Table, sa.Table, sa.Table]:
     added: dict[str, list[sa.Column[Any]]] = {
         "jobs": [_count("began"), _flag("repeats")],
         "recipes": [sa.Column("kinds", sa.Text())],
+        "contents": [sa.Column("properties", sa.LargeBinary())],
+        "results": [sa.Column("properties", sa.LargeBinary())],
         "stops": [_count("edition")],
         "items": [_count("listing"), _flag("held")],
         "sources": [
             _count("listing"),
             sa.Column("item_id", _ID),
-            *(sa.Column(name, sa.Text()) for name in ("status", "error_code", "error_message", "meta")),
+            *(
+                sa.Column(name, sa.Text())
+                for name in ("status", "error_code", "error_message", "meta", "date")
+            ),
             _flag("last_run_failed"),
             _count("revision"),
         ],
@@ -147,6 +152,7 @@ def _drop_schema() -> None:
     for table, column in (("jobs", "series"), ("jobs", "edition"), ("items", "live"), ("items", "renewed")):
         op.drop_column(f"tidemill_{table}", column)
     op.create_index("tidemill_sources_by_revision", "tidemill_sources", ["tenant", "revision", "id"])
+    op.create_index("tidemill_sources_by_date", "tidemill_sources", ["date"], **_where("date IS NOT NULL"))
     op.create_index(
         "tidemill_outputs_by_stop", "tidemill_outputs", ["job_id", "stop"], **_where("state = 'done'")
     )

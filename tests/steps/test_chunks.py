@@ -142,10 +142,10 @@ def test_each_piece_of_a_table_has_its_head(overlap):
 
 
 def test_a_wide_row_is_cut_between_columns_and_keeps_its_name():
-    text = "| Mill | Flour | Bran | Meal | Notes |\n|---|---|---|---|---|\n| Eling | 1 | 2 | a\\|b | Shut. Sold. |"
+    text = f"| Mill | Flour | Bran | Meal | Notes |\n|{' --- |' * 5}\n| Eling | 1 | 2 | a\\|b | Shut. Go. |"
     assert list(chunk(text, words, 27)) == [
         "| Mill | Flour | Bran | Meal |\n| --- | --- | --- | --- |\n| Eling | 1 | 2 | a\\|b |",
-        "| Mill | Notes |\n| --- | --- |\n| Eling | Shut. Sold. |",
+        "| Mill | Notes |\n| --- | --- |\n| Eling | Shut. Go. |",
     ]
 
 

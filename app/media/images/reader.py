@@ -39,13 +39,13 @@ _HEAD_BYTES = 1024
 
 def count_pages(path: Path, *, is_raw: bool = False) -> int:
     """Reads headers only, and refuses a picture that is too large."""
-    with _opened(path, 1, is_raw) as image:
+    with opened(path, 1, is_raw) as image:
         return tiff.count_pages(path) if image.format == "TIFF" else len(animations.frames_of(image))
 
 
 def read_image(path: Path, page: int = 1, shorter: int | None = None, *, is_raw: bool = False) -> Image.Image:
     """With `shorter`, the result may be reduced, but not below a shorter side of that many pixels."""
-    with _opened(path, page, is_raw) as file:
+    with opened(path, page, is_raw) as file:
         stretch = 1.0
         if isinstance(file, TiffImagePlugin.TiffImageFile):
             tiff.check_variety(file)
@@ -90,7 +90,7 @@ def _jpeg2000_bits(path: Path) -> int:
 
 
 @contextmanager
-def _opened(path: Path, page: int, is_raw: bool) -> Iterator[ImageFile.ImageFile]:
+def opened(path: Path, page: int, is_raw: bool) -> Iterator[ImageFile.ImageFile]:
     with path.open("rb") as file, ExitStack() as more:
         format = "jpeg" if is_raw else format_of(file.read(_HEAD_BYTES)) or "jpeg"
         try:

@@ -12,8 +12,10 @@ from sqlalchemy import select
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.datatypes.outcomes import Ending, Outcome
+from tidemill.datatypes.properties import Properties
 from tidemill.errors import InputError, Problem, SkippedInput
 from tidemill.media import containers
+from tidemill.media.properties.reader import WITHOUT_METADATA, read_properties
 from tidemill.media.sniff import sniff
 from tidemill.pipeline.execution.context import STAGE_SECONDS, Commit, StageRun
 from tidemill.pipeline.intake import admit_members
@@ -21,6 +23,7 @@ from tidemill.pipeline.needs import advance
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import end_items
 from tidemill.pipeline.state.members import Member
+from tidemill.pipeline.state.records import note_properties
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import (
     UPLOAD,
@@ -52,6 +55,7 @@ class _Look(NamedTuple):
     # Set if it has no steps to go through.
     verdict: Outcome | None = None
     members: list[Member] | None = None
+    properties: Properties | None = None
 
 
 class _Identified(NamedTuple):
@@ -136,10 +140,11 @@ def _look(store: Store, path: Path, name: str, hashed: Hashed) -> _Look:
         shape = sniff(path, name.rpartition("/")[2])
     except InputError as error:
         return _Look(hashed, None, _outcome_of(error))
+    properties = None if shape.format in WITHOUT_METADATA else read_properties(path, shape)
     if not containers.holds_members(shape):
-        return _Look(hashed, shape)
+        return _Look(hashed, shape, properties=properties)
     with keeping_many(store) as keep_member:
-        return _look_inside(keep_member, path, hashed, shape)
+        return _look_inside(keep_member, path, hashed, shape)._replace(properties=properties)
 
 
 def _look_inside(keep_member: Keep, path: Path, hashed: Hashed, shape: MediaInfo) -> _Look:
@@ -171,7 +176,7 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
     known = {(row.sha256, row.format): row._asdict() for row in found}
     free_ids = iter(tx.new_ids(contents, len(identified)))
     now = tx.next_listing()
-    new, revised, item_rows = [], [], []
+    new, revised, newly_described, item_rows = [], [], [], []
     for item, look, stamp, stored in identified:
         row = _content_row(look)
         key = row["sha256"], row["format"]
@@ -182,6 +187,7 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
             new.append(row)
         elif row != before:
             revised.append(row)
+            newly_described += [row["id"]] if row["properties"] != before["properties"] else []
         known[key] = row
         # A file that has changed since it was listed is seen anew. So is a web address, which has no stamp.
         is_as_listed = item.upload or (stamp and stamp == item.stamp)
@@ -189,13 +195,14 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
         item_rows.append(seen | {"status": "waiting", "batch_id": None, "id": item.id})
     tx.insert(contents, new)
     tx.update(contents, revised)
+    note_properties(tx, newly_described)
     tx.update(items, item_rows)
     admit_members(tx, [one.item.id for one in identified if one.look.members is not None])
     advance(tx, [one.item.id for one in identified])
 
 
 def _content_row(look: _Look) -> dict[str, Any]:
-    hashed, shape, verdict, members = look
+    hashed, shape, verdict, members, properties = look
     problem = verdict.problem if verdict else None
     return {
         "sha256": hashed.sha256,
@@ -207,4 +214,5 @@ def _content_row(look: _Look) -> dict[str, Any]:
         "verdict": verdict and verdict.status,
         **problem_columns(problem),
         "members": None if members is None else codec.encode(members),
+        "properties": properties and codec.encode(properties),
     }

@@ -15,12 +15,14 @@ from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.datatypes.outcomes import Ending, Outcome
 from tidemill.datatypes.results import Artifact, File, Input, Output
+from tidemill.media.properties.reader import WITHOUT_METADATA, read_properties
 from tidemill.pipeline.execution import scratch
 from tidemill.pipeline.execution.context import STAGE_SECONDS, Commit, StageRun, step_of
 from tidemill.pipeline.execution.scratch import Entry
 from tidemill.pipeline.execution.step_code import prepare_input
 from tidemill.pipeline.queues import decodes_jpegs
 from tidemill.pipeline.state.jobs import end_items, restart_items
+from tidemill.pipeline.state.records import note_properties
 from tidemill.sources.content_lookup import in_source, in_storage
 from tidemill.sources.fetch import changed
 from tidemill.steps.base import AnyStep, Step
@@ -30,6 +32,7 @@ from tidemill.store.database import Transaction
 from tidemill.store.queries.copies import add_sketches
 from tidemill.store.schema.core import batches, contents, items, needs, results, sources
 from tidemill.store.store import Store
+from tidemill.system import activity
 
 _MOST_BYTES = 128 << 20
 _MOST_RESTARTS = 3
@@ -48,6 +51,12 @@ _HOLDERS = (
 )
 
 
+# Those that an earlier release identified.
+_UNDESCRIBED = _HOLDERS.add_columns(contents.c.id).where(
+    contents.c.properties.is_(None), contents.c.format.not_in(WITHOUT_METADATA)
+)
+
+
 def prepare(run: StageRun) -> Commit:
     batch_id = run.batch.id
     holders: dict[int, list[Any]] = defaultdict(list)
@@ -59,7 +68,9 @@ def prepare(run: StageRun) -> Commit:
         )
         for result_id, *holder in tx.rows(_HOLDERS.where(results.c.batch_id == batch_id)):
             holders[result_id].append(holder)
+        undescribed = tx.rows(_UNDESCRIBED.where(results.c.batch_id == batch_id)) if step.gives_text else []
 
+    described = list(_properties(run.store, undescribed))
     confirm_assets(step)
     method = step.prepare_for_decoder if is_for_decoder else step.prepare
     decode = partial(_prepare, step, lambda input, file: method(_with_artifact(run.store, step, input), file))
@@ -95,6 +106,8 @@ def prepare(run: StageRun) -> Commit:
         tx.update(batches, [{"scratch_bytes": size, "id": batch_id}])
         tx.update(results, fingerprints)
         add_sketches(tx, run.batch.recipe_id, sketches)
+        tx.update(contents, described)
+        note_properties(tx, [row["id"] for row in described])
         _read_afresh(tx, stale_items)
         unwanted = ~exists().where(needs.c.result_id == results.c.id)
         tx.among(results.delete().where(unwanted), results.c.id, left_out)
@@ -116,6 +129,17 @@ def _from_any_holder(
                 return entry
         stale_items.add(item_id)
     return None
+
+
+def _properties(store: Store, holders: Sequence[Any]) -> Iterator[dict[str, Any]]:
+    for holder in {holder.id: holder for holder in holders}.values():
+        shape = codec.decode(holder.shape, MediaInfo)
+        held = holder.stored and in_storage(store, holder.sha256, shape)
+        if held := held or in_source(holder.name, holder.stamp, holder.sha256, shape, holder.guarded):
+            properties = read_properties(held.file.path, shape)
+            activity.tick()
+            if held.is_unchanged():
+                yield {"properties": codec.encode(properties), "id": holder.id}
 
 
 def _with_artifact(store: Store, step: AnyStep, input: Input) -> Input:

@@ -15,6 +15,7 @@ from tidemill.pipeline.execution.context import Commit, StageRun, step_of
 from tidemill.pipeline.needs import advance, waiting_on
 from tidemill.pipeline.state.jobs import add_counts
 from tidemill.steps.base import AnyStep
+from tidemill.steps.text_properties import properties_column
 from tidemill.store import artifacts, words
 from tidemill.store.columns import output_of, problem_columns
 from tidemill.store.database import Transaction
@@ -66,7 +67,7 @@ def store(run: StageRun) -> Commit:
     for copy, original in copies.items():
         if original in known and (end := _for_copy(step, known[original], sizes.get(copy))):
             ends[copy] = end._replace(result_id=copy)
-    rows = {result_id: _row(end) for result_id, end in ends.items()}
+    rows = {result_id: _row(end, run.batch.step) for result_id, end in ends.items()}
     passages = _passages(ends) if gives_text and is_indexed else {}
 
     def commit(tx: Transaction) -> None:
@@ -114,11 +115,11 @@ def _for_copy(step: AnyStep | None, original: Settled, size: tuple[int, int] | N
     return original._replace(output=step.for_copy(original.output, *size))
 
 
-def settle(tx: Transaction, ends: Sequence[Settled], *, gives_text: bool) -> None:
+def settle(tx: Transaction, ends: Sequence[Settled], step: AnyStep) -> None:
     """End pending results that are in no batch, with outputs that have no artifact."""
-    found = _passages({end.result_id: end for end in ends}) if gives_text else {}
+    found = _passages({end.result_id: end for end in ends}) if step.gives_text else {}
     words.add(tx, [entry for entries in found.values() for entry in entries])
-    _end(tx, [_row(end) for end in ends])
+    _end(tx, [_row(end, step.recipe.step) for end in ends])
 
 
 def fail_result(tx: Transaction, result_id: int, problem: Problem) -> None:
@@ -131,7 +132,7 @@ def _end(tx: Transaction, rows: Sequence[dict[str, Any]]) -> None:
     advance(tx, waiting_on(tx, [row["id"] for row in rows]))
 
 
-def _row(end: Settled) -> dict[str, Any]:
+def _row(end: Settled, step: str = "") -> dict[str, Any]:
     output = end.output
     problem = Problem("partial", output.unread) if output and output.unread else end.problem
     has_bulk = output and (output.vectors is not None or output.artifact)
@@ -144,6 +145,7 @@ def _row(end: Settled) -> dict[str, Any]:
         and codec.encode(replace(output, vectors=None, artifact=None) if has_bulk else output),
         "vectors": (output and output.vectors) or None,
         "artifact": end.artifact,
+        "properties": properties_column(step, output),
         **problem_columns(problem),
         "traceback": problem and problem.traceback,
         "id": end.result_id,

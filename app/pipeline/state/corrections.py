@@ -13,6 +13,7 @@ from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import Part
 from tidemill.datatypes.results import Placed
 from tidemill.steps.corrections import Amendment, amended
+from tidemill.steps.text_properties import properties_column
 from tidemill.store import words
 from tidemill.store.columns import output_of
 from tidemill.store.database import Transaction
@@ -149,7 +150,7 @@ def _amend(tx: Transaction, changes: Sequence[_Change]) -> Amended:
         at_position = {position: reading.result.id}
         if input_hash:
             at_position = {
-                position: _corrected_copy(tx, item_id, reading.result, input_hash, placed),
+                position: _corrected_copy(tx, reading, input_hash, placed),
                 ~position: reading.result.id,
             }
         part = codec.encode(placed.part)
@@ -178,8 +179,9 @@ def _changes(tx: Transaction, tenant: str, content_id: int, places: Sequence[Pla
     return changes
 
 
-def _corrected_copy(tx: Transaction, item_id: int, original: Any, input_hash: bytes, placed: Placed) -> int:
+def _corrected_copy(tx: Transaction, reading: Reading, input_hash: bytes, placed: Placed) -> int:
     """It has no fingerprint and no real input's hash, so nothing else is ever answered from it."""
+    original, (item_id, route, position) = reading.result, reading.place
     identity = {"input_hash": input_hash, "recipe_id": original.recipe_id}
     known: int | None = tx.scalar(select(results.c.id).filter_by(**identity, superseded_at=None))
     if known:
@@ -187,6 +189,8 @@ def _corrected_copy(tx: Transaction, item_id: int, original: Any, input_hash: by
     [result_id] = tx.new_ids(results, 1)
     alike = {name: getattr(original, name) for name in ("status", "artifact", "error_code", "error_message")}
     own = {"id": result_id, "item_id": item_id, "work": 0, "sequence": tx.next_sequence()}
-    tx.insert(results, [identity | alike | own | {"output": codec.encode(placed.output)}])
+    properties = properties_column(route.steps[position].recipe.step, placed.output)
+    text = {"output": codec.encode(placed.output), "properties": properties}
+    tx.insert(results, [identity | alike | own | text])
     words.add(tx, words.entries(result_id, placed.output))
     return result_id

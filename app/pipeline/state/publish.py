@@ -22,6 +22,7 @@ from tidemill.steps.registry import at_installed_version, step_for
 from tidemill.store.columns import problem_columns, problem_of
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries import changes
+from tidemill.store.queries.dates import refresh_dates
 from tidemill.store.queries.mentions import sharing_an_invoice
 from tidemill.store.queries.records import IS_SHOWN
 from tidemill.store.queries.routes import Routes
@@ -271,6 +272,7 @@ class _Publication:
         self._write_sources()
         amend_records(tx, self._routes, self._job.tenant, known)
         source_ids = [item.source_id for item in changed]
+        refresh_dates(tx, source_ids)
         others |= sharing_an_invoice(tx, source_ids)
         others |= changes.copies_of(tx, [item.source_id for item in moved])
         changes.note_sources(tx, others.difference(source_ids).union(self._lacking))

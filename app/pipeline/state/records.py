@@ -9,6 +9,7 @@ from sqlalchemy import exists, select
 from tidemill.store.columns import problem_columns
 from tidemill.store.database import Transaction
 from tidemill.store.queries import changes
+from tidemill.store.queries.dates import refresh_dates
 from tidemill.store.queries.mentions import sharing_an_invoice
 from tidemill.store.schema.core import items, outputs, sources
 
@@ -17,7 +18,7 @@ def remove(tx: Transaction, source_ids: Collection[int], how: str, listing: int)
     """Sources lose their records, with their members, unless they have been listed since `listing`."""
     is_listed_since = exists().where(items.c.source_id == sources.c.id, items.c.listing > listing)
     nothing = dict.fromkeys(
-        ("content_id", "stamp", "item_id", "status", "error_code", "error_message", "meta")
+        ("content_id", "stamp", "item_id", "status", "error_code", "error_message", "meta", "date")
     )
     removable = select(sources.c.id).where(~is_listed_since, sources.c.gone.is_distinct_from("forgotten"))
     while source_ids := [one for (one,) in tx.among(removable, sources.c.id, source_ids)]:
@@ -53,6 +54,14 @@ def make_stale(tx: Transaction, steps: Sequence[Any]) -> None:
         .values(status="pending", last_run_failed=False, **problem_columns(None))
     )
     tx.among(unread, sources.c.id, source_ids)
+    refresh_dates(tx, source_ids)
+
+
+def note_properties(tx: Transaction, content_ids: Collection[int]) -> None:
+    """The metadata of these contents has been read anew, which changes the rows that hold them."""
+    source_ids = [one for (one,) in tx.among(select(sources.c.id), sources.c.content_id, content_ids)]
+    changes.note_sources(tx, source_ids)
+    refresh_dates(tx, source_ids)
 
 
 def set_metadata(tx: Transaction, by_source: Mapping[int, str | None]) -> None:

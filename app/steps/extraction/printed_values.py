@@ -162,7 +162,7 @@ class Printed:
             year, month, day = (int(one) for one in match.groups() if one)
             found.add((year, month, day))
         for match in (match for pattern in _WORDED_DATES for match in pattern.finditer(self._text)):
-            found |= {(int(match["year"]), month, int(match["day"])) for month in _months(match["month"])}
+            found |= {(int(match["year"]), month, int(match["day"])) for month in months_of(match["month"])}
         numeric = [(int(one[1]), int(one[3]), int(one[4])) for one in _NUMERIC_DATE.finditer(self._text)]
         day_first = {(year, second, first) for first, second, year in numeric}
         month_first = {(year, first, second) for first, second, year in numeric}
@@ -200,7 +200,7 @@ def _readings(figure: str) -> Iterator[Decimal]:
         yield from (one for own in figure.split(",") for one in _readings(own))
 
 
-def _months(word: str) -> set[int]:
+def months_of(word: str) -> set[int]:
     return {at for at, names in enumerate(_MONTHS, 1) if any(one.startswith(word) for one in names.split())}
 
 

@@ -15,9 +15,18 @@ from tidemill.datatypes import codec
 from tidemill.datatypes.columns import entries_of
 from tidemill.datatypes.media_info import WHOLE, Kind, MediaInfo
 from tidemill.datatypes.passages import placed_segments, whole_text
+from tidemill.datatypes.properties import combined
 from tidemill.datatypes.results import Label, Placed, Segment
 from tidemill.errors import Problem
-from tidemill.store.columns import UNFINISHED, meta_of, output_of, printable, problem_of, unescaped
+from tidemill.store.columns import (
+    UNFINISHED,
+    meta_of,
+    output_of,
+    printable,
+    problem_of,
+    properties_of,
+    unescaped,
+)
 from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries import job_items
 from tidemill.store.queries.chunks import part_of
@@ -63,6 +72,11 @@ class Row(msgspec.Struct):
     outputs: dict[str, Any]
     # The steps that have yet to run on the file as it is now.
     stale: list[str] = []
+    # The document's own. The date is YYYY-MM-DD, and the language an ISO 639 code.
+    title: str | None = None
+    author: str | None = None
+    date: str | None = None
+    language: str | None = None
 
     def entries(self, step: str) -> list[dict[str, Any]]:
         """A step's output as records, also where it stands bare."""
@@ -88,6 +102,7 @@ class _Item(msgspec.Struct, gc=False):
     sha256: bytes
     size: int | None
     shape: bytes | None
+    properties: bytes | None
     meta: str | None
     first_copy: int | None
     at: int
@@ -101,6 +116,7 @@ class _Met(msgspec.Struct, gc=False):
     origin: bytes | None
     # As JSON, if it is a copy of a result for another input.
     evidence: str | None
+    properties: bytes | None
 
 
 class _Step(NamedTuple):
@@ -139,7 +155,10 @@ def _described(own: Table) -> Any:
         select(*items.c["id", "job_id"], sources.c.id.label("source_id"))
         .add_columns(*own.c["status", "error_code", "error_message"], *sources.c["name", "tenant"])
         .add_columns(
-            *contents.c["sha256", "size", "shape"], own.c.meta, _FIRST_WITH_ITS_BYTES, own.c.id.label("at")
+            *contents.c["sha256", "size", "shape", "properties"],
+            own.c.meta,
+            _FIRST_WITH_ITS_BYTES,
+            own.c.id.label("at"),
         )
         .join_from(
             sources,
@@ -323,6 +342,7 @@ def _met_needs(
             *needs.c["item_id", "stop", "part"], results.c.output, results.c.vectors if vectors else null()
         )
         .add_columns(results.c.artifact, sources.c.id, case((is_visible, sources.c.name)), reuses.c.evidence)
+        .add_columns(results.c.properties)
         .select_from(needs)
         .join(results, results.c.id == needs.c.result_id)
         .outerjoin(reuses, (reuses.c.result_id == results.c.id) & (reuses.c.origin_id == results.c.copy_of))
@@ -332,11 +352,9 @@ def _met_needs(
         .order_by(*needs.c["item_id", "stop", "ordinal"])
     )
     met = defaultdict(list)
-    for item_id, position, part, output, vector, artifact, origin_id, origin, evidence in tx.among(
-        query, needs.c.item_id, item_ids
-    ):
+    for item_id, position, part, output, vector, *rest in tx.among(query, needs.c.item_id, item_ids):
         placed = Placed(part_of(part), output_of(output, vector))
-        met[item_id, position].append(_Met(placed, artifact, origin_id, origin, evidence))
+        met[item_id, position].append(_Met(placed, *rest))
     return met
 
 
@@ -347,6 +365,9 @@ def _row(
     texts = [need.placed for step in steps if step.gives_text for need in step.met]
     labels = [label for step in steps for need in step.met for label in need.placed.output.labels]
     segments = placed_segments(texts)
+    met = [need for step in steps for need in step.met]
+    shown = [(need.placed.part, properties_of(need.properties)) for need in met if need.properties]
+    own = combined(properties_of(item.properties), shown)
     return Row(
         source=printable(item.name),
         sha256=item.sha256.hex() if item.sha256 else None,
@@ -356,7 +377,7 @@ def _row(
         text=_text(texts, segments),
         segments=segments,
         labels=_best(labels) if labels else [],
-        reuse=_reuse(item, [need for step in steps for need in step.met]),
+        reuse=_reuse(item, met),
         duplicate_of=printable(original) if original else None,
         format=shape.format if shape else None,
         size=item.size,
@@ -365,6 +386,10 @@ def _row(
         meta=meta_of(item.meta),
         outputs=_outputs(steps),
         stale=stale,
+        title=own.title,
+        author=own.author,
+        date=own.date,
+        language=own.language,
     )
 
 

@@ -173,9 +173,12 @@ sources = Table(
     _flag("last_run_failed"),
     # The user's own keys and values, as JSON.
     Column("meta", Text),
+    # The document's own, as in its row: YYYY-MM-DD, which sorts as dates do.
+    Column("date", Text),
     # When its row or chunks last changed.
     _count("revision"),
     _index("sources_by_revision", "tenant", "revision", "id"),
+    _index("sources_by_date", "date", where="date IS NOT NULL"),
     _index("sources_by_container", "container_id", where="container_id IS NOT NULL"),
     _index("sources_by_key", "key", unique=True),
     _index("sources_by_content", "content_id", where="content_id IS NOT NULL"),
@@ -196,6 +199,8 @@ contents = Table(
     Column("error_code", Text),
     Column("error_message", Text),
     Column("members", LargeBinary),
+    # The Properties that its metadata states. Null if it has no metadata, or that has not been read.
+    Column("properties", LargeBinary),
     # Whether storage holds the bytes.
     _flag("stored"),
     _index("contents_by_hash", "sha256"),
@@ -314,6 +319,8 @@ results = Table(
     Column("error_message", Text),
     Column("traceback", Text),
     Column("artifact", Text),
+    # The Properties that its text shows.
+    Column("properties", LargeBinary),
     Column("input", LargeBinary),
     Column("output", LargeBinary),
     Column("vectors", LargeBinary),

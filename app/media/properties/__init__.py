@@ -1,0 +1,1 @@
+"""A file's own title, author, date and language."""
