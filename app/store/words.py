@@ -28,21 +28,35 @@ POSITION_BITS = 20
 
 # PostgreSQL refuses a tsvector over 1 MB and a word over 2 kB.
 _LONGEST_PASSAGE = 200_000
+_LONGEST_WORD = 200
 _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 )
 UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 _ACCENTS = re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u0652]")
 # The range holds the Indic scripts, whose vowel signs are no letters to `\w`.
-_WORD = re.compile(rf"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff{_UNSPACED}]){{1,200}}")
-_ASCII_WORD = re.compile("[a-z0-9]{1,200}")
+_WORD = re.compile(rf"(?:[^\W_]|[\u0900-\u0963\u0966-\u0dff{_UNSPACED}]){{1,{_LONGEST_WORD}}}")
+_ASCII_FOLDED = re.sub(rb"[^a-z0-9\x80-\xff]", b" ", bytes(range(256)).lower())
 
 
 def words(passage: str) -> list[str]:
     """Lower-cased and without accents. Scripts that put no space between words become overlapping pairs."""
     passage = as_words(passage)
-    if passage.isascii():
-        return _ASCII_WORD.findall(passage.lower())
+    data = passage.encode(errors="replace")
+    # To split at ASCII's signs is several times as fast, unless many pieces then need folding.
+    if len(data) > 1.05 * len(passage):
+        return _folded_words(passage)
+    pieces = data.translate(_ASCII_FOLDED).decode().split()
+    if passage.isascii() and max(map(len, pieces), default=0) <= _LONGEST_WORD:
+        return pieces
+    return [
+        word
+        for piece in pieces
+        for word in ((piece,) if piece.isascii() and len(piece) <= _LONGEST_WORD else _folded_words(piece))
+    ]
+
+
+def _folded_words(passage: str) -> list[str]:
     folded = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", passage))).casefold()
     return _WORD.findall(UNSPACED_RUN.sub(_pairs, folded))
 

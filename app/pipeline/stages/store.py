@@ -25,6 +25,9 @@ from tidemill.store.queries.copies import Evidence
 from tidemill.store.schema.core import recipes, results
 from tidemill.store.schema.reuse import reuses
 from tidemill.store.switches import keeps_indexes
+from tidemill.system.hardware import return_free_memory
+
+_LARGE_BYTES = 16 << 20
 
 
 class Settled(NamedTuple):
@@ -48,6 +51,8 @@ def store(run: StageRun) -> Commit:
         for one in entries
     }
     own_pieces = {one.result_id: one.pieces for one in entries}
+    # Each is a view of all the bytes that were read.
+    del entries
     with run.store.read() as tx:
         gives_text = tx.scalar(select(recipes.c.gives_text).filter_by(id=run.batch.recipe_id))
         is_indexed = keeps_indexes(tx)
@@ -69,6 +74,7 @@ def store(run: StageRun) -> Commit:
             ends[copy] = end._replace(result_id=copy)
     rows = {result_id: _row(end, run.batch.step) for result_id, end in ends.items()}
     passages = _passages(ends) if gives_text and is_indexed else {}
+    _drop_texts(ends, rows)
 
     def commit(tx: Transaction) -> None:
         owners = dict(tx.rows(select(results.c.id, results.c.job_id).filter_by(batch_id=run.batch.id)))
@@ -81,7 +87,7 @@ def store(run: StageRun) -> Commit:
             results, [{"item_id": computed_for[copies[copy]], "id": copy} for copy in held if copy in copies]
         )
         was_turned_on = gives_text and not is_indexed and keeps_indexes(tx)
-        found = _passages(ends) if was_turned_on else passages
+        found = _passages(_restored(rows)) if was_turned_on else passages
         words.add(tx, [entry for result_id in held for entry in found.get(result_id, ())])
         mentions.add(tx, [(one, output.mentions) for one in held if (output := ends[one].output)])
         pieces.add(tx, [(result_id, own_pieces[result_id]) for result_id in held if result_id in computed])
@@ -93,6 +99,18 @@ def store(run: StageRun) -> Commit:
         _end(tx, [rows[result_id] for result_id in held])
 
     return commit
+
+
+def _drop_texts(ends: Mapping[int, Settled], rows: Mapping[int, dict[str, Any]]) -> None:
+    """The rows hold them now, and the database makes two more copies as it writes."""
+    for output in filter(None, (end.output for end in ends.values())):
+        output.segments = []
+    if sum(len(row["output"] or b"") for row in rows.values()) > _LARGE_BYTES:
+        return_free_memory()
+
+
+def _restored(rows: Mapping[int, dict[str, Any]]) -> dict[int, Settled]:
+    return {key: Settled(key, output_of(row["output"], None)) for key, row in rows.items() if row["output"]}
 
 
 def _is_passing(end: Settled) -> bool:
