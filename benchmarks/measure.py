@@ -21,12 +21,16 @@ class Measured(NamedTuple):
     peak_bytes: int
     most_processes: int
     output: bytes
+    # The highest resident size of one process, and the processor time of all, as last sampled.
+    largest_bytes: int
+    processor_seconds: float
 
 
 def measure(
     command: Sequence[str | Path], environment: Mapping[str, str], allowed: Sequence[int] = (0,)
 ) -> Measured:
-    peak = most = 0
+    peak = most = largest = 0
+    used: dict[int, float] = {}
     has_ended = threading.Event()
     started = time.perf_counter()
     process = subprocess.Popen(
@@ -34,15 +38,14 @@ def measure(
     )
 
     def sample() -> None:
-        nonlocal peak, most
+        nonlocal peak, most, largest
         while not has_ended.wait(0.2):
             with suppress(psutil.Error):
                 root = psutil.Process(process.pid)
                 family = [root, *root.children(recursive=True)]
-                peak, most = (
-                    max(peak, sum(member.memory_info().rss for member in family)),
-                    max(most, len(family)),
-                )
+                sizes = [member.memory_info().rss for member in family]
+                peak, most, largest = max(peak, sum(sizes)), max(most, len(family)), max(largest, *sizes)
+                used.update((member.pid, sum(member.cpu_times()[:2])) for member in family)
 
     threading.Thread(target=sample, daemon=True).start()
     output, errors = process.communicate()
@@ -50,7 +53,7 @@ def measure(
     has_ended.set()
     if process.returncode not in allowed:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.decode(errors='replace')[-3000:]}")
-    return Measured(seconds, peak, most, output)
+    return Measured(seconds, peak, most, output, largest, sum(used.values()))
 
 
 def offline(command: Sequence[str]) -> list[str]:
