@@ -217,3 +217,12 @@ def test_a_picture_in_a_header_goes_to_ocr(path):
     document.sections[0].header.paragraphs[0].add_run().add_picture(office.png(scan_of("Mill")))
     document.save(str(path))
     assert left_for_ocr(parsed(path)) == [Part(picture=1)]
+
+
+def test_a_picture_in_an_unknown_format_is_reported_unless_it_is_a_tables_preview(path):
+    drawing = b"VCLMTF" + bytes(3000)
+    assert "format that is not read" in parsed(with_drawing(path, "a.svm", drawing)).outcome.problem.message
+    row = "<table:table-row><table:table-cell><text:p>Ebb</text:p></table:table-cell></table:table-row>"
+    frame = f'<draw:frame><table:table>{row}</table:table><draw:image xlink:href="a.svm"/></draw:frame>'
+    office.open_document(path, "presentation", f"<draw:page>{frame}</draw:page>")
+    assert "Ebb" in lines(extended(path, {"a.svm": drawing}))[0]

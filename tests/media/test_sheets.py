@@ -231,6 +231,11 @@ def test_a_check_box_stands_in_the_cell_that_it_lies_over(path):
     saved(path, [["Gear"], ["Flares"], ["Lamp"]])
     linked(path, "vmlDrawing", "xl/boxes.vml", drawing, "xl/worksheets/sheet1.xml")
     assert lines(path)[1:] == ["| Flares | ☒ Stowed |", "| Lamp | ☐ Lit |"]
+    rewritten(path, lambda _, data: data.replace(b"<Checked>1</Checked>", b""))
+    for name, state in (("a", "Unchecked"), ("b", "Checked")):
+        settings = f'<formControlPr objectType="CheckBox" checked="{state}"/>'
+        linked(path, "ctrlProp", f"xl/{name}.xml", settings, "xl/worksheets/sheet1.xml", name)
+    assert lines(path)[1:] == ["| Flares | ☐ Stowed |", "| Lamp | ☒ Lit |"]
 
 
 def test_a_stray_cell_far_away_adds_one_row_and_one_column(path):

@@ -1,5 +1,6 @@
 """What a slide shows, and in which order."""
 
+import struct
 from datetime import date
 
 import pptx
@@ -39,6 +40,15 @@ def boxes_in_pptx(path, boxes):
     return deck_of(path, draw)
 
 
+def boxes_in_ppt(path, boxes):
+    def shape(text, x, y, width, height):
+        anchor = office.record(0xF010, struct.pack("<4h", y, x, x + width, y + height))
+        return office.record(0xF004, anchor, office.slide_text(text), version=15)
+
+    group = office.record(0xF003, *(shape(*one) for one in boxes), version=15)
+    return office.old_slides(path, "", office.record(0xF002, group, version=15))
+
+
 def boxes_in_odp(path, boxes):
     frame = (
         '<draw:frame svg:x="{1}cm" svg:y="{2}0mm" svg:width="{3}cm" svg:height="{4}cm">'
@@ -49,7 +59,7 @@ def boxes_in_odp(path, boxes):
     )
 
 
-@pytest.mark.parametrize("make", [boxes_in_pptx, boxes_in_odp])
+@pytest.mark.parametrize("make", [boxes_in_pptx, boxes_in_odp, boxes_in_ppt])
 @pytest.mark.parametrize(
     "boxes",
     [

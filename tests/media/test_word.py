@@ -1,5 +1,7 @@
 """What a word processor shows: in docx, odt, doc and RTF."""
 
+import struct
+
 import pytest
 
 from fixtures import office
@@ -237,3 +239,39 @@ def test_a_file_that_word_merges_in_is_read_in_its_place(path, name, data):
     data = data or office.word(path, "Marée").read_bytes()
     word_of(path, f'{paragraph("Flood")}<w:altChunk r:id="it"/>{paragraph("Ebb")}')
     assert lines(linked(path, "aFChunk", f"word/{name}", data)) == ["Flood", "Marée", "Ebb"]
+
+
+def test_an_activex_check_box_stands_beside_its_question(path):
+    # Its style, its size, its value and its caption.
+    mask = sum(1 << bit for bit in (6, 8, 22, 23))
+    data = struct.pack("<4xQB3xII8x4s3s", mask, 4, 1 << 31 | 1, 1 << 31 | 3, b"1", b"Yes")
+    stored = office.ole(path, {"contents": data}).read_bytes()
+    word_of(
+        path,
+        paragraph(
+            run("Insured? ") + '<w:r><w:object><w:control r:id="it"/></w:object></w:r>' + run("(sign)")
+        ),
+    )
+    linked(path, "control", "word/box.xml", '<ocx classid="{8BD21D40-EC42-11CE-9E0D-00AA006002F3}"/>')
+    assert (
+        whole(linked(path, "activeXControlBinary", "word/box.bin", stored, "word/box.xml"))
+        == "Insured? ☒ Yes (sign)"
+    )
+
+
+def test_odt_headings_count_on_through_lists_that_continue(path):
+    level = '<text:list-level-style-number text:level="{0}" text:display-levels="{0}" style:num-format="1"/>'
+    styles = f'<text:list-style style:name="L">{level.format(1)}{level.format(2)}</text:list-style>'
+    start = '<text:list text:style-name="L" text:continue-numbering="true">'
+    item = (start + "<text:list-item>{}</text:list-item></text:list>").format
+    top, sub = (f'<text:h text:outline-level="{depth}">Rent</text:h>' for depth in (1, 2))
+    body = "<text:p>x</text:p>".join([item(top), item(item(sub)), item(item(sub)), item(top)])
+    found = lines(office.open_document(path, "text", body, styles))
+    assert found[::2] == ["# 1 Rent", "## 1.1 Rent", "## 1.2 Rent", "# 2 Rent"]
+
+
+def test_an_rtf_list_in_another_script_has_the_labels_that_were_saved(path):
+    table = rb"{\*\listtable{\list{\listlevel\levelnfc39{\leveltext\'01\'00;}}\listid1}}"
+    table += rb"{\*\listoverridetable{\listoverride\listid1\ls1}}"
+    path.write_bytes(rb"{\rtf1" + table + rb"{\listtext \u19968?\tab}\pard\ls1 Rent\par}")
+    assert whole(path) == "- 一 Rent"

@@ -76,6 +76,8 @@ def is_streamed(package: Package, part: str) -> bool:
 def document_format(data: bytes) -> str | None:
     if data.startswith(_WORKBOOK_STREAM):
         return "xls"
+    if data.startswith(b"PK") and b"opendocument.chart" in data[:100]:
+        return "odc"
     format = anydoc.format_from_bytes(data) if data.startswith((OLE, b"PK", b"{\\rtf")) else None
     if format == "xlsx" and data.startswith(OLE):
         return "xls"

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from copy import deepcopy
 
-from tidemill.media.base import locked
-from tidemill.media.office import embedded, runs
+from lxml import etree
+
+from tidemill.media.base import Page, locked
+from tidemill.media.office import embedded, number_formats, runs
 from tidemill.media.office.content import Content
 from tidemill.media.office.package import Element, Package, name_of, remove
 from tidemill.media.office.runs import PLAIN, Look, Run
@@ -179,6 +181,9 @@ class Document:
                 yield frame, self._object(part, page)
             elif part in self._files:
                 yield frame, self._file(part, page)
+            elif frame.find(TABLE + "table") is not None:
+                # Its picture is only a preview.
+                continue
             elif (part := parts.get("image", "")) in self._package and part not in self._seen:
                 self._seen.add(part)
                 yield frame, self._content.picture(self._package.read(part), page)
@@ -197,26 +202,38 @@ class Document:
         """A chart, or a document whose parts lie in a folder. anydoc reads a formula."""
         root = self._package.tree(f"{folder}/content.xml")
         body = None if root is None else root.find(f"{OFFICE}body/*")
-        if body is None or folder in self._seen:
+        if root is None or body is None or folder in self._seen:
             return ""
         self._seen.add(folder)
         if kind := {"text": "odt", "spreadsheet": "ods", "presentation": "odp"}.get(name_of(body)):
             return self._content.document(folder, self._package.folder(folder), kind, page)
-        return "\n\n".join(filter(None, self._chart(body)))
+        return self.chart(root)
 
-    def _chart(self, body: Element) -> Iterator[str]:
-        tables = list(body.iter(TABLE + "table"))
-        for table in tables:
-            remove(table)
-        yield from self.texts(body)
-        # A sheet's chart only shows its cells again.
-        for table in tables if not self._is_sheet else ():
-            rows = [
-                [" ".join(self.texts(cell)).replace("\n", " ") for cell in row]
-                for row in table.iter(TABLE + "table-row")
-            ]
-            rows = [["" if cell == "NaN" else cell for cell in row] for row in rows]
-            yield "\n".join(map(line_of, [rows[0], ["---"] * len(rows[0]), *rows[1:]])) if rows else ""
+    def chart(self, root: Element) -> str:
+        """Its titles and its table. A sheet's chart only shows its cells again."""
+        rows = [list(row) for row in root.iter(TABLE + "table-row")]
+        etree.strip_elements(root, TABLE + "table")
+        has_dates = any(True for _ in root.iter("{*}date-scale", "{*}date-style"))
+        lines = [
+            line_of(
+                self._point(cell, "yyyy-mm-dd" if has_dates and not x else "") for x, cell in enumerate(row)
+            )
+            for row in (() if self._is_sheet else rows)
+        ]
+        lines[1:1] = [line_of(["---"] * len(rows[0]))] if lines else []
+        return "\n\n".join(filter(None, [*self.texts(root), "\n".join(lines)]))
+
+    def _point(self, cell: Element, code: str) -> str:
+        try:
+            return number_formats.formatter(code)(float(cell.get(OFFICE + "value", ""))).removesuffix("nan")
+        except ValueError:
+            return " ".join(" ".join(self.texts(cell)).split())
+
+
+def read_chart(package: Package, content: Content) -> list[Page]:
+    """A chart that is a package of its own, as LibreOffice embeds one in other suites' formats."""
+    root = package.tree("content.xml")
+    return [] if root is None else [Page(Document(package, content).chart(root))]
 
 
 def _is_hidden(element: Element) -> bool:

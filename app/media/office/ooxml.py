@@ -5,9 +5,9 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from tidemill.media.office import drawingml, embedded, runs
+from tidemill.media.office import activex, drawingml, embedded, runs
 from tidemill.media.office.content import Content
-from tidemill.media.office.package import Element, Link, Package, R, name_of, remove
+from tidemill.media.office.package import Element, Link, Package, R, is_on, name_of, remove
 from tidemill.media.text import encoding
 
 _MC = "{http://schemas.openxmlformats.org/markup-compatibility/2006}"
@@ -34,8 +34,6 @@ _NOT_SHOWN = frozenset(
 _PAGES = frozenset({"chartsheet", "slide", "worksheet"})
 _MISSED = ("aFChunk", "chart", "chartEx", "diagramData", "drawing")
 _FILES = ("audio", "media", "oleObject", "package", "video")
-# ActiveX check boxes, option buttons, text boxes, list boxes and combo boxes.
-_ANSWER_CONTROL = re.compile(rb"8BD21D[1-5]0-EC42-11CE", re.IGNORECASE)
 _MHTML = re.compile(rb"\s*(?:MIME-Version|Content-Type|From|Subject):", re.IGNORECASE)
 
 
@@ -71,14 +69,16 @@ class Parts:
             return
         shown: set[Element] = set()
         for element, link in list(self._references(root, links)):
-            if link.kind in ("oleObject", "package") and name_of(element) in ("OLEObject", "oleObj"):
-                frame = next(element.iterancestors("{*}object", "{*}pict", "{*}graphicFrame"), element)
-                previews = [one.part for _, one in self._references(frame, links) if one.kind == "image"]
-                shown.update(frame.iter())
-                yield (
-                    element,
-                    self._file(link.part, page, element.get("ProgID") or element.get("progId"), previews),
-                )
+            if name_of(element) not in ("OLEObject", "oleObj", "control"):
+                continue
+            frame = next(element.iterancestors("{*}object", "{*}pict", "{*}graphicFrame"), element)
+            previews = [one.part for _, one in self._references(frame, links) if one.kind == "image"]
+            shown.update(frame.iter())
+            program = element.get("ProgID") or element.get("progId")
+            if link.kind == "control":
+                yield element, "".join(self._read(link, page))
+            else:
+                yield element, self._file(link.part, page, program, previews)
         for element, link in list(self._references(root, links)):
             if element not in shown and link.kind not in ("header", "footer", "slide"):
                 yield element, "\n\n".join(filter(None, self._read(link, page)))
@@ -112,10 +112,17 @@ class Parts:
             return [self._content.picture(package.read(part), page)]
         if kind == "aFChunk":
             return [self._chunk(package.read(part), part, page)]
-        if kind == "control" and _ANSWER_CONTROL.search(package.read(part)):
-            self._content.lacks("The answers in ActiveX controls are not read. Export the document as PDF.")
         if not part.endswith(".xml") or (root := self.story(part)) is None:
             return []
+        if kind == "control":
+            if (answer := activex.answer(package, part, root)) is None:
+                self._content.lacks("A form's control is damaged. Export the document as PDF.")
+            return [runs.plain(answer or "")]
+        if kind == "drawing":
+            # Excel also hides each control here, whose label is in its cell.
+            for shape in list(root.iter("{*}sp")):
+                if any(is_on(one.get("hidden")) for one in shape.iter("{*}cNvPr")):
+                    remove(shape)
         if kind == "diagramData":
             return [drawingml.diagram(root)]
         if kind in ("chart", "chartEx"):

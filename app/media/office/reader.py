@@ -1,13 +1,14 @@
 """Word-processor files, spreadsheets, slides and e-books to Markdown, and the pictures in them."""
 
 import tempfile
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
 from tidemill.media.archives.packages import opened_zip
 from tidemill.media.base import MAX_OFFICE_BYTES, MIB, Page, Reading, too_large
 from tidemill.media.embedded_pictures import Picture, worth_reading
-from tidemill.media.office import embedded, epub, source
+from tidemill.media.office import embedded, epub, odf, source
 from tidemill.media.office.content import Content
 from tidemill.media.office.package import Package
 from tidemill.media.office.sheets import ods, xls, xlsx
@@ -16,7 +17,16 @@ from tidemill.media.office.word import doc, docx, odt, rtf
 
 # Sheets are streamed.
 MAX_SHEET_BYTES = 4096 * MIB
-_ZIPPED = {"docx": docx, "odp": odp, "ods": ods, "odt": odt, "pptx": pptx, "xlsx": xlsx}
+_ZIPPED: dict[str, Callable[[Package, Content], list[Page]]] = {
+    "docx": docx.read,
+    "epub": epub.read,
+    "odc": odf.read_chart,
+    "odp": odp.read,
+    "ods": ods.read,
+    "odt": odt.read,
+    "pptx": pptx.read,
+    "xlsx": xlsx.read,
+}
 _SOURCES = {"doc": doc, "ppt": ppt, "rtf": rtf}
 
 
@@ -46,7 +56,7 @@ def _kept_pictures(path: Path, format: str, version: object) -> list[Picture]:
 
 
 def _read(path: Path, format: str, content: Content) -> list[Page]:
-    if format in _ZIPPED or format == "epub":
+    if format in _ZIPPED:
         return _read_package(path, format, content)
     data = path.read_bytes()
     if format == "xls":
@@ -64,10 +74,7 @@ def _read_package(path: Path, format: str, content: Content) -> list[Page]:
         if package.size > limit:
             raise too_large(f"{limit // MIB:,} MiB when unpacked")
         content.count_unpacked(package.size)
-        if format == "epub":
-            pages = source.read(epub.load(package), format, content)
-        else:
-            pages = _ZIPPED[format].read(package, content)
+        pages = _ZIPPED[format](package, content)
         content.lacks(package.problem())
     return pages
 

@@ -48,6 +48,11 @@ def column_of(letters: str) -> int:
     return max(number - 1, 0)
 
 
+def comment(text: str) -> str:
+    """Without the notice that Excel puts above a thread, for older versions."""
+    return text.partition("\nComment:")[2] or text if text.startswith("[Threaded comment]") else text
+
+
 def margin(codes: str) -> list[str]:
     """The left, middle and right of a header or footer. One that numbers the pages is left out."""
     pieces = [""]

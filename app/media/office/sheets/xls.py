@@ -22,7 +22,7 @@ from tidemill.system import activity
 _START, _END, _HEADER, _FOOTER, _CONTINUATION, _OBJECT, _BOX_TEXT = 0x809, 0xA, 0x14, 0x15, 0x3C, 0x5D, 0x1B6
 _DRAWING, _CHART_TEXT = 0xEC, 0x100D
 _ANCHOR = b"\0\0\x10\xf0\x12\0\0\0"
-_CHECK_BOX, _RADIO_BUTTON, _STATE = 11, 12, 0x12
+_CHECK_BOX, _RADIO_BUTTON, _STATE, _OLD_STATE = 11, 12, 0x12, 0x0A
 _EXCEL_97 = 80
 
 
@@ -111,17 +111,17 @@ def _notes(data: bytes, at: int, grid: Grid) -> Iterator[str]:
             if len(text.encode("utf-16-le")) >= 2 * wanted:
                 wanted = 0
                 grid.lay_over(*cell, text if mark else "")
-                yield "" if mark else runs.plain(text)
+                yield "" if mark else runs.plain(cells.comment(text))
 
 
 def _is_checked(record: bytes) -> bool:
-    at = 0
+    """LibreOffice writes only the older of two fields."""
+    at, fields = 0, {}
     while at + 6 <= len(record):
         kind, size, value = struct.unpack_from("<3H", record, at)
-        if kind == _STATE:
-            return bool(value == 1)
+        fields[kind] = value
         at += 4 + size
-    return False
+    return bool(fields.get(_STATE, fields.get(_OLD_STATE)) == 1)
 
 
 def _characters(data: bytes) -> str:

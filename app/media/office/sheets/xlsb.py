@@ -49,7 +49,7 @@ class Workbook:
 
     def comments(self, part: str) -> list[str]:
         with _damage():
-            return [text for text in self._texts(part, _COMMENT) if not text.startswith("[Threaded comment]")]
+            return [text for text in self._texts(part, _COMMENT) if cells.comment(text) == text]
 
     def fill(self, grid: Grid, name: str, part: str) -> list[str]:
         """Gives the sheet's printed headers and footers."""

@@ -18,6 +18,7 @@ from tidemill.media.text.merged_cells import Merge
 _ESCAPE = re.compile(r"_x([\dA-Fa-f]{4})_")
 _RANGE = re.compile(r"([A-Z]+)(\d{1,7}):([A-Z]+)(\d{1,7})")
 _HEIGHTS = {"superscript": 1, "subscript": -1}
+_BOXES = ("Checkbox", "CheckBox", "Radio")
 _UNSTYLED = CellStyle()
 _UNCOMPUTED = (
     "Some formulas have no saved value and could not be computed. "
@@ -37,32 +38,40 @@ def read(package: Package, content: Content) -> list[Page]:
         if link not in package.links(main):
             continue
         part, grid = package.links(main)[link].part, Grid(content)
-        _place_controls(package, part, grid)
+        labels = _place_controls(package, part, grid)
         margins = book.fill(grid, name, part) if content.wants_text else []
         comments = package.linked(part, "comments")
         notes = [runs.plain(text) for one in comments for text in book.comments(one)]
         parts.seen.update(comments)
-        notes += [*parts.rest(part, number, with_pictures=True), *margins]
+        notes += [one for one in parts.rest(part, number, with_pictures=True) if one not in labels] + margins
         pages += grid.pages(name if len(book.sheets) > 1 else None, number, list(dict.fromkeys(notes)))
     last = len(book.sheets) or 1
     return [*pages, *(Page(text, last) for text in parts.rest(main, last, True) + parts.files(last) if text)]
 
 
-def _place_controls(package: Package, sheet: str, grid: Grid) -> None:
-    """Puts each check box and radio button in the cell that its middle lies in."""
-    for part in package.linked(sheet, "vmlDrawing"):
-        root = package.tree(part)
-        for data in root.iter("{*}ClientData") if root is not None else ():
-            shape = next(data.iterancestors(), data)
-            anchor = [max(whole_number(one), 0) for one in data.findtext("{*}Anchor", "").split(",")]
-            is_hidden = "visibility:hidden" in shape.get("style", "").replace(" ", "")
-            if data.get("ObjectType") in ("Checkbox", "Radio") and len(anchor) == 8 and not is_hidden:
-                label = " ".join("".join(one.itertext()) for one in shape.iterfind("{*}textbox"))
-                row, column = (anchor[2] + anchor[6]) // 2, anchor[0]
-                # One that reaches into the next row belongs to that which holds more of it.
-                row += (anchor[6] - anchor[2]) % 2 and anchor[3] + anchor[7] > 20
-                mark = box(data.findtext("{*}Checked", "").strip() == "1")
-                grid.lay_over(row, column, f"{mark} {label}")
+def _place_controls(package: Package, sheet: str, grid: Grid) -> set[str]:
+    """Puts each check box and radio button in the cell that its middle lies in. Gives their labels."""
+
+    def boxes(kind: str, tag: str) -> list[Element]:
+        roots = (package.tree(part) for part in package.linked(sheet, kind))
+        found = (one for root in roots if root is not None for one in root.iter(tag))
+        return [one for one in found if (one.get("ObjectType") or one.get("objectType")) in _BOXES]
+
+    shapes, labels = boxes("vmlDrawing", "{*}ClientData"), set()
+    ticks = [one.findtext("{*}Checked", "").strip() == "1" for one in shapes]
+    # LibreOffice states them only in parts of their own, which it links in the order of the shapes.
+    if shapes and not any(ticks) and len(stated := boxes("ctrlProp", "{*}formControlPr")) == len(shapes):
+        ticks = [one.get("checked") == "Checked" for one in stated]
+    for data, is_ticked in zip(shapes, ticks, strict=True):
+        shape = next(data.iterancestors(), data)
+        anchor = [max(whole_number(one), 0) for one in data.findtext("{*}Anchor", "").split(",")]
+        if len(anchor) == 8 and "visibility:hidden" not in shape.get("style", "").replace(" ", ""):
+            label = " ".join("".join(one.itertext()) for one in shape.iterfind("{*}textbox"))
+            # Each edge is a row, and so many pixels into it. Most rows have 20.
+            row = (20 * (anchor[2] + anchor[6]) + min(anchor[3], 19) + min(anchor[7], 19)) // 40
+            grid.lay_over(row, anchor[0], f"{box(is_ticked)} {label}")
+            labels.add(runs.plain(label))
+    return labels
 
 
 class _Workbook:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tidemill.media.office.compound import Script, edited, with_stand_ins
 from tidemill.media.office.content import Content
+from tidemill.media.office.slides.order import Box, in_reading_order
 from tidemill.media.office.source import Source
 from tidemill.media.text.merged_cells import Merge, table_markdown
 from tidemill.media.text.script_marks import LOWERED, RAISED, resolved
@@ -14,6 +15,7 @@ from tidemill.media.text.script_marks import LOWERED, RAISED, resolved
 _STREAM = "PowerPoint Document"
 _TEXT_HEADER, _WIDE_TEXT, _STYLES, _NARROW_TEXT = 0xF9F, 0xFA0, 0xFA1, 0xFA8
 _GROUP, _SHAPE, _ANCHOR, _MORE_PROPERTIES = 0xF003, 0xF004, 0xF00F, 0xF122
+_DRAWING, _SLIDE_ANCHOR = 0xF002, 0xF010
 _TABLE_PROPERTY, _OTHER_TEXT = 0x39F, 4
 # For each field of a format, in order: the bits of the mask that say it is there, and its size.
 _PARAGRAPH_FIELDS = ((0xF, 2), (0x20, 4), *((1 << bit, 2) for bit in (4, 6, 7, 8, 10, 11, 12, 13, 14, 15)))
@@ -36,6 +38,10 @@ def load(data: bytes, content: Content) -> Source:
 
 def _mend(stream: bytearray, content: Content) -> list[Script]:
     """The reader makes a paragraph of each cell. So a table is read here, and a label takes its place."""
+    for drawing in [one for one in _records(stream, 0, len(stream)) if one.kind == _DRAWING]:
+        for group in _children(stream, drawing):
+            if group.kind == _GROUP:
+                _sort(stream, group)
     records = list(_records(stream, 0, len(stream)))
     scripts = {script.at: script for script in _scripts(stream, records)}
     for group in (record for record in records if record.kind == _GROUP):
@@ -51,6 +57,28 @@ def _records(stream: bytearray, at: int, end: int) -> Iterator[_Record]:
         version, kind, length = struct.unpack_from("<HHI", stream, at)
         yield _Record(kind, at + 8, min(at + 8 + length, end))
         at += 8 if version & 0xF == 0xF else 8 + length
+
+
+def _children(stream: bytearray, parent: _Record) -> Iterator[_Record]:
+    at = parent.start
+    while at + 8 <= parent.end:
+        kind, length = struct.unpack_from("<2xHI", stream, at)
+        yield _Record(kind, at + 8, at := min(at + 8 + length, parent.end))
+
+
+def _sort(stream: bytearray, group: _Record) -> None:
+    """Puts a slide's shapes that have text in the order of reading, each in the place of another."""
+    shapes, placed = list(_children(stream, group)), []
+    for shape in shapes:
+        inner = list(_records(stream, shape.start, shape.end))
+        anchor = next((one for one in inner if one.kind == _SLIDE_ANCHOR), None)
+        if anchor and any(one.kind in (_WIDE_TEXT, _NARROW_TEXT) for one in inner):
+            layout = "<4h" if anchor.end - anchor.start < 16 else "<4i"
+            top, left, right, bottom = struct.unpack_from(layout, stream, anchor.start)
+            placed.append((Box(left, top, right - left, bottom - top), shape))
+    moved = dict(zip((shape for _, shape in placed), in_reading_order(placed), strict=True))
+    data = b"".join(stream[one.start - 8 : one.end] for one in (moved.get(shape, shape) for shape in shapes))
+    stream[group.start : group.start + len(data)] = data
 
 
 def _places(text: _Record) -> range:

@@ -186,13 +186,18 @@ def _set_text(element: Element, text: str) -> None:
 
 
 def _place(element: Element, text: str, content: Content) -> list[list[Run]]:
-    """Puts the text of another part after the paragraph that shows it."""
-    anchor = next(element.iterancestors(_P), element)
+    """Puts the text of another part after the paragraph that shows it, or a control's in its place."""
+    is_inline = element.tag == W + "control"
     # anydoc would name an object, and read a chart or diagram again.
     if not str(element.tag).endswith(("}blip", "}imagedata", "}hyperlink")):
         element.tag = "read"
     if not text:
         return []
-    anchor.addnext(paragraph := etree.Element(_P))
-    label = etree.SubElement(etree.SubElement(paragraph, _R), _T).text = content.label(text)
+    run = etree.Element(_R)
+    label = etree.SubElement(run, _T).text = content.label(text) + " " * is_inline
+    if is_inline:
+        next(element.iterancestors(_R), element).addnext(run)
+    else:
+        next(element.iterancestors(_P), element).addnext(paragraph := etree.Element(_P))
+        paragraph.append(run)
     return [[(label, runs.PLAIN)]]

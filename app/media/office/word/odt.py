@@ -1,21 +1,13 @@
 """OpenDocument text: rewritten to hold plainly what it shows, and then converted."""
 
-import re
-from itertools import zip_longest
-
 from lxml import etree
 
 from tidemill.media.base import Page, damaged
-from tidemill.media.office import conversion, odf, runs
+from tidemill.media.office import conversion, odf, odf_lists, runs
 from tidemill.media.office.content import Content
-from tidemill.media.office.odf import DRAW, OFFICE, PARAGRAPHS, STYLE, TABLE, TEXT
+from tidemill.media.office.odf import DRAW, OFFICE, PARAGRAPHS, TABLE, TEXT
 from tidemill.media.office.package import Element, Package, remove
 from tidemill.media.office.runs import Run
-from tidemill.media.text import numerals
-
-_KNOWN_STYLES = (None, "", "1", "a", "A", "i", "I")
-# anydoc counts in digits, between marks that say in which styles to write them.
-_COUNTED = re.compile("\ue7d5(\\d{1,6})\ue7d6(\\d{1,9}(?:\\\\?\\.\\d{1,9})*)\ue7d5")
 
 
 def read(package: Package, content: Content) -> list[Page]:
@@ -47,10 +39,8 @@ def rewritten(body: Element, document: odf.Document, content: Content, page: int
     """Gives the runs of each paragraph."""
     for shape in list(body.iter(DRAW + "*")):
         # anydoc would run the text of a shape into the words around it.
-        if shape.tag not in (DRAW + "text-box", DRAW + "image") and any(
-            one.tag in PARAGRAPHS for one in shape
-        ):
-            texts = [one for one in shape if str(one.tag).startswith(TEXT)]
+        texts = [one for one in shape if str(one.tag).startswith(TEXT) and (len(one) or one.text)]
+        if texts and shape.tag not in (DRAW + "text-box", DRAW + "image"):
             shape.tag = DRAW + "frame"
             etree.SubElement(shape, DRAW + "text-box").extend(texts)
     for frame, text in list(document.placed(body, page)):
@@ -65,37 +55,9 @@ def rewritten(body: Element, document: odf.Document, content: Content, page: int
 
 
 def converted(package: Package, document: odf.Document, content: Content, root: Element, format: str) -> str:
-    styles: list[list[str]] = []
-    if document.shared is not None and _mark_numbers(document.shared, styles):
-        package.write("styles.xml", document.shared)
-    _mark_numbers(root, styles)
+    odf_lists.restate(root, document, content)
     package.write("content.xml", root)
-
-    def written(counted: re.Match[str]) -> str:
-        numbers = re.findall(r"\d+", counted[2])[::-1]
-        pairs = zip_longest(numbers, styles[int(counted[1]) % len(styles)][: len(numbers)], fillvalue="1")
-        found = [(number, style, numerals.numeral(int(number), style)) for number, style in pairs][::-1]
-        for style in (style for _, style, text in found if text is None):
-            content.lacks(numerals.unknown(style))
-        return ".".join(text or number for number, _, text in found)
-
+    if document.shared is not None:
+        package.write("styles.xml", document.shared)
     has_merges = any(True for _ in root.iter(TABLE + "covered-table-cell"))
-    text = conversion.converted(package.zipped(), format, has_merges)
-    return _COUNTED.sub(written, text) if styles else text
-
-
-def _mark_numbers(root: Element, styles: list[list[str]]) -> list[list[str]]:
-    """Adds, for each level of a list whose label anydoc cannot write, the styles from that level outwards."""
-    for listed in root.iter(TEXT + "list-style", TEXT + "outline-style"):
-        formats = [level.get(STYLE + "num-format") for level in listed]
-        if all(one in _KNOWN_STYLES for one in formats):
-            continue
-        for at, level in enumerate(listed):
-            if formats[at]:
-                level.set(STYLE + "num-format", "1")
-                level.set(
-                    STYLE + "num-prefix", f"{level.get(STYLE + 'num-prefix', '')}\ue7d5{len(styles)}\ue7d6"
-                )
-                level.set(STYLE + "num-suffix", f"\ue7d5{level.get(STYLE + 'num-suffix', '')}")
-                styles.append([one or "1" for one in formats[at::-1]])
-    return styles
+    return conversion.converted(package.zipped(), format, has_merges)

@@ -13,6 +13,9 @@ _MARGIN = re.compile(rb"(?<!\\)\{\\(?:head|foot)er[lrf]?(?![a-z]) ?")
 _COMMENT = re.compile(rb"(?<!\\)\{\\\*\\annotation(?![a-z]) ?")
 _DELETED = re.compile(rb"(?<!\\)\\deleted(?![a-z])")
 _WORD_ART = re.compile(rb"\{\\sn gtextUNICODE\}\s*\{\\sv ((?:[^\\{}]|\\.)*)\}\s*\}")
+# Other scripts' numerals. For a list that is not defined, it takes the label that was saved.
+_OTHER_NUMERALS = re.compile(rb"\\levelnfc(?!(?:[0-4]|23|255)\b)\d")
+_SAVED_LABEL = re.compile(rb"\{\\listtext(?![^{}]*\\(?:'b7|u61|u-3|u8226))[^{}]*\}[^{}]*?\\ls(?=\d)")
 _HIDDEN = re.compile(rb"\\v(?![a-z])(?!0)")
 _TOKEN = re.compile(rb"\\(?P<word>[a-z]+)(?P<number>-?\d+)? ?|\\'\w\w|\\.|[{}]|[^\\{}]+", re.DOTALL)
 _CHARACTERS = (
@@ -33,6 +36,7 @@ def load(data: bytes, content: Content) -> Source:
         braces = _ESCAPE.sub(b"", data)
         content.lacks(READ_TO_THE_CUT if braces.count(b"{") > braces.count(b"}") else None)
         data = _without_hidden(data) if _HIDDEN.search(data) else data
+        data = _SAVED_LABEL.sub(rb"\g<0>9999", data) if _OTHER_NUMERALS.search(data) else data
         data = _DELETED.sub(rb"\\strike", _MARGIN.sub(b"{", script_marks.in_rtf(data)))
         data = _COMMENT.sub(rb"{\\footnote ", _WORD_ART.sub(rb"\g<0>{\\shptxt \1\\par}", data))
     return Source(data[data.index(b"{") :], has_more=b"\\pict" in data or b"\\cellx" in data)
