@@ -124,8 +124,7 @@ class _Tenant:
     model: Model
     rows: Mirror
     chunks: Mirror
-    # The version of each file that was last read, and every content that each has had.
-    versions: dict = field(default_factory=dict)
+    # Every content that each file has had.
     held: dict = field(default_factory=dict)
 
 
@@ -292,7 +291,7 @@ class History:
                 continue
             if wanted[name] and model.is_behind(name, file.content, wanted[name]):
                 needed.add(name)
-            elif name in tops and (is_archive(file.content) or tenant.versions.get(name) != file.version):
+            elif name in tops and (is_archive(file.content) or model.records[name].version != file.version):
                 allowed.add(name)
         # What has yet to be read, is out of reach or has failed may be left alone or tried.
         allowed |= {name for name in tops if name in model.records and self._is_unsettled(tenant, name)}
@@ -495,9 +494,11 @@ class History:
                 and now is not listed
                 and not (self.copies_files and is_as_listed)
             ):
-                run.listing, run.repeats, listed = job.tenant.model.tick(), False, now
+                job.tenant.model.see_anew(run)
+                self._touched.add(id(job.tenant))
+                listed = now
             if listed and listed.content == content:
-                job.tenant.versions[run.name] = listed.version
+                run.version = listed.version
         if content is not None:
             job.tenant.held.setdefault(run.name, set()).add(content)
         run.content = content

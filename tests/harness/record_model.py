@@ -62,6 +62,9 @@ class Run:
     # Whether it only computes again what a run with these steps once gave.
     repeats: bool = False
     has_looked: bool = True
+    # Which write of the file it has read, and the metadata that the file had when it was listed.
+    version: int | None = None
+    meta: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -76,8 +79,10 @@ class Result:
 class Record:
     meta: dict = field(default_factory=dict)
     content: Any = None
-    # Of the latest run that has had a say.
+    # Of the latest run that has read the file, and of the latest that could not.
     listing: int = 0
+    missed: int = 0
+    version: int | None = None
     # Every step that it has been through, on these bytes or earlier ones.
     steps: dict = field(default_factory=dict)
     # For each, the steps of the run that last asked for it.
@@ -131,17 +136,23 @@ class Model:
         record = self.records.setdefault(name, Record())
         record.meta = merged(record.meta, meta or {})
         self.forgotten.discard(name)
-        return Run(name, with_required(steps), self.tick())
+        return Run(name, with_required(steps), self.tick(), meta=record.meta)
+
+    def see_anew(self, run):
+        """Its file has changed since it was listed. If a reindex has missed it meanwhile, it is back."""
+        run.listing, run.repeats = self.tick(), False
+        self.records.setdefault(run.name, Record(run.meta))
 
     def repeat(self, name, steps):
         """It has not looked at the file, so it is as old as the record."""
-        return Run(name, with_required(steps), self.records[name].listing, repeats=True)
+        record = self.records[name]
+        return Run(name, with_required(steps), record.listing, repeats=True, meta=record.meta)
 
     def catch_up(self, name, level):
         """A reindex's run on a file that is out of reach: its own steps, on the bytes that it last had."""
         record = self.records[name]
         steps = record.steps | ({"weigh": level} if level is not None and "weigh" in record.steps else {})
-        return Run(name, with_required(steps), self.tick(), has_looked=False)
+        return Run(name, with_required(steps), self.tick(), has_looked=False, meta=record.meta)
 
     def unpack(self, run):
         """The runs of an archive's members."""
@@ -155,15 +166,15 @@ class Model:
         """Rules 1, 3 and 4. `how` is `read`, `cancelled` or `unreached`."""
         if run.listing < self.deleted.get(top_of(run.name), 0):
             return
-        if run.name == top_of(run.name):
-            self.records.setdefault(run.name, Record())
         if (record := self.records.get(run.name)) is None:
             return
         is_latest = run.listing >= record.listing
+        # A later listing's error stands, whichever run ends first.
+        is_missed_since = record.incident == "unreached" and record.missed > run.listing
         if how == "unreached":
             record.note(run, run.steps if record.content is None else ())
             if is_latest:
-                record.listing, record.incident = run.listing, how
+                record.missed, record.incident = max(run.listing, record.missed), how
         elif run.content is None:
             record.incident = record.incident or (how if record.content is None else None)
         elif run.content != record.content and not is_latest and record.content is not None:
@@ -181,6 +192,8 @@ class Model:
         elif run.content != record.content:
             self._take_bytes(run, record)
             record.incident = how
+        if is_missed_since:
+            record.incident = "unreached"
 
     def _take_outputs(self, run, record):
         for step in run.steps:
@@ -208,7 +221,8 @@ class Model:
                 record.results[step] = new
 
     def _take_bytes(self, run, record):
-        record.listing = max(run.listing, record.listing)
+        if run.listing >= record.listing and not run.repeats:
+            record.listing, record.version = run.listing, run.version
         if run.content == record.content:
             return
         kept = members_of(run.name, run.content)

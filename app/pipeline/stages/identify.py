@@ -23,6 +23,7 @@ from tidemill.pipeline.needs import advance
 from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import end_items
 from tidemill.pipeline.state.members import Member
+from tidemill.pipeline.state.publish import bring_back
 from tidemill.pipeline.state.records import note_properties
 from tidemill.sources.access_policy import AccessPolicy
 from tidemill.sources.fetch import (
@@ -197,6 +198,7 @@ def _record(tx: Transaction, identified: Sequence[_Identified]) -> None:
     tx.update(contents, revised)
     note_properties(tx, newly_described)
     tx.update(items, item_rows)
+    bring_back(tx, [one.item.id for one in identified if one.stamp != one.item.stamp])
     admit_members(tx, [one.item.id for one in identified if one.look.members is not None])
     advance(tx, [one.item.id for one in identified])
 

@@ -111,6 +111,18 @@ def publish(tx: Transaction, job_id: int, item_ids: Collection[int], *, is_whole
         _Publication(tx, job, routes, chunk, holds_back=job.staged and not is_whole).commit()
 
 
+def bring_back(tx: Transaction, item_ids: Collection[int]) -> None:
+    """Give a record again to those of these items' files that they have seen since a reindex missed them."""
+    returned = select(*items.c["id", "source_id", "meta"]).where(
+        sources.c.id == items.c.source_id, sources.c.gone == "deleted", sources.c.listing < items.c.listing
+    )
+    if found := tx.among(returned, items.c.id, item_ids):
+        new = {"gone": None, "status": "pending", "revision": changes.new_revision(tx)}
+        tx.update(
+            sources, [new | {"item_id": one.id, "meta": one.meta, "id": one.source_id} for one in found]
+        )
+
+
 class _Publication:
     """Works out what some items change, and then writes it in bulk."""
 
@@ -288,8 +300,7 @@ class _Publication:
         with_bytes, without = [], []
         for item, outcome, has_failed, fills_a_gap in changed:
             last = failures.get(item.source_id, item)
-            # A later listing's error stands beside what an earlier one has read, whichever ends first.
-            if last.listing > item.listing and (not last.content_id or item.last_run_failed or fills_a_gap):
+            if self._outlasts(last, item, fills_a_gap):
                 outcome, has_failed = _outcome(last), bool(item.content_id or item.old_content_id)
             else:
                 last = item
@@ -302,6 +313,22 @@ class _Publication:
         tx.update(sources, with_bytes)
         tx.update(sources, without)
         tx.update(sources, [_sighting(item) for item in self._seen if item.listing >= item.old_listing])
+
+    def _outlasts(self, failure: Any, item: _Ended, fills_a_gap: bool) -> bool:
+        """A later listing's error stands beside what an earlier one has read, whichever ends first."""
+        if failure.listing > item.listing:
+            return not failure.content_id or item.last_run_failed or fills_a_gap
+        if (
+            failure is item
+            or failure.listing < item.listing
+            or not (self._job.repeats and item.last_run_failed)
+        ):
+            return False
+        # A repeat has the record's own listing. It mends no more than what it has computed again.
+        asked = self._routes[failure.job_id]
+        return not failure.content_id or not {*asked.recipe_ids[asked.positions().start :]} <= {
+            *self._route.recipe_ids
+        }
 
 
 def _outcome(item: _Ended) -> Outcome:

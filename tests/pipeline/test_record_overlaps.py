@@ -1,0 +1,38 @@
+"""What a record shows when jobs, reindexing and changes to its file cross one another."""
+
+import pytest
+
+from harness.histories import bench
+from harness.site import zipped
+
+
+@pytest.fixture
+def nightly(embedded):
+    with bench(embedded) as opened:
+        yield opened
+        assert opened.mill.check() == []
+
+
+def test_a_file_that_is_back_when_its_job_reads_it_has_a_record(nightly):
+    inbox = nightly.site.write({"a.txt": "tide", "box.zip": zipped({"m.txt": "mill"})})
+    nightly.mill.ingest(inbox / "box.zip", steps=["parse"], meta={"team": "hr"})
+    (inbox / "box.zip").unlink()
+    stale = nightly.mill.reindex()
+    assert (stale.deleted, stale.start(), list(nightly.mill.export())) == (1, [], [])
+    nightly.site.write({"box.zip": zipped({"m.txt": "pond"})})
+    nightly.run()
+    assert [(row.text, row.meta) for row in nightly.mill.export()] == [
+        ("", {"team": "hr"}),
+        ("pond", {"team": "hr"}),
+    ]
+
+
+def test_a_correction_hides_no_error_of_another_step(nightly):
+    inbox = nightly.site.write({"a.txt": "sour1"})
+    nightly.job(inbox, steps=["parse", "chunk", "weigh"])
+    failed = nightly.job(inbox, steps=["weigh"], params={"weigh.level": 1})
+    nightly.mill.correct(inbox / "a.txt", "sweet")
+    nightly.run()
+    [row] = nightly.mill.export()
+    assert (row.text, row.stale, row.error and row.error.code) == ("sweet", [], "corrupt")
+    assert nightly.mill.retry(failed.id) == 1
