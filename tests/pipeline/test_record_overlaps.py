@@ -1,6 +1,7 @@
 """What a record shows when jobs, reindexing and changes to its file cross one another."""
 
 import pytest
+from PIL import Image
 
 from harness.histories import bench
 from harness.site import zipped
@@ -36,3 +37,16 @@ def test_a_correction_hides_no_error_of_another_step(nightly):
     [row] = nightly.mill.export()
     assert (row.text, row.stale, row.error and row.error.code) == ("sweet", [], "corrupt")
     assert nightly.mill.retry(failed.id) == 1
+
+
+def test_an_overtaken_job_leaves_no_stale_step_that_cannot_apply(nightly):
+    inbox = nightly.site.write({"a.txt": "tide"})
+    slow = nightly.mill.ingest(inbox, steps=["reverse"])
+    nightly.run(held=lambda batch: batch.stage == "store")
+    [last] = nightly.batches()
+    Image.new("RGB", (32, 32)).save(inbox / "a.txt", "PNG")
+    nightly.mill.ingest(inbox, steps=["look"])
+    nightly.run(held=lambda batch: batch.id == last.id)
+    nightly.run()
+    [row] = nightly.mill.export()
+    assert (slow.progress().done, row.kind, list(row.outputs), row.stale) == (1, "image", ["look"], [])

@@ -65,11 +65,12 @@ class _Ended(msgspec.Struct, gc=False):
     last_run_failed: bool
 
 
+_NATURE = (*contents.c["kind", "verdict"], contents.c.members.is_not(None).label("has_members"))
 _ENDED = (
     select(
         *items.c["id", "source_id", "status", "error_code", "error_message", "content_id", "stamp", "listing"]
     )
-    .add_columns(*contents.c["kind", "verdict"], contents.c.members.is_not(None))
+    .add_columns(*_NATURE)
     .add_columns(*sources.c["content_id", "listing", "status", "stamp", "last_run_failed"])
     .join_from(items, sources, sources.c.id == items.c.source_id)
     .outerjoin(contents, contents.c.id == items.c.content_id)
@@ -179,6 +180,9 @@ class _Publication:
         """It read bytes that a later listing has replaced. What it was asked is still to be done."""
         asked = [new for new in self._given(item) if new.step not in self._records[item.source_id]]
         if asked and item.status != "cancelled":
+            # Whether a step applies depends on the bytes that the record has now.
+            if now := self._tx.first(select(*_NATURE).where(contents.c.id == item.old_content_id)):
+                item = msgspec.structs.replace(item, **now._asdict())
             self._outputs += [self._undone(item, new) for new in asked]
             self._lacking.append(item.source_id)
 
