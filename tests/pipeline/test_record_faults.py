@@ -366,15 +366,13 @@ def test_a_reader_that_began_before_any_item_ended_hears_of_a_deletion(nightly):
 
 
 def test_unique_rows_name_the_copies_that_are_still_there(nightly):
-    old = nightly.site.write({"a.txt": "tide", "box.zip": zipped({"m.txt": "mill"})}, "old")
+    old = nightly.site.write({"a.txt": "tide", "box.zip": zipped({"m.txt": "mill"}), "e": "", "f": ""}, "old")
     nightly.job(old, steps=CHUNKED)
-    nightly.job(old.rename(old.with_name("new")), steps=CHUNKED)
+    job = nightly.job(old.rename(old.with_name("new")), steps=CHUNKED)
     nightly.reindex()
-    assert nightly.names(nightly.mill.export(unique=True)) == [
-        "new/a.txt",
-        "new/box.zip",
-        "new/box.zip!/m.txt",
-    ]
+    for rows in map(list, (nightly.mill.export(unique=True), job.results(unique=True))):
+        assert nightly.names(rows) == ["new/a.txt", "new/box.zip", "new/box.zip!/m.txt", "new/e", "new/f"]
+        assert not any(row.duplicate_of for row in rows)
     assert nightly.names(nightly.mill.export(unique=True, chunks=True)) == ["new/a.txt", "new/box.zip!/m.txt"]
 
 

@@ -290,19 +290,21 @@ def _places_in_records(
 def _unique(read: Iterator[_Read], again: Callable[[list[int]], Iterator[Row]]) -> Iterator[Row]:
     """One of each family of copies. Those whose files are no longer there come last, if none of theirs is."""
     # By status too, since a copy that failed must not hide one that was read.
-    shown: set[tuple[bytes, str]] = set()
-    absent: dict[tuple[bytes, str], int] = {}
+    shown: set[tuple[bytes | str, str]] = set()
+    absent: dict[tuple[bytes | str, str], list[int]] = defaultdict(list)
     for at, family, row in read:
-        if family is None:
+        # Refused bytes have no family. Each such file is shown, though not by a former path as well.
+        if row.sha256 is None:
             yield row
-        elif (key := (family, row.status)) in shown:
+        elif (key := (family or row.sha256, row.status)) in shown and family:
             continue
         elif is_there(unescaped(row.source.encode())):
             shown.add(key)
-            yield replace(row, duplicate_of=None) if absent.pop(key, None) else row
-        else:
-            absent.setdefault(key, at)
-    for chunk in chunked(absent.values(), _PAGE_ITEMS):
+            is_live = not row.duplicate_of or is_there(unescaped(row.duplicate_of.encode()))
+            yield row if is_live else replace(row, duplicate_of=None)
+        elif not (family and absent[key]):
+            absent[key].append(at)
+    for chunk in chunked((at for key, own in absent.items() if key not in shown for at in own), _PAGE_ITEMS):
         yield from again(chunk)
 
 
