@@ -15,6 +15,7 @@ from tidemill.datatypes.outcomes import Outcome
 from tidemill.datatypes.results import File, Input, Output, Placed, Segment
 from tidemill.datatypes.route import Route
 from tidemill.errors import InputError, Problem, UsageError
+from tidemill.media.layout.document import whole_text
 from tidemill.media.sniff import sniff
 from tidemill.models.runtime.devices import Device
 from tidemill.pipeline.plan import Finished, plan
@@ -37,7 +38,7 @@ class Trial:
 
     @property
     def text(self) -> str:
-        return passages.whole_text(self._text_outputs())
+        return whole_text(self._text_outputs())
 
     @property
     def segments(self) -> list[Segment]:

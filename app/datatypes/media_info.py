@@ -32,6 +32,8 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     end: float | None = None
     # The picture goes with text that has been read, so illegible print in it is no failure.
     illustration: bool = False
+    # An area of a PDF page: left, top, right and bottom, in points.
+    box: tuple[float, float, float, float] | None = None
 
 
 WHOLE = Part()

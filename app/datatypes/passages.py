@@ -22,10 +22,6 @@ def passages(outputs: Iterable[Placed]) -> list[Segment]:
     return _in_order(located(placed, passage) for placed in outputs for passage in _passages_of(placed))
 
 
-def whole_text(outputs: Iterable[Placed]) -> str:
-    return "\n\n".join(passage.text for passage in passages(outputs))
-
-
 def _passages_of(placed: Placed) -> list[Segment]:
     output = placed.output
     if output.text is not None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tidemill.datatypes.media_info import Part
 from tidemill.errors import InputError
+from tidemill.media.layout.markdown import StoredBlock
 
 MIB = 1 << 20
 MAX_PAGES = 100_000
@@ -20,21 +21,11 @@ EXPANSION_FLOOR_BYTES = 256 * MIB
 READ_TO_THE_CUT = "This file is truncated: its end is missing. Replace it with a whole copy."
 
 
-class Block(NamedTuple):
-    """A paragraph, heading, list or table, and where it stands."""
-
-    kind: str
-    # Its start and end in the page's Markdown.
-    span: tuple[int, int]
-    # Left, top, right and bottom, in points.
-    box: tuple[float, float, float, float]
-
-
 class Page(NamedTuple):
     markdown: str
     # Unset for a document that has no pages.
     number: int | None = None
-    blocks: Sequence[Block] = ()
+    blocks: Sequence[StoredBlock] = ()
 
 
 class Reading(NamedTuple):

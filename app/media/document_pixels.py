@@ -8,8 +8,12 @@ from PIL.Image import Image
 
 from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.errors import InputError
+from tidemill.media.layout.sheet import Box
 from tidemill.media.pdf import document as pdf
-from tidemill.media.pdf.pictures import Box, Drawing, Raster
+from tidemill.media.pdf.annotations import annotated_page
+from tidemill.media.pdf.drawing import Drawing, Raster
+from tidemill.media.pdf.frame import Frame
+from tidemill.media.pdf.page import survey
 
 MAX_RENDERED_PIXELS = 36_000_000
 _LONGEST_SIDE = 30_000
@@ -24,14 +28,17 @@ def render(path: Path, shape: MediaInfo, part: Part, shorter: int | None = None)
     if shape.format != "pdf":
         return _office_picture(path, shape, part, shorter)
     with pdf.opened(path) as document:
-        document.init_forms()
-        page = document[(part.page or 1) - 1]
-        drawing = Drawing(page)
-        area = drawing.box
         if part.picture:
-            area = drawing.pictures()[part.picture - 1]
-            drawing.hide_text()
-            page.set_cropbox(*area)
+            annotated = annotated_page(document, part.page or 1)
+            page, (found, drawing) = annotated.page, survey(annotated)
+            area = found.pictures[part.picture - 1]
+            drawing.hide(drawing.texts)
+        else:
+            page = document[(part.page or 1) - 1]
+            drawing = Drawing(page, Frame(page.get_bbox(), page.get_rotation() // 90))
+            area = Box(*part.box).within(drawing.box) if part.box else drawing.box
+        if area != drawing.box:
+            page.set_cropbox(*drawing.frame.corners(area))
         width, height = page.get_size()
         scale = min(
             _natural_scale(area, drawing.rasters),
@@ -54,7 +61,7 @@ def _natural_scale(area: Box, rasters: Sequence[Raster]) -> float:
         return _USUAL_SCALE
     largest = max(size for size, _ in inside)
     own = max(scale for size, scale in inside if size > largest / 2)
-    side = max(area.right - area.left, area.top - area.bottom)
+    side = max(area.width, area.height)
     least = min(_USUAL_SCALE, _USUAL_SIDE / side)
     return least if own < 0.7 * least else min(own, max(_FINEST_SCALE, _FINEST_SIDE / side))
 

@@ -1,10 +1,10 @@
-"""Reads a document of any format. Each reader is imported when it is first needed."""
+"""Reads a document of any format but PDF. Each reader is imported when it is first needed."""
 
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.datatypes.media_info import MediaInfo
 from tidemill.media.archives.formats import is_archive_format
 from tidemill.media.base import Page, Reading
 from tidemill.media.document_formats import MAIL_FORMATS, OFFICE_FORMATS
@@ -12,22 +12,16 @@ from tidemill.media.text import encoding
 from tidemill.media.text.sections import sections
 
 
-def read(path: Path, shape: MediaInfo, part: Part) -> Reading:
-    """Its pages are cleaned and none is empty. Long ones are cut into sections, except those of a PDF."""
-    reading = _read(path, shape, part)
-    pages = [page._replace(markdown=encoding.clean(page.markdown)) for page in reading.pages]
-    if shape.format != "pdf":
-        pages = [Page(section, page.number) for page in pages for section in sections(page.markdown)]
+def read(path: Path, shape: MediaInfo) -> Reading:
+    """Its pages are cleaned and none is empty. Long ones are cut into sections."""
+    reading = _read(path, shape)
+    cut = ((one, page.number) for page in reading.pages for one in sections(encoding.clean(page.markdown)))
     scans = set(reading.scans)
     for_ocr = [part if part in scans else replace(part, illustration=True) for part in reading.for_ocr]
-    return reading._replace(pages=[page for page in pages if page.markdown], for_ocr=for_ocr)
+    return reading._replace(pages=[Page(section, number) for section, number in cut], for_ocr=for_ocr)
 
 
-def _read(path: Path, shape: MediaInfo, part: Part) -> Reading:
-    if shape.format == "pdf":
-        from tidemill.media.pdf import reader as pdf_reader
-
-        return pdf_reader.read(path, part.page or 1, part.last_page or part.page or shape.pages or 1)
+def _read(path: Path, shape: MediaInfo) -> Reading:
     if shape.format in OFFICE_FORMATS:
         from tidemill.media.office import reader as office
 

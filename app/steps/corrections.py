@@ -7,8 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tidemill.datatypes.media_info import Part
-from tidemill.datatypes.passages import located, whole_text
+from tidemill.datatypes.passages import located, passages
 from tidemill.datatypes.results import Output, Placed, Segment
+from tidemill.media.layout.document import has_blocks
 from tidemill.media.text.sections import sections
 
 
@@ -30,7 +31,8 @@ def amended(outputs: Sequence[Placed], amendments: Sequence[Amendment]) -> list[
 
 
 def text_at(outputs: Sequence[Placed], place: Part) -> str:
-    return whole_text([Placed(placed.part, _within(placed, place)) for placed in outputs])
+    within = passages(Placed(placed.part, _within(placed, place)) for placed in outputs)
+    return "\n\n".join(passage.text for passage in within)
 
 
 def _within(placed: Placed, place: Part) -> Output:
@@ -74,6 +76,9 @@ def _with_text(placed: Placed, place: Part, text: str) -> Output:
         offset = placed.part.start or 0
         new = [Segment(text, start=place.start - offset, end=place.end - offset)] if text else []
     segments = sorted(kept + new, key=lambda one: (one.page or 0, one.start or 0))
+    if has_blocks(placed):
+        others = [one for one in output.data["blocks"] if one.get("page", place.page) != place.page]
+        output = replace(output, data=output.data | {"blocks": others})
     if _is_all_at(placed, place) or (is_boxed and not kept):
         return replace(output, segments=segments, text=text)
     return replace(output, segments=segments, text=None)

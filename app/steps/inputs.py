@@ -9,6 +9,7 @@ from tidemill.datatypes import codec, passages
 from tidemill.datatypes.media_info import WHOLE, Kind, MediaInfo, Part
 from tidemill.datatypes.results import Earlier, File, Input, Output, Placed, Requirement
 from tidemill.errors import InputError
+from tidemill.media.layout.document import whole_text
 from tidemill.steps import outputs as step_outputs
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def inputs(step: "AnyStep", shape: MediaInfo, earlier: Earlier) -> list[Input]:
         case "samples":
             return [Input(part) for part in _windows(shape.seconds or 0, step.window_seconds)]
         case "text":
-            text = passages.whole_text(texts(step, earlier))
+            text = whole_text(texts(step, earlier))
             return [Input(text=text)] if text else []
         case "pages":
             return _pages(texts(step, earlier))

@@ -1,20 +1,25 @@
 import random
+from collections import Counter
 
-import numpy as np
 import pytest
 
-from tidemill.media.layout.lines import Line, Sheet
-from tidemill.media.layout.markdown import laid_out
-from tidemill.media.text.writing_systems import in_logical_order, misfits, run_on
+from tidemill.media.layout.markdown import markdown_of
+from tidemill.media.layout.pages import laid_out, stored
+from tidemill.media.layout.sheet import Box, Line, Region, Sheet
+from tidemill.media.text.line_ends import run_on
+from tidemill.media.text.writing_systems import in_logical_order, misfits
 
 
-def layout(*placed: tuple, rules: tuple = ()) -> tuple[str, list[int]]:
+def layout(*placed, rules=(), regions=(), is_scan=True):
     """Each line is its text, left and middle, then perhaps its size. Letters are half as wide as that."""
     lines = []
     for number, (text, left, middle, *size) in enumerate(placed):
         [size] = size or [10]
-        lines.append(Line(number, text, left, left + len(text) * size / 2, middle, size))
-    return laid_out(Sheet(lines, np.array(rules, float).reshape(-1, 4)))
+        box = left, middle - 0.4 * size, left + len(text) * size / 2, middle + 0.4 * size
+        lines.append(Line(number, text, *box, size))
+    sheet = Sheet(450, 250, lines, [Box(*rule) for rule in rules], regions=regions, is_scan=is_scan)
+    [(blocks, order)] = laid_out([sheet])
+    return markdown_of(stored(blocks, lambda box: box)), order
 
 
 def test_columns_are_read_one_after_the_other_between_head_and_foot() -> None:
@@ -39,7 +44,7 @@ def test_columns_are_read_one_after_the_other_between_head_and_foot() -> None:
 
 def test_lone_bullets_make_a_list_and_not_a_column() -> None:
     text, order = layout(("Rope", 15, 0), ("•", 0, 0), ("•", 0, 12), ("Tar", 15, 12))
-    assert (text, order) == ("- Rope\n\n- Tar", [1, 0, 2, 3])
+    assert (text, order) == ("- Rope\n- Tar", [1, 0, 2, 3])
 
 
 def test_cells_that_line_up_are_a_table() -> None:
@@ -59,7 +64,7 @@ def test_a_receipt_keeps_each_price_beside_its_item() -> None:
     assert text == "FLOUR 2KG 3.40\nYEAST 0.95"
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(200))
 def test_every_line_is_used_once_whatever_the_page(seed: int) -> None:
     chance = random.Random(seed)
     texts = ["•", "1.", "12", "Word", "a few more words in a row", "broken-", "-", "海边"]
@@ -74,9 +79,14 @@ def test_every_line_is_used_once_whatever_the_page(seed: int) -> None:
     ]
     rules = [(0, y, 400, y) for y in chance.sample(range(240), seed % 5)]
     rules += [(x, 0, x, 240) for x in chance.sample(range(400), seed % 4)]
-    text, order = layout(*placed, rules=rules)
+    kinds = ["table", "figure", "title", "furniture", "caption", "formula"]
+    corners = [(chance.randrange(300), chance.randrange(200)) for _ in range(seed % 3)]
+    regions = [Region(chance.choice(kinds), Box(x, y, x + 200, y + 120), 0.9) for x, y in corners]
+    text, order = layout(*placed, rules=rules, regions=regions, is_scan=seed % 2 == 0)
     assert sorted(order) == list(range(len(placed)))
-    assert sorted(filter(str.isalnum, text)) == sorted(c for line in placed for c in line[0] if c.isalnum())
+    printed, read = (Counter(filter(str.isalnum, one)) for one in ("".join(o[0] for o in placed), text))
+    # A table repeats a merged cell's text.
+    assert printed <= read if "|" in text else printed == read
 
 
 @pytest.mark.parametrize(
@@ -84,7 +94,12 @@ def test_every_line_is_used_once_whatever_the_page(seed: int) -> None:
     [
         ("har-", "bour", "harbour"),
         ("Anglo-", "Saxon", "Anglo-Saxon"),
-        ("pages 12-", "14", "pages 12- 14"),
+        ("pages 12-", "14", "pages 12-14"),
+        ("a third-", "party", "a third-party"),
+        ("pre-", "and post-war", "pre- and post-war"),
+        ("the slipway—", "replaced", "the slipway—replaced"),
+        ("www.mill.example/north-", "quay", "www.mill.example/north-quay"),
+        ("Mühlen-", "teich", "Mühlenteich"),
         ("涨", "潮", "涨潮"),
     ],
 )

@@ -20,7 +20,6 @@ from fixtures.documents import (
     write,
 )
 from tidemill.datatypes.media_info import Part
-from tidemill.media.pdf.repairs import mended
 from tidemill.media.pixels import pixels
 from tidemill.media.sniff import sniff
 from tidemill.testing import run_steps
@@ -117,13 +116,6 @@ def pdf_with_power(path):
 
 def test_a_power_is_not_one_more_digit(path):
     assert parsed(pdf_with_power(path)).text == "Room 106 holds 10<sup>6</sup> litres"
-
-
-def test_wrapped_cells_false_headings_and_chinese_lines_are_mended():
-    table = "| Part | Use |\n|---|---|\n| Great spur | Drives |\n| wheel |  |\n| Sluice | Holds |"
-    assert mended(table, "", []).splitlines()[2:] == ["| Great spur wheel | Drives |", "| Sluice | Holds |"]
-    assert mended("# Tides\n\n## Table 2: Heights", "", []) == "# Tides\n\nTable 2: Heights"
-    assert mended("潮汐 磨坊 小麦", "潮汐\r\n磨坊 小麦", []) == "潮汐磨坊 小麦"
 
 
 def test_each_block_of_a_pdf_page_has_its_box(path):

@@ -25,9 +25,8 @@ from fixtures.documents import (
 )
 from tidemill.datatypes.media_info import Part
 from tidemill.media import document_pixels
+from tidemill.media.layout import pages
 from tidemill.media.pdf import document as pdf
-from tidemill.media.pdf import reader as pdf_reader
-from tidemill.media.pdf import text_layer
 from tidemill.media.pixels import pixels
 from tidemill.media.sniff import sniff
 
@@ -56,9 +55,7 @@ def test_a_long_file_is_read_in_ranges_and_past_page_1000(path):
     ]
 
 
-def test_a_large_file_under_an_odd_name_is_read_in_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(pdf_reader, "_IN_MEMORY_BYTES", 0)
-
+def test_a_file_under_an_odd_name_is_read(tmp_path):
     def page(canvas):
         canvas.setFont("Helvetica-Bold", 24)
         canvas.drawString(72, 790, "Gates")
@@ -68,13 +65,9 @@ def test_a_large_file_under_an_odd_name_is_read_in_place(tmp_path, monkeypatch):
     assert parsed(path).text.startswith("# Gates")
 
 
-@pytest.mark.parametrize("others", [[], ["Gates"]])
-def test_a_page_of_too_many_words_keeps_its_plain_text(path, monkeypatch, others):
-    monkeypatch.setattr(pdf_reader, "_MOST_WORDS", 5)
-    text_pdf(path, [LINE, *others])
-    dense, *rest = pdf_reader.read(path, 1, 1 + len(others)).pages
-    assert (dense.markdown, dense.blocks) == (LINE, [])
-    assert [bool(page.blocks) for page in rest] == [True] * len(others)
+def test_a_page_of_too_many_lines_is_read_row_by_row(path, monkeypatch):
+    monkeypatch.setattr(pages, "_MOST_LINES", 1)
+    assert parsed(text_pdf(path, [f"{LINE}\nand turns the wheel"])).text == f"{LINE}\nand turns the wheel"
 
 
 def test_headings_columns_lists_and_tables_become_markdown(path):
@@ -218,23 +211,15 @@ def test_form_fields_and_comments_are_read_once_and_drawn(path):
 
     text = parsed(drawn_pdf(path, page)).text
     assert text.count("Rye flour") == 1
-    assert "- [x] paid" in text and "collected" not in text and "> Grind it fine" in text
+    assert "[x] paid" in text and "[ ] collected" in text and "> Grind it fine" in text
     assert ink(rendered(path, Part(page=1)).crop((210, 580, 500, 660)))
 
 
-def test_markdown_that_lost_words_gives_way_to_the_plain_text():
-    assert text_layer.checked("# High the mill", LINE) == LINE
-    assert text_layer.checked(f"# {LINE}", f"{LINE} {LINE}") == f"# {LINE}"
+def test_words_split_by_letter_spacing_are_joined(path):
+    def page(canvas):
+        canvas.drawString(72, 700, "THE SLUICE GATE", charSpace=3.5)
 
-
-def test_a_few_lost_words_follow_the_markdown():
-    assert text_layer.checked(f"# {PROSE}.", f"Invoice 4471 {PROSE}.") == f"# {PROSE}.\n\nInvoice 4471"
-
-
-def test_words_split_by_letter_spacing_are_joined():
-    assert (
-        text_layer.checked("# THE SLU ICE\n\nOpen it.", "THE SLUICE Open it.") == "# THE SLUICE\n\nOpen it."
-    )
+    assert parsed(drawn_pdf(path, page)).text.strip("# ") == "THE SLUICE GATE"
 
 
 def test_an_owner_password_is_no_obstacle(path):

@@ -17,10 +17,10 @@ from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
 from tidemill.models.ocr.graphs import detector_graph, recogniser_graphs
 from tidemill.models.ocr.reader import Reader
 from tidemill.models.ocr.recogniser import Recogniser
-from tidemill.models.ocr.torch_graph import TorchGraph
 from tidemill.models.ocr.torch_networks import TorchNetworks
 from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.torch_graph import TorchGraph
 from tidemill.system.child_process import ChildProcess
 from tidemill.system.process_pool import ProcessPool
 

@@ -1,5 +1,6 @@
 from tidemill.datatypes.media_info import WHOLE, Part
-from tidemill.datatypes.passages import placed_segments, whole_text
+from tidemill.datatypes.passages import placed_segments
+from tidemill.media.layout.document import whole_text
 from tidemill.steps.base import Output, Placed, Segment
 from tidemill.steps.corrections import Amendment, amended, text_at
 

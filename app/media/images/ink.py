@@ -73,6 +73,16 @@ def rules_of(pixels: Pixels, shortest: int) -> Boxes:
     return np.array(rules, float).reshape(-1, 4)
 
 
+def shapes_of(pixels: Pixels, known: Boxes, least: int) -> Boxes:
+    """Blots at least this wide and high, once the known boxes are wiped out."""
+    ink = _ink(pixels[::2, ::2], contrast=25)
+    for left, top, right, bottom in (known / 2).clip(0).astype(int).tolist():
+        ink[top : bottom + 1, left : right + 1] = 0
+    blots = cv2.connectedComponentsWithStats(cv2.dilate(ink, np.ones((3, 3), np.uint8)))[2][1:, :4] * 2.0
+    blots = blots[blots[:, 2:].min(axis=1) > least]
+    return np.column_stack([blots[:, :2], blots[:, :2] + blots[:, 2:]])
+
+
 def type_of(line: Pixels) -> Type:
     _, ink = cv2.threshold(in_grey(line), 0, 1, cv2.THRESH_OTSU)
     if ink.mean() > 0.5:

@@ -1,1 +1,1 @@
-"""Lines of text with known places to Markdown."""
+"""Words with known places to blocks: the one layout path of PDFs and scans."""

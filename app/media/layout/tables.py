@@ -1,130 +1,190 @@
-"""Finds tables among a page's lines: from their rules, or from cells that line up."""
+"""Decides which areas are tables, by their words, and how far each reaches."""
 
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
-import numpy as np
+from tidemill.media.layout.prose import is_caption, is_prose
+from tidemill.media.layout.rules import Rules
+from tidemill.media.layout.sheet import Block, Box, Line, Sheet, around, rows_of, spans, text_of, usual_size
+from tidemill.media.layout.table_areas import floored_areas, ruled_areas
+from tidemill.media.layout.table_cells import Grid, grid_of
+from tidemill.media.layout.table_columns import cut_at, is_figure, phrases_of
 
-from tidemill.media.images.ink import Boxes
-from tidemill.media.layout.lines import Line, Piece, Table, rows_of, spans, text_of
-from tidemill.media.text.writing_systems import is_right_to_left
-
-Row = list[list[Line]]
-
-# More than this is hatching or graph paper.
-_MOST_RULES = 1000
-
-
-def with_ruled_tables(lines: Sequence[Line], rules: Boxes, em: float) -> list[Piece]:
-    """The lines, with those inside a grid of rules gathered into its table."""
-    tables, rest = [], list(lines)
-    for grid in _grids(rules, em) if len(rules) <= _MOST_RULES else ():
-        (left, top), (right, bottom) = grid[:, :2].min(axis=0), grid[:, 2:].max(axis=0)
-        inside = [
-            one for one in rest if left < (one.left + one.right) / 2 < right and top < one.middle < bottom
-        ]
-        is_level = grid[:, 1] == grid[:, 3]
-        walls = [x for x, _ in spans(((x, x) for x in grid[~is_level, 0]), em / 2)]
-        floors = [y for y, _ in spans(((y, y) for y in grid[is_level, 1]), em / 2)]
-        if table := _table(_rows_between(floors, inside, walls), least_filled=0.4):
-            tables.append(table)
-            taken = {line.number for line in inside}
-            rest = [line for line in rest if line.number not in taken]
-    return [*rest, *tables]
+_SURE = 0.5
+# Of lines with one cell each, such as a remark under an item, between a table's rows.
+_MOST_LONE_ROWS = 2
 
 
-def floors_across(pieces: Sequence[Piece], walls: Sequence[float], rules: Boxes, em: float) -> list[float]:
-    """The rules that part these columns into rows, if there are enough of them to make a table."""
-    if not walls:
-        return []
-    top, bottom = min(piece.bottom for piece in pieces), max(piece.top for piece in pieces)
-    left, y, right = rules[:, :3].T
-    crossing = (left < walls[-1] - em) & (right > walls[-1] + em) & (top < y) & (y < bottom)
-    floors = [floor for floor, _ in spans(((floor, floor) for floor in y[crossing]), em / 2)]
-    return floors if len(floors) > 1 else []
+def ruled_tables(sheet: Sheet, lines: list[Line], rules: Rules, em: float) -> Iterator[Block]:
+    """Takes their lines out of `lines`."""
+    for box in ruled_areas(rules, sheet.shapes, lines, em):
+        inside = [line for line in lines if box.holds(line)]
+        grid = grid_of(inside, rules) if len(inside) > 1 else None
+        if grid and _is_ruled_table(grid, box, sheet):
+            is_framed = [one for one in rules.walls if one.start < box.top - em < one.end]
+            yield _taken(grid if is_framed else _extended(grid, box, lines, rules, below=False), lines)
 
 
-def aligned_table(lines: Sequence[Line], walls: Sequence[float], floors: Sequence[float]) -> Table | None:
-    """The table whose columns part at `walls`, where there is white space rather than a rule."""
-    if floors:
-        return _table(_rows_between(floors, lines, walls), least_filled=0.5)
-    rows: list[Row] = []
-    for row in rows_of(lines):
-        cells = _cells(row, walls)
-        if rows and _continues(rows[-1], cells):
-            rows[-1] = [above + below for above, below in zip(rows[-1], cells, strict=True)]
-        else:
-            rows.append(cells)
-    return _table(rows, least_filled=0.65)
+def open_tables(sheet: Sheet, lines: list[Line], rules: Rules, em: float) -> Iterator[Block]:
+    """Those with floors alone, and those that the model sees. Takes their lines out of `lines`."""
+    guessed = [one.box for one in sheet.regions if one.kind == "table" and one.score > _SURE]
+    for box in [*floored_areas(rules.floors, lines, em), *guessed]:
+        for part in _parts([line for line in lines if box.holds(line)]):
+            part = _among(part, lines)
+            grid = grid_of(part, rules) if len(part) > 1 and around(part).width < box.width + 4 * em else None
+            if grid and _is_open_table(grid, sheet):
+                grid = _widened(grid, lines, rules)
+                yield _taken(_extended(grid, box, lines, rules), lines)
 
 
-def table_markdown(table: Table) -> str:
-    rows = [[text_of(cell).replace("|", r"\|") for cell in row] for row in table.rows]
-    if is_right_to_left("".join(map("".join, rows))):
-        rows = [row[::-1] for row in rows]
-    rows.insert(1, ["---"] * len(rows[0]))
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+def unruled_tables(group: Sequence[Line], lines: list[Line], sheet: Sheet, rules: Rules) -> Iterator[Block]:
+    """Among a group of `lines` that stand in columns. Takes their lines out of `lines`."""
+    for part in _parts(group):
+        part = _among(part, lines)
+        grid = grid_of(part, rules) if len(part) > 3 else None
+        if grid and _is_open_table(grid, sheet) and not _is_form(grid):
+            yield _taken(_extended(grid, around(lines)._replace(top=-1), lines, rules), lines)
 
 
-def _grids(rules: Boxes, em: float) -> Iterator[Boxes]:
-    """Groups of rules that meet."""
-    near = (rules[:, None, :2] - rules[:, 2:]).max(axis=2) <= em / 2
-    meets = near & near.T
-    unseen = np.ones(len(rules), bool)
-    while unseen.any():
-        group = meets[unseen.argmax()]
-        while ((wider := meets[group].max(axis=0)) != group).any():
-            group = wider
-        unseen &= ~group
-        if group.sum() >= 3:
-            yield rules[group]
-
-
-def _table(rows: list[Row], least_filled: float) -> Table | None:
-    """A chart's grid is mostly empty and a frame has one cell, so neither is a table."""
-    columns = [column for column in zip(*rows, strict=True) if any(column)]
-    cells = [cell for column in columns for cell in column if cell]
-    if min(len(rows), len(columns)) < 2 or len(cells) < max(4, least_filled * len(rows) * len(columns)):
-        return None
-    lines = [line for cell in cells for line in cell]
-    left, right = min(line.left for line in lines), max(line.right for line in lines)
-    top, bottom = min(line.top for line in lines), max(line.bottom for line in lines)
-    return Table([list(row) for row in zip(*columns, strict=True)], left, right, top, bottom)
-
-
-def _rows_between(floors: Sequence[float], lines: Sequence[Line], walls: Sequence[float]) -> list[Row]:
-    bands: list[list[Line]] = [[] for _ in range(len(floors) + 1)]
-    for line in lines:
-        bands[bisect(floors, line.middle)].append(line)
-    return [row for band in bands if band for row in _rows_in_band(band, walls)]
-
-
-def _rows_in_band(band: list[Line], walls: Sequence[float]) -> list[Row]:
-    """Between two rules lies one row of wrapped cells, unless each of its lines starts a row of figures."""
-    rows = [_cells(row, walls) for row in rows_of(band)]
-    if len(rows) > 1 and all(sum(map(_is_figure, row)) >= 1 and sum(map(bool, row)) > 1 for row in rows):
-        return rows
-    return [[[line for cell in column for line in cell] for column in zip(*rows, strict=True)]]
-
-
-def _cells(row: list[Line], walls: Sequence[float]) -> Row:
-    cells: Row = [[] for _ in range(len(walls) + 1)]
-    for line in row:
-        cells[bisect(walls, line.left + min(line.size, (line.right - line.left) / 2))].append(line)
-    return cells
-
-
-def _continues(above: Row, cells: Row) -> bool:
-    """Whether these are the wrapped ends of the cells above."""
-    if any(map(_is_figure, cells)):
+def _is_open_table(grid: Grid, sheet: Sheet) -> bool:
+    """Columns of prose line up too, and so does code."""
+    if all(line.monospaced for line in grid.lines) and not sheet.is_typed:
         return False
-    if not cells[0]:
-        return True
-    return all(
-        upper and cell[0].text[0].islower() for upper, cell in zip(above, cells, strict=True) if cell
-    ) and (sum(map(bool, cells)) < sum(map(bool, above)))
+    full = [row for row in grid.rows if sum(map(bool, row)) > 1]
+    if len(full) < 2 or grid.filled < 0.3 or 3 * len(full) < len(grid.rows):
+        return False
+    columns = [[one for cell in column for one in cell] for column in zip(*grid.rows, strict=True)]
+    crowded = sum(any(a.bottom > b.top for a, b in pairwise(cell)) for cell in grid.cells)
+    return not all(is_prose(column) for column in columns if column) and 4 * crowded <= len(full) + 2
 
 
-def _is_figure(cell: list[Line]) -> bool:
-    text = text_of(cell)
-    return sum(map(str.isdigit, text)) > sum(map(str.isalpha, text))
+def _is_form(grid: Grid) -> bool:
+    """Two columns of words alone are as likely labels and answers, or two addresses."""
+    figures = sum(is_figure(text_of(row[-1])) for row in grid.rows)
+    return len(grid.edges) == 1 and 2 * figures < len(grid.rows)
+
+
+def _is_ruled_table(grid: Grid, box: Box, sheet: Sheet) -> bool:
+    """A chart's grid is mostly empty or has curves in it, and a frame has one cell."""
+    if len(grid.rows) < 2 or sum(map(bool, grid.cells)) < 3 or grid.filled < 0.15:
+        return False
+    drawn = sum(box.within(one).area for one in sheet.shapes if box.holds(one) and one.area < 0.9 * box.area)
+    return drawn < 0.1 * box.area or grid.filled > 0.7 or sheet.guess("table", box) > 0.8
+
+
+def _taken(grid: Grid, lines: list[Line]) -> Block:
+    taken = set(grid.lines)
+    lines[:] = [line for line in lines if line not in taken]
+    return grid.block()
+
+
+def _parts(lines: Sequence[Line]) -> Iterator[list[Line]]:
+    """Cut at headings, captions and wide gaps, and without the notes at their ends."""
+    rows, em = rows_of(lines), usual_size(lines)
+    gaps = [0, *(below[0].top - above[0].bottom for above, below in pairwise(rows))]
+    usual_gap = sorted(gaps)[2 * len(gaps) // 3] if len(rows) > 4 else em
+    run: list[list[Line]] = []
+    for row, gap in zip(rows, gaps, strict=False):
+        is_title = (len(row) == 1 and row[0].size > 1.15 * em) or min(one.size for one in row) > 1.6 * em
+        is_heading = is_caption(text_of(row)) or (is_title and (gap > usual_gap or not run))
+        if is_heading or gap > max(2 * usual_gap, 1.5 * em) + em:
+            yield _trimmed(run)
+            run = []
+        run += [] if is_heading else [row]
+    yield _trimmed(run)
+
+
+def _trimmed(rows: list[list[Line]]) -> list[Line]:
+    parted = [at for at, row in enumerate(rows) if len(phrases_of(row, ())) > 1]
+    if not parted:
+        return []
+    box = around(line for row in rows[parted[0] : parted[-1] + 1] for line in row)
+
+    def is_cell(row: list[Line], above: list[Line], below: list[Line]) -> bool:
+        return around(row).width < 0.6 * box.width and below[0].top - above[0].bottom < 0.8 * row[0].size
+
+    start, end = parted[0], parted[-1] + 1
+    while (
+        start
+        and is_cell(row := rows[start - 1], row, rows[start])
+        and row[0].left > box.left + 2 * row[0].size
+    ):
+        start -= 1
+    while end < len(rows) and is_cell(rows[end], rows[end - 1], rows[end]):
+        end += 1
+    return [line for row in rows[start:end] for line in row]
+
+
+def _widened(grid: Grid, lines: Sequence[Line], rules: Rules) -> Grid:
+    """With a column that floors or the model left out, as a statement's labels. It keeps to the rows."""
+    own, taken, em = around(grid.lines), set(grid.lines), usual_size(grid.lines)
+    level = [one for one in lines if one not in taken and own.top - em / 2 < one.middle < own.bottom + em / 2]
+    heights = [row[0].middle for row in rows_of(grid.lines) if len(row) > 1]
+    lacks_labels = 2 * sum(is_figure(text_of(row[0])) for row in grid.rows) > len(grid.rows)
+    added = []
+    for side in ([o for o in level if o.right < own.left + em], [o for o in level if o.left > own.right]):
+        columns = spans([(one.left, one.right) for one in side], em)
+        is_left = bool(side) and side[0].left < own.left
+        left, right = columns[-is_left] if columns else (0, 0)
+        column = [one for one in side if left <= one.left < right]
+        kept = sum(any(abs(one.middle - y) < 0.2 * em for one in column) for y in heights)
+        if is_left and lacks_labels:
+            added += column if kept > 0.6 * len(heights) and not _runs_on(column) else []
+        elif kept == len(heights) == len(column) and 2 * sum(is_figure(o.text) for o in column) >= kept:
+            added += column
+    return (added and grid_of([*grid.lines, *added], rules)) or grid
+
+
+def _runs_on(column: Sequence[Line]) -> bool:
+    return 2 * sum(line.text[0].islower() for line in column) > len(column)
+
+
+def _extended(grid: Grid, box: Box, lines: Sequence[Line], rules: Rules, below: bool = True) -> Grid:
+    """With the rows above and below it that keep to its columns, such as a head over its first floor."""
+    own, taken, em = around(grid.lines), set(grid.lines), usual_size(grid.lines)
+    top, box = box.top, around([box, own])
+    beside = [one for one in lines if one not in taken and one.right > box.left and one.left < box.right]
+    reach = min(2.5 * em, max(1.5 * em, 1.3 * own.height / len(grid.rows)))
+    upper = rows_of([line for line in beside if line.middle < own.top])[::-1]
+    lower = rows_of([line for line in beside if line.middle > own.bottom]) if below else []
+    added: list[Line] = []
+    for rows, edge in ((upper, own.top), (lower, own.bottom)):
+        lone: list[list[Line]] = []
+        for row in rows:
+            phrases, place = cut_at(phrases_of(row, ()), grid.edges), around(row)
+            is_far = min(abs(place.top - edge), abs(place.bottom - edge)) > reach
+            is_far = is_far and not (rows is upper and 0 <= top - place.bottom < 1.5 * em)
+            is_wider = place.left < box.left - 2 * em or place.right > box.right + 2 * em
+            if (
+                is_far
+                or is_wider
+                or is_caption(text_of(row))
+                or row[0].size > (1.15 if len(phrases) < 3 else 1.6) * em
+            ):
+                break
+            if _fits(phrases, grid, em, rows is lower, bool(lone)):
+                added += [line for one in (*lone, row) for line in one]
+                lone = []
+            elif rows is upper and grid.shows_head:
+                break
+            elif len(phrases) == 1 and len(lone) < _MOST_LONE_ROWS and place.width < 0.8 * own.width:
+                lone.append(row)
+            else:
+                break
+            edge = place.top if rows is upper else place.bottom
+    return (added and grid_of([*grid.lines, *added], rules)) or grid
+
+
+def _fits(phrases: Sequence[Line], grid: Grid, em: float, is_below: bool, is_apart: bool) -> bool:
+    columns = {bisect(grid.edges, (one.left + one.right) / 2) for one in phrases}
+    cut = sum(any(one.left + em / 2 < x < one.right - em / 2 for x in grid.edges) for one in phrases)
+    is_whole = len(columns) > 0.7 * (len(grid.edges) + 1)
+    if len(columns) < max(2, 0.8 * len(phrases)) or (3 + 3 * is_apart) * cut > len(phrases):
+        return False
+    has_figure = any(is_figure(one.text) for one in phrases)
+    return (is_whole and has_figure) if is_apart and is_below else is_whole or has_figure or not is_below
+
+
+def _among(some: list[Line], lines: Sequence[Line]) -> list[Line]:
+    return list(filter(set(lines).__contains__, some)) if some else []

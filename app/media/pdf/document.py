@@ -26,6 +26,7 @@ def opened(path: Path) -> Iterator[pdfium.PdfDocument]:
     """PDFium's errors, also those from the block, leave as `InputError`."""
     try:
         with closing(pdfium.PdfDocument(path)) as document:
+            document.init_forms()
             yield document
     except pdfium.PdfiumError as error:
         raise _refusal(path, error.err_code) from None

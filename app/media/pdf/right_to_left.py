@@ -1,24 +1,21 @@
 """Reads a PDF page in a right-to-left script from the places of its characters.
 
-liteparse and PDFium both order such a line run by run, which moves its stops, brackets and numbers.
+PDFium orders such a line run by run, which moves its stops, brackets and numbers.
 """
 
-import ctypes
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
-import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from tidemill.media.layout.lines import Line, Sheet
-from tidemill.media.layout.markdown import laid_out
-from tidemill.media.pdf.pictures import Drawing
+from tidemill.media.layout.sheet import Line
+from tidemill.media.pdf.frame import Frame
+from tidemill.media.pdf.glyphs import Glyphs, Run
 from tidemill.media.text.writing_systems import in_logical_order, is_right_to_left
 
 # In ems.
@@ -39,40 +36,23 @@ class _Glyph(NamedTuple):
     size: float
     text: str
     is_mapped: bool
+    run: Run
 
 
-def markdown_of(page: pdfium.PdfPage) -> str:
-    with closing(page.get_textpage()) as text:
-        glyphs = _with_words(_with_ligatures(list(_characters(text))))
-    runs = [run for row in _rows(glyphs) for run in _runs(row) if any(glyph.text.strip() for glyph in run)]
-    lines = [_line(number, run) for number, run in enumerate(runs)]
-    if not lines:
-        return ""
-    rules = [(box.left, -box.top, box.right, -box.bottom) for box in Drawing(page).rules()]
-    return laid_out(Sheet(lines, np.array(rules).reshape(-1, 4)))[0]
+def lines_from_the_right(text: pdfium.PdfTextPage, glyphs: Glyphs, frame: Frame) -> list[Line]:
+    rows = _rows(_with_words(_with_ligatures(list(_characters(text, glyphs, frame)))))
+    runs = [run for row in rows for run in _runs(row) if any(glyph.text.strip() for glyph in run)]
+    return [_line(number, run) for number, run in enumerate(runs)]
 
 
-def _characters(text: pdfium.PdfTextPage) -> Iterator[_Glyph]:
-    box, matrix, x, y = raw.FS_RECTF(), raw.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
-    for at in range(text.count_chars()):
-        code = raw.FPDFText_GetUnicode(text.raw, at)
-        if not 32 <= code <= 0x10FFFF or raw.FPDFText_IsGenerated(text.raw, at):
-            continue
-        raw.FPDFText_GetLooseCharBox(text.raw, at, box)
+def _characters(text: pdfium.PdfTextPage, glyphs: Glyphs, frame: Frame) -> Iterator[_Glyph]:
+    facts = glyphs.places, glyphs.codes, glyphs.owners, frame.boxes(glyphs.boxes.astype(float))
+    for at, code, owner, (left, _, right, _) in zip(*(one.tolist() for one in facts), strict=True):
         # PDFium guesses at spaces, and in this direction misplaces them. It gives those no width.
-        if code == 32 and box.left == box.right:
-            continue
-        raw.FPDFText_GetCharOrigin(text.raw, at, x, y)
-        raw.FPDFText_GetMatrix(text.raw, at, matrix)
-        size = abs(raw.FPDFText_GetFontSize(text.raw, at) * complex(matrix.c, matrix.d))
-        yield _Glyph(
-            box.left,
-            box.right,
-            -y.value,
-            size or 1,
-            chr(code),
-            not raw.FPDFText_HasUnicodeMapError(text.raw, at),
-        )
+        if code >= 32 and owner >= 0 and not (code == 32 and left == right):
+            run = glyphs.runs[owner]
+            is_mapped = not raw.FPDFText_HasUnicodeMapError(text.raw, at)
+            yield _Glyph(left, right, frame.points(run.x, run.y)[1], run.size, chr(code), is_mapped, run)
 
 
 def _with_ligatures(characters: list[_Glyph]) -> list[_Glyph]:
@@ -165,5 +145,6 @@ def _line(number: int, run: list[_Glyph]) -> Line:
     text = _OPENING.sub(lambda bracket: _BRACKETS[bracket[0]][0], text)
     text = _CLOSING.sub(lambda bracket: _BRACKETS[bracket[0]][1], text)
     size = median(glyph.size for glyph in run)
-    middle = median(glyph.baseline for glyph in run) - 0.3 * size
-    return Line(number, text, run[0].left, max(run[-1].right, run[0].left + 1), middle, size)
+    baseline = median(glyph.baseline for glyph in run)
+    box = run[0].left, baseline - 0.7 * size, max(run[-1].right, run[0].left + 1), baseline + 0.1 * size
+    return Line(number, text, *box, size, bold=all(glyph.run.font.bold for glyph in run))

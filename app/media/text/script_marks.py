@@ -26,6 +26,10 @@ _PLAIN = re.compile(r"st|nd|rd|th|er|re|ère|ème|[®™©°ºª*†‡\\ ]*|.*\
 _LONGEST = 30
 
 
+def reads_as_plain(text: str) -> bool:
+    return bool(_PLAIN.fullmatch(text))
+
+
 def in_rtf(data: bytes) -> bytes:
     return _RTF_RUN.sub(lambda run: _around(run, b"{\\uc0\\u%d}" % (ord(_mark(run["sub"])) - 65536)), data)
 
@@ -69,7 +73,7 @@ def resolved(markdown: str) -> str:
 
 def _tagged(marked: re.Match[str]) -> str:
     mark, before, text, after = marked.groups()
-    if len(text) > _LONGEST or _PLAIN.fullmatch(text):
+    if len(text) > _LONGEST or reads_as_plain(text):
         return before + text + after
     tag = "sup" if mark == RAISED else "sub"
     return f"{before}<{tag}>{text}</{tag}>{after}"

@@ -8,7 +8,6 @@ _RIGHT_TO_LEFT_LETTER = re.compile(f"[{_RIGHT_TO_LEFT}]")
 _OTHER_LETTER = rf"[^\W{_RIGHT_TO_LEFT}]"
 _LEFT_TO_RIGHT_RUN = re.compile(f"{_OTHER_LETTER}(?:[^{_RIGHT_TO_LEFT}]*{_OTHER_LETTER})?")
 _RIGHT_TO_LEFT_RUN = re.compile(rf"[{_RIGHT_TO_LEFT}](?:[\W{_RIGHT_TO_LEFT}]*[{_RIGHT_TO_LEFT}])?")
-_BROKEN_WORD = re.compile(r"[^\W\d_]{2}[-\u00ad\u00ac]")
 
 LOOK_ALIKES = "0Oo1lI"
 _DIGITS_IN_WORD = re.compile(r"(?<=[A-Za-z])[01]{1,2}(?=[A-Za-z])|(?<=[a-z])11?\b")
@@ -35,13 +34,6 @@ def _forwards(run: str) -> str:
 def is_wide(character: str) -> bool:
     """Whether it is of a script that fills a square and leaves no spaces."""
     return "\u2e80" <= character <= "\u9fff" or "\uff00" <= character <= "\uff60"
-
-
-def run_on(text: str, line: str) -> str:
-    """The text and its next line. A hyphen that only broke a word goes; before a capital it is a real one."""
-    if _BROKEN_WORD.fullmatch(text[-3:]):
-        return (text[:-1] if line[0].islower() else text) + line
-    return text + line if is_wide(text[-1]) and is_wide(line[0]) else f"{text} {line}"
 
 
 def misfits(text: str) -> Iterator[tuple[int, str]]:

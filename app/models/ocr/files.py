@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tidemill.datatypes.model_ref import ModelRef
 from tidemill.errors import SetupError, UsageError
 from tidemill.models.hub import fetch, pin
+from tidemill.models.layout import files as layout
 
 BUNDLED = "PP-OCRv6-small"
 
@@ -16,6 +17,7 @@ class ModelFiles(NamedTuple):
     recogniser: Path
     # One character a line, for a recogniser that does not carry its own.
     alphabet: Path | None
+    layout: Path = layout.BUNDLED_FILE
 
 
 def pin_networks(name: str) -> ModelRef:
@@ -51,13 +53,13 @@ def _bundled_files() -> ModelFiles:
 
 
 def _files_in(folder: Path) -> ModelFiles:
-    detectors, recognisers, alphabets = (
-        sorted(folder.glob(pattern)) for pattern in ("*det*.onnx", "*rec*.onnx", "*dict*.txt")
-    )
-    if len(recognisers) != 1 or len(detectors) > 1 or len(alphabets) > 1:
+    found = [sorted(folder.glob(one)) for one in ("*det*.onnx", "*rec*.onnx", "*dict*.txt", layout.PATTERN)]
+    found[0] = [path for path in found[0] if path not in found[3]]
+    if not (found[1] or found[3]) or any(len(paths) > 1 for paths in found):
         raise UsageError(
-            f"The folder {folder} is no OCR model. It needs one *rec*.onnx file, "
+            f"The folder {folder} is no OCR model. It needs one *rec*.onnx or {layout.PATTERN} file, "
             "and may hold one *det*.onnx and one *dict*.txt."
         )
-    detector = detectors[0] if detectors else _bundled_files().detector
-    return ModelFiles(detector, recognisers[0], alphabets[0] if alphabets else None)
+    return ModelFiles._make(
+        paths[0] if paths else own for paths, own in zip(found, _bundled_files(), strict=True)
+    )

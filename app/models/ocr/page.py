@@ -8,7 +8,7 @@ import numpy as np
 
 from tidemill.media.images.ink import Boxes, sizes_of
 from tidemill.media.images.scans import Pixels, Scan
-from tidemill.media.layout.lines import Sheet
+from tidemill.media.layout.sheet import Sheet
 from tidemill.models.ocr.detector import Detector
 from tidemill.models.ocr.geometry import Strip, aligned, main_direction
 from tidemill.models.ocr.legibility import is_page, judged

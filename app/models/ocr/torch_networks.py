@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from tidemill.models.ocr.graphs import RecogniserGraphs
 from tidemill.models.ocr.recogniser import RARE_MARGIN, SPACE
-from tidemill.models.ocr.torch_graph import TorchGraph
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.torch_device import torch_device
+from tidemill.models.runtime.torch_graph import TorchGraph
 from tidemill.models.runtime.torch_replay import Function, Replayer
 
 # Each count of rows, at each of their sizes, is a CUDA graph to capture. So the counts are few.

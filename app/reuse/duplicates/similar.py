@@ -5,8 +5,8 @@ from itertools import groupby
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import WHOLE, Part
-from tidemill.datatypes.passages import whole_text
 from tidemill.datatypes.results import File, Placed
+from tidemill.media.layout.document import whole_text
 from tidemill.media.pixels import pixels
 from tidemill.reuse.duplicates.contents import Pair, TenantContents
 from tidemill.reuse.pairs import Tokens, likely_pairs

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import msgspec
 
-from tidemill.datatypes import passages
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.media.layout.document import prose
 from tidemill.media.text.headings import Outline
 from tidemill.steps.base import Earlier, File, Input, Output, Segment, Step
 from tidemill.steps.chunks import Chunker
@@ -43,7 +43,7 @@ class Chunk(Step[ChunkParams, None, None]):
 
 def passage_inputs(earlier: Earlier) -> list[Input]:
     """One for each page, section or run of speech, with its work in thousands of characters."""
-    found = passages.passages(placed for outputs in earlier.values() for placed in outputs)
+    found = prose(placed for outputs in earlier.values() for placed in outputs)
     inputs, before = [], ""
     for one, following in zip_longest(found, found[1:]):
         part = Part(page=one.page, start=one.start, end=one.end)

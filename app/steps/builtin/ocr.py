@@ -74,19 +74,25 @@ class Ocr(Step[NoParams, "Scan", "Reader"]):
         if not output.segments:
             return output
         scales = (width / output.data["width"], height / output.data["height"]) * 2
-        segments = [
-            replace(one, box=one.box and tuple(round(a * b) for a, b in zip(one.box, scales, strict=True)))
-            for one in output.segments
-        ]
-        return replace(output, segments=segments, data=output.data | {"width": width, "height": height})
+
+        def scaled(box: Sequence[float]) -> Any:
+            return tuple(round(a * b) for a, b in zip(box, scales, strict=True))
+
+        segments = [replace(one, box=one.box and scaled(one.box)) for one in output.segments]
+        blocks = [one | {"box": scaled(one["box"])} for one in output.data["blocks"]]
+        data = output.data | {"width": width, "height": height, "blocks": blocks}
+        return replace(output, segments=segments, data=data)
 
 
 def _output(scan: "Scan", page: "Page") -> Output:
-    from tidemill.media.layout.markdown import laid_out
+    from tidemill.media.layout.markdown import markdown_of
+    from tidemill.media.layout.pages import laid_out, laid_out_as_figure, stored
+    from tidemill.models.ocr.sheet import on_scan
 
     if not page.sheet:
         return Output(unread=page.unread)
-    text, order = laid_out(page.sheet)
+    laid, order = laid_out_as_figure(page.sheet) if scan.part.illustration else laid_out([page.sheet])[0]
+    blocks = stored(laid, lambda box: _natural(on_scan(box, scan, page.angle), scan))
     segments = [
         Segment(line.text, box=_natural(line.strip.bounds(), scan), confidence=round(line.confidence, 3))
         for line in (page.lines[index] for index in order)
@@ -95,10 +101,11 @@ def _output(scan: "Scan", page: "Page") -> Output:
         "width": scan.width,
         "height": scan.height,
         "rotation": round(math.degrees(page.angle)) % 360,
+        "blocks": blocks,
     }
     if models := sorted({line.model for line in page.lines if line.model}):
         data["tesseract"] = models
-    return Output(segments=segments, text=text, data=data, unread=page.unread)
+    return Output(segments, markdown_of(blocks), data=data, unread=page.unread)
 
 
 def _natural(box: tuple[float, float, float, float], scan: "Scan") -> tuple[float, float, float, float]:

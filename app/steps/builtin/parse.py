@@ -1,15 +1,23 @@
 """Documents to Markdown, page by page."""
 
 from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
 
 from tidemill.datatypes.media_info import MediaInfo, Part
+from tidemill.datatypes.model_ref import ModelRef
+from tidemill.models.layout.files import BUNDLED, find_detector, pin_detector
+from tidemill.models.runtime.devices import Device
 from tidemill.steps.base import Earlier, File, Input, NoParams, Output, Segment, Step
+
+if TYPE_CHECKING:
+    from tidemill.models.layout.detector import Detector
 
 NEEDS_OCR = "Add ocr to --steps to read it."
 
 _PAGES_PER_INPUT = 50
 # Work is counted in milliseconds, roughly.
-_WORK_PER_PAGE = 8
+_WORK_PER_PAGE = 25
 _WORK_PER_FILE = {"text": 0.9, "csv": 0.9, "html": 2}
 _WORK_PER_OTHER_FILE = 10
 _WORK_PER_BYTE = 1e-4
@@ -20,6 +28,11 @@ class Parse(Step[NoParams, None, None]):
     kinds = frozenset({"document"})
     gives_text = True
     batch_work = 1000
+    default_model = BUNDLED
+
+    @classmethod
+    def pin_model(cls, name: str) -> ModelRef:
+        return pin_detector(name)
 
     def inputs(self, shape: MediaInfo, earlier: Earlier) -> Sequence[Input]:
         if not shape.pages:
@@ -30,18 +43,32 @@ class Parse(Step[NoParams, None, None]):
         return [Input(Part(first, last), work=_WORK_PER_PAGE * (last - first + 1)) for first, last in ranges]
 
     def prepare(self, input: Input, file: File | None) -> Output:
-        from tidemill.media.documents import read
-
         assert file
-        reading = read(file.path, file.shape, input.part)
-        segments = [Segment(page.markdown, page.number) for page in reading.pages]
-        blocks = [{"page": page.number, **block._asdict()} for page in reading.pages for block in page.blocks]
+        if file.shape.format == "pdf":
+            from tidemill.media.pdf.reader import read as read_pdf
+
+            first, last = input.part.page or 1, input.part.last_page or input.part.page or file.shape.pages
+            reading = read_pdf(file.path, first, last or 1, lambda: _detector(self.model))
+        else:
+            from tidemill.media.documents import read
+
+            reading = read(file.path, file.shape)
+        segments = [Segment(page.markdown, page.number) for page in reading.pages if page.markdown]
+        blocks = [{"page": page.number, **block} for page in reading.pages for block in page.blocks]
         return Output(
             segments,
             parts=list(reading.for_ocr),
             data={"blocks": blocks} if blocks else {},
             unread=reading.unread or _left_unread(reading.scans),
         )
+
+
+@cache
+def _detector(model: ModelRef) -> "Detector":
+    """It runs where the page is rendered, which takes as long. So `parse` needs no inference worker."""
+    from tidemill.models.layout.detector import Detector
+
+    return Detector(find_detector(model), Device())
 
 
 def _left_unread(scans: Sequence[Part]) -> str | None:

@@ -63,7 +63,7 @@ def _picture(input: Input, file: File | None, size: int) -> "Image":
     if part == WHOLE:
         from tidemill.media.documents import read
 
-        pages, pictures, *_ = read(file.path, file.shape, part)
+        pages, pictures, *_ = read(file.path, file.shape)
         if pages or not pictures:
             return page_of(pages[0].markdown[:_OPENING_CHARACTERS] if pages else "", size)
         part = pictures[0]

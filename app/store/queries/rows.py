@@ -14,10 +14,11 @@ from sqlalchemy import ColumnElement, Table, case, func, null, select
 from tidemill.datatypes import codec
 from tidemill.datatypes.columns import entries_of
 from tidemill.datatypes.media_info import WHOLE, Kind, MediaInfo
-from tidemill.datatypes.passages import placed_segments, whole_text
+from tidemill.datatypes.passages import placed_segments
 from tidemill.datatypes.properties import combined
 from tidemill.datatypes.results import Label, Placed, Segment
 from tidemill.errors import Problem
+from tidemill.media.layout.document import whole_text
 from tidemill.store.columns import (
     UNFINISHED,
     meta_of,
@@ -398,7 +399,7 @@ def _row(
 def _text(texts: Sequence[Placed], segments: Sequence[Segment]) -> str:
     """Plain pages are their own passages, so they need not be placed again."""
     for part, output in texts:
-        if output.text is not None or part.start is not None:
+        if output.text is not None or part.start is not None or output.data:
             return whole_text(texts)
     pages = [segment.text for segment in segments if segment.start is None]
     return "\n\n".join(pages) if len(pages) == len(segments) else whole_text(texts)

@@ -5,7 +5,7 @@ import pytest
 from harness.tagger import KnownNames
 from tidemill.client.remote import Remote
 from tidemill.datatypes.media_info import Part
-from tidemill.datatypes.passages import whole_text
+from tidemill.media.layout.document import whole_text
 from tidemill.steps.base import Output, Placed, Segment
 from tidemill.steps.builtin.entities import Entities
 from tidemill.steps.registry import step_for

@@ -1,4 +1,4 @@
-"""Runs an OCR graph in torch. It is published only as ONNX, so its nodes are turned into calls."""
+"""Runs a graph in torch that is published only as ONNX: its nodes are turned into calls."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,6 +13,7 @@ from torch.nn import functional
 # no node waits for the device or copies to it, so a whole call can be captured.
 Attributes = dict[str, Any]
 
+_MOST_OUTPUTS = 8
 _ALIASES = ("Identity", "Result")
 _CONVOLUTIONS = ("Convolution", "GroupConvolution")
 
@@ -23,7 +24,7 @@ class Node(NamedTuple):
 
 
 def can_run(graph: Any) -> bool:
-    known = {*_OPERATIONS, *_ALIASES, "Parameter", "Constant"}
+    known = {*_OPERATIONS, *_ALIASES, "Parameter", "Constant", "VariadicSplit"}
     return all(node.get_type_name() in known for node in graph.get_ops())
 
 
@@ -36,7 +37,10 @@ class TorchGraph:
         # For each node's name, the number of the value that it gives.
         numbers: dict[str, int] = {}
         for at, node in enumerate(graph.get_ordered_ops()):
-            reads = [numbers[value.get_node().get_name()] for value in node.input_values()]
+            reads = [
+                numbers[value.get_node().get_name()] + value.get_index() for value in node.input_values()
+            ]
+            at *= _MOST_OUTPUTS
             numbers[node.get_name()] = self._add(at, node, reads, place)
         self._input = numbers[graph.get_parameters()[0].get_name()]
         self._outputs = [numbers[node.get_name()] for node in graph.get_results()]
@@ -64,6 +68,14 @@ class TorchGraph:
         elif kind == "Interpolate":
             scales = self._constants[reads[1]].tolist()[2:]
             self._nodes[at] = Node(partial(_OPERATIONS[kind], {"scales": scales}), reads[:1])
+        elif kind == "VariadicSplit":
+            axis, start = int(self._constants[reads[1]]), 0
+            for index, output in enumerate(node.outputs()):
+                length = output.shape[axis]
+                self._nodes[at + index] = Node(
+                    partial(torch.narrow, dim=axis, start=start, length=length), reads[:1]
+                )
+                start += length
         elif kind == "Add" and self._is_bias(node, reads):
             convolution = self._nodes.pop(reads[0])
             self._nodes[at] = convolution._replace(inputs=[*convolution.inputs, reads[1]])
@@ -154,6 +166,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "Interpolate": lambda given, x: functional.interpolate(x, scale_factor=given["scales"]),
     "MatMul": _product,
     "MaxPool": _max_pool,
+    "Maximum": lambda _, a, b: torch.maximum(a, b),
+    "Minimum": lambda _, a, b: torch.minimum(a, b),
     "Multiply": lambda _, a, b: a * b,
     "Power": lambda _, a, b: a**b,
     "Range": lambda _, start, stop, step: np.arange(start, stop, step),

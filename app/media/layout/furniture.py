@@ -1,0 +1,106 @@
+"""What is printed on a page but is no part of its text: running heads, page and line numbers, watermarks."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from tidemill.media.layout.sheet import Block, Line, Sheet, around, rows_of, text_of, usual_size
+from tidemill.media.text.page_numbers import is_page_number, without_page_number
+
+# The share of a page's height, at either end, in which running heads and footers stand.
+_MARGIN = 0.16
+_MOST_ROWS = 3
+_FEWEST_LINE_NUMBERS = 8
+_NUMBER = re.compile(r"\d{1,4}")
+
+
+def repeated_lines(sheets: Sequence[Sheet]) -> set[Line]:
+    """Those near an edge that other pages have at the same height, but for a page number."""
+    places: dict[str, list[tuple[int, float, Line]]] = defaultdict(list)
+    for page, sheet in enumerate(sheets):
+        for line in sheet.lines:
+            height = line.middle / sheet.height
+            if min(height, 1 - height) < _MARGIN:
+                places[without_page_number(line.text)].append((page, height, line))
+    repeated, sizes = set(), [usual_size(sheet.lines) for sheet in sheets]
+    for found in places.values():
+        # A title is one where it first stands.
+        is_title = found[0][2].size > 1.3 * sizes[found[0][0]]
+        for page, height, line in found[is_title:]:
+            # A chapter's head stands on a few neighbouring pages, or on every second one.
+            if any(
+                0 < abs(other - page) <= 2 and abs(there - height) < 0.01 and abs(twin.size - line.size) < 0.5
+                for other, there, twin in found
+            ):
+                repeated.add(line)
+    return repeated
+
+
+def furniture(sheet: Sheet, lines: list[Line], repeated: set[Line], em: float) -> list[Block]:
+    """Takes its lines out of `lines`."""
+    found = [[line] for line in lines if _is_stamped(line, sheet, em)]
+    level = [line for line in lines if not line.slant]
+    numbers = _line_numbers(level, sheet, em)
+    found += [numbers] if numbers else []
+    rows = rows_of(set(level) - set(numbers))
+    head = list(_at_edge(rows, sheet, repeated, em))
+    found += [*head, *_at_edge(rows[len(head) :][::-1], sheet, repeated, em)]
+    taken = {line for row in found for line in row}
+    lines[:] = [line for line in lines if line not in taken]
+    return [Block.of("furniture", row, text_of(row)) for row in found]
+
+
+def _is_stamped(line: Line, sheet: Sheet, em: float) -> bool:
+    """A watermark across the page, or a note that runs up its margin."""
+    if line.slant == 90:
+        return min(line.left, sheet.width - line.right) < 0.07 * sheet.width
+    return bool(line.slant) and line.size > 1.5 * em
+
+
+def _at_edge(rows: list[list[Line]], sheet: Sheet, repeated: set[Line], em: float) -> Iterator[list[Line]]:
+    """The first rows, as far as a gap that sets them off. A table's head is repeated too, but has none."""
+    held: list[list[Line]] = []
+    for row, following in pairwise(rows[: _MOST_ROWS + 1]):
+        box, rest = around(row), around(following)
+        if min(box.top, sheet.height - box.bottom) > _MARGIN * sheet.height:
+            return
+        is_guessed = max(line.size for line in row) < 1.15 * em and all(
+            is_page_number(line.text) or sheet.guess("furniture", line) > 0.5 for line in row
+        )
+        is_guessed = is_guessed or (len(row) == 2 and _has_number_apart(row, em))
+        is_repeated = len(row) < 4 and 2 * sum(len(o.text) for o in row if o in repeated) > len(text_of(row))
+        if not (is_repeated or is_guessed):
+            return
+        held.append(row)
+        if max(rest.top - box.bottom, box.top - rest.bottom) > 1.1 * em:
+            yield from held
+            held = []
+
+
+def _has_number_apart(row: list[Line], em: float) -> bool:
+    numbers = [line for line in row if is_page_number(line.text)]
+    return len(numbers) == 1 and row[1].left - row[0].right > 3 * em and max(o.size for o in row) < 1.05 * em
+
+
+def _line_numbers(lines: Sequence[Line], sheet: Sheet, em: float) -> list[Line]:
+    """They count evenly down the margin, beside blank lines too, and nothing else stands there."""
+    numbers = [line for line in lines if _NUMBER.fullmatch(line.text)]
+    if len(numbers) < _FEWEST_LINE_NUMBERS or len(numbers) == len(lines):
+        return []
+    text = around(line for line in lines if not _NUMBER.fullmatch(line.text))
+    for side in ([o for o in numbers if o.right < text.left], [o for o in numbers if o.left > text.right]):
+        side.sort(key=lambda line: line.top)
+        steps = [int(b.text) - int(a.text) for a, b in pairwise(side)]
+        if len(side) < _FEWEST_LINE_NUMBERS or max(steps.count(1), steps.count(5)) < 0.9 * len(steps):
+            continue
+        # The rows of a table or a list are numbered too, but each starts afresh.
+        rows = [
+            row for row in rows_of(set(lines) - set(side)) if side[0].top - em < row[0].top < side[-1].bottom
+        ]
+        if 3 * sum(len(row) == 1 and row[0].text[0].islower() for row in rows) > len(rows) or (
+            around(side).height > 0.7 * sheet.height
+            and 4 * sum(len(row) > 1 for row in rows) < len(rows) < len(side)
+        ):
+            return side
+    return []

@@ -1,0 +1,288 @@
+"""Joins a PDF page's characters into words and lines, by their places."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidemill.media.layout.sheet import Box, Line, Word
+from tidemill.media.pdf.frame import Frame
+from tidemill.media.pdf.glyphs import Glyphs, Run
+from tidemill.media.text.script_marks import reads_as_plain
+from tidemill.media.text.writing_systems import is_wide
+
+# In sizes of the type: a gap that is a space whatever PDFium guessed, and one that ends a line.
+_SPACE, _LINE_GAP = 0.22, 0.9
+_SPACES = (0x09, 0x0A, 0x0D, 0x20, 0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF)
+_ACCENTS = dict(
+    zip(
+        map(ord, "`´ˆ˜¯˘˙¨˚˝ˇ¸˛"),
+        (*range(0x300, 0x305), 0x306, 0x307, 0x308, *range(0x30A, 0x30D), 0x327, 0x328),
+        strict=True,
+    )
+)
+# Ligatures, and the radicals that some programs write for the Chinese characters that look the same.
+_LIGATURES = {
+    code: unicodedata.normalize("NFKC", chr(code))
+    for code in (*range(0xFB00, 0xFB07), *range(0x2F00, 0x2FD6))
+}
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
+# What the letters of Wingdings and its like show.
+_DINGBATS = str.maketrans("þýxR¨oq£üûP§Øvl·", "☒☒☒☒☐☐☐☐✓✗✓▪➢❖●•")
+_DINGBAT_FONT = re.compile("wingdings", re.IGNORECASE)
+
+
+class _Piece(NamedTuple):
+    """Characters of one run with no space among them. Places count along and across its own direction."""
+
+    text: str
+    left: float
+    right: float
+    baseline: float
+    run: Run
+    # Degrees from the page's direction.
+    angle: int
+    # Whether a space stands before it, and after it.
+    follows_space: bool
+    precedes_space: bool
+    is_struck: bool
+
+
+def main_direction(glyphs: Glyphs) -> int:
+    """The clockwise quarter turns that make most of the text run to the right."""
+    inked = glyphs.only((glyphs.codes > 32) & (glyphs.owners >= 0))
+    angles = np.array([run.angle for run in glyphs.runs])[inked.owners]
+    square = angles[np.abs((angles + 45) % 90 - 45) < 20]
+    quarters = int(np.bincount(np.rint(square / 90).astype(int) % 4, minlength=1).argmax())
+    return 3 if not quarters and _is_in_columns(inked) else quarters
+
+
+def lines_of(glyphs: Glyphs, frame: Frame, rules: Sequence[Box] = ()) -> list[Line]:
+    """`rules` show what is struck out."""
+    lines: list[list[_Piece]] = []
+    base = None
+    seen = set()
+    for piece in _pieces(glyphs, frame, rules):
+        # Bold may be faked by printing twice.
+        if (place := (piece.text, round(piece.left), round(piece.baseline))) in seen:
+            continue
+        seen.add(place)
+        if base and _follows(base, lines[-1][-1], piece):
+            lines[-1].append(piece)
+            base = piece if piece.run.size >= base.run.size else base
+        else:
+            lines.append([base := piece])
+    made = (_line(pieces) for pieces in _with_stretched_lines(lines))
+    found = [line for line in made if line.text and frame.box.within(line).area]
+    for number, line in enumerate(found):
+        line.number = number
+    if not any(line.is_spaced for line in found):
+        for line in found:
+            line.is_spaced = None
+    return found
+
+
+def _is_in_columns(inked: Glyphs) -> bool:
+    """Chinese and Japanese may run down the page, each character upright."""
+    wide = (inked.codes >= 0x2E80) & (inked.codes <= 0x9FFF)
+    if 2 * wide.sum() <= len(wide) or len(wide) < 4:
+        return False
+    across, down = np.abs(np.diff(inked.boxes[:, :2], axis=0)).T
+    return bool(2 * (down > 2 * across).sum() > len(down))
+
+
+def _pieces(glyphs: Glyphs, frame: Frame, rules: Sequence[Box]) -> Iterator[_Piece]:
+    is_space = np.isin(glyphs.codes, _SPACES) | (glyphs.owners < 0)
+    places = np.flatnonzero(~is_space)
+    if not len(places):
+        return
+    codes, owners = glyphs.codes[places], glyphs.owners[places]
+    boxes = frame.boxes(glyphs.boxes[places].astype(float))
+    sizes, angles, xs, ys = np.array([run[2:6] for run in glyphs.runs]).T
+    angles = (np.rint((angles - 90 * frame.quarters) / 10) * 10 % 360).astype(int)
+    xs, ys = frame.points(xs, ys)
+    if frame.quarters == 3 and _is_in_columns(glyphs.only(~is_space)):
+        angles[angles == 90] = 0
+        ys[owners] = (boxes[:, 1] + boxes[:, 3]) / 2 + 0.3 * sizes[owners]
+    cos, sin = np.cos(np.radians(angles)), np.sin(np.radians(angles))
+    baselines = xs * sin + ys * cos
+    middles = (boxes[:, 0] + boxes[:, 2]) / 2 * cos[owners] - (boxes[:, 1] + boxes[:, 3]) / 2 * sin[owners]
+    halves = (boxes[:, 2:] - boxes[:, :2])[np.arange(len(codes)), (abs(sin) > abs(cos))[owners] * 1] / 2
+    lefts, rights = middles - halves, middles + halves
+    if (kept := _without_loose_accents(codes, lefts, rights)) is not None:
+        places, codes, owners, lefts, rights = (one[kept] for one in (places, codes, owners, lefts, rights))
+    # A guessed space has no width.
+    spaces = np.cumsum(is_space)[places]
+    typed = np.cumsum((glyphs.codes == 32) & (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1))
+    is_typed = np.diff(typed[places], append=typed[-1]) > 0
+    gaps = (lefts[1:] - rights[:-1]) / sizes[owners[1:]]
+    spacing = _letter_spacing(gaps, codes, is_typed)
+    # Listings set a typewriter's letters loosely, but its space is as wide as any of them.
+    is_listing = np.array([run.font.monospaced for run in glyphs.runs])[owners[1:]] & (np.diff(owners) == 0)
+    spacing[is_listing & (gaps < 0.25)] = 0.25
+    is_gap = (
+        is_typed[:-1] | (gaps - spacing > _SPACE) | ((np.diff(spaces) > 0) & (gaps > 0.08) & (spacing == 0))
+    )
+    struck = _struck((lefts + rights) / 2, baselines[owners], sizes[owners], rules) & (angles[owners] == 0)
+    cuts = np.flatnonzero(is_gap | (np.diff(owners) != 0) | (gaps < -1.5) | (struck[1:] != struck[:-1])) + 1
+    starts, ends = np.r_[0, cuts], np.r_[cuts, len(codes)]
+    text = codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    yield from map(
+        _Piece,
+        [text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)],
+        np.minimum.reduceat(lefts, starts).tolist(),
+        np.maximum.reduceat(rights, starts).tolist(),
+        baselines[owners[starts]].tolist(),
+        [glyphs.runs[owner] for owner in owners[starts].tolist()],
+        angles[owners[starts]].tolist(),
+        np.r_[True, is_gap][starts].tolist(),
+        is_typed[ends - 1].tolist(),
+        struck[starts].tolist(),
+    )
+
+
+def _letter_spacing(gaps: NDArray[Any], codes: NDArray[Any], is_typed: NDArray[Any]) -> NDArray[Any]:
+    """Where most gaps around a letter are small but not nil, the type is spaced out."""
+    spacing = np.zeros(len(gaps))
+    inner = np.where(
+        is_typed[:-1] | (gaps > 0.6) | (gaps < -0.5) | (codes[1:] < ord("A")) | (codes[:-1] < ord("A")),
+        np.nan,
+        gaps,
+    )
+    if len(wide := np.flatnonzero(inner > 0.08)):
+        near = np.sort(np.pad(inner, 3, constant_values=np.nan)[wide[:, None] + np.arange(7)], axis=1)
+        counts = np.isfinite(near).sum(axis=1)
+        usual = near[np.arange(len(wide)), (counts - 1) // 2]
+        spacing[wide] = np.where((counts >= 3) & (usual > 0.05) & (usual < 0.45), usual, 0)
+    return spacing
+
+
+def _without_loose_accents(codes: NDArray[Any], lefts: NDArray[Any], rights: NDArray[Any]) -> Any:
+    """Puts each accent that is drawn over a letter on it, in `codes`. Gives which characters remain."""
+    accents = np.flatnonzero(np.isin(codes, list(_ACCENTS))).tolist()
+    kept = np.ones(len(codes), bool) if accents else None
+    for at in accents:
+        middle = (lefts[at] + rights[at]) / 2
+        for near in (one for one in (at + 1, at - 1, at + 2, at - 2) if 0 <= one < len(codes)):
+            letter = unicodedata.normalize(
+                "NFC", chr(codes[near]).replace("ı", "i") + chr(_ACCENTS.get(codes[at], 0))
+            )
+            if (
+                kept is not None
+                and lefts[near] < middle < rights[near]
+                and len(letter) == 1
+                and letter.isalpha()
+            ):
+                codes[near], kept[at] = ord(letter), False
+                break
+    return kept
+
+
+def _struck(xs: NDArray[Any], baselines: NDArray[Any], sizes: NDArray[Any], rules: Sequence[Box]) -> Any:
+    """A stroke through the middle of letters ends where they do. A rule that crosses them goes on."""
+    struck = np.zeros(len(xs), bool)
+    level = [rule for rule in rules if rule.top == rule.bottom]
+    middles = np.sort(baselines - 0.3 * sizes)
+    heights = np.array([rule.top for rule in level])
+    near = np.searchsorted(middles, heights + 1.5) > np.searchsorted(middles, heights - 1.5)
+    for left, y, right, _ in (level[at] for at in np.flatnonzero(near)):
+        crossed = (np.abs(baselines - 0.3 * sizes - y) < 0.15 * sizes) & (left < xs) & (xs < right)
+        if crossed.any():
+            ends = np.sort(np.r_[left, xs[crossed], right])
+            struck |= crossed & (np.diff(ends).max() < 1.5 * sizes[crossed].max())
+    return struck
+
+
+def _follows(base: _Piece, last: _Piece, piece: _Piece) -> bool:
+    small, large = sorted((base.run.size, piece.run.size))
+    return (
+        piece.angle == base.angle
+        and abs(piece.baseline - base.baseline) < (0.6 if small < 0.9 * large else 0.4) * large
+        and -0.7 * large < piece.left - last.right < _LINE_GAP * large
+        and (large < 2.2 * small or (len(piece.text) < 4 and last is not base) or not last.text.isupper())
+    )
+
+
+def _with_stretched_lines(lines: list[list[_Piece]]) -> Iterator[list[_Piece]]:
+    """In a narrow justified column, spaces may be as wide as a table's gaps. But they are equal."""
+    at = 0
+    while at < len(lines):
+        end, gap = at + 1, None
+        while end < len(lines) and not any(one.follows_space for one in (*lines[at][1:], *lines[end][1:])):
+            last, first = lines[end - 1][-1], lines[end][0]
+            own = (first.left - last.right) / last.run.size
+            if abs(first.baseline - last.baseline) > 0.5 or not 0 < own < 6 or abs(own - (gap or own)) > 0.12:
+                break
+            end, gap = end + 1, own
+        if end - at < 3 or 2 * sum(line[0].text[0].islower() for line in lines[at:end]) < end - at:
+            end = at + 1
+        yield [piece for line in lines[at:end] for piece in line]
+        at = end
+
+
+def _line(pieces: list[_Piece]) -> Line:
+    main = pieces[0]
+    bold = main.run.font.bold
+    if any(piece.run[1:3] != main.run[1:3] for piece in pieces):
+        weights: Counter[tuple[Any, ...]] = Counter()
+        for piece in pieces:
+            weights[piece.run[1:3]] += len(piece.text)
+        [(usual, _)] = weights.most_common(1)
+        main = next(piece for piece in pieces if piece.run[1:3] == usual)
+        # Small capitals start with a large one.
+        bold = sum(count for (font, _), count in weights.items() if font.bold) > 0.85 * weights.total()
+    size, font = main.run.size, main.run.font
+    words: list[Word] = []
+    last = None
+    for piece in pieces:
+        text = piece.text
+        if not text.isascii() or not text.isprintable() or _DINGBAT_FONT.search(piece.run.font.family):
+            text = _tidied(piece)
+        if piece.run.size < 0.92 * size and abs(rise := (main.baseline - piece.baseline) / size) > 0.1:
+            tag = "sup" if rise > 0 else "sub"
+            text = text if reads_as_plain(text) else f"<{tag}>{text}</{tag}>"
+        if piece.is_struck:
+            text = f"~~{text}~~"
+        if last and words and not piece.follows_space and piece.is_struck == last.is_struck:
+            joined = (words[-1].text + text).replace("</sup><sup>", "").replace("</sub><sub>", "")
+            words[-1] = Word(joined.replace("~~~~", ""), words[-1].left, piece.right)
+        elif text and last and words and _is_unspaced(last, piece):
+            words[-1] = Word(words[-1].text + text, words[-1].left, piece.right)
+        elif text:
+            words.append(Word(text, piece.left, piece.right))
+        last = piece
+    left, right = pieces[0].left, max(pieces[-1].right, pieces[0].left + 0.1)
+    box = Box(left, main.baseline - 0.7 * size, right, main.baseline + 0.1 * size)
+    text = " ".join([word.text for word in words]).replace("~~ ~~", " ")
+    line = Line(
+        0, text, *_on_page(box, main.angle), size, words, bold, font.monospaced, font.family, main.run.colour
+    )
+    line.is_spaced = pieces[-1].precedes_space
+    if main.angle:
+        line.slant, line.words = abs((main.angle + 90) % 180 - 90) or 90, ()
+    return line
+
+
+def _is_unspaced(last: _Piece, piece: _Piece) -> bool:
+    """Chinese that is spread to fill its line has gaps, but no spaces."""
+    is_near = piece.left - last.right < 0.45 * piece.run.size
+    return is_near and not last.precedes_space and is_wide(last.text[-1]) and is_wide(piece.text[0])
+
+
+def _tidied(piece: _Piece) -> str:
+    text = piece.text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    if _DINGBAT_FONT.search(piece.run.font.family):
+        return "".join(chr(ord(one) & 0xFF) if one >= "\uf000" else one for one in text).translate(_DINGBATS)
+    return unicodedata.normalize("NFC", _CONTROLS.sub("", text.translate(_LIGATURES)))
+
+
+def _on_page(box: Box, angle: int) -> Box:
+    if not angle:
+        return box
+    turn = np.exp(-1j * np.radians(angle))
+    corners = np.array([complex(x, y) for x in box[::2] for y in box[1::2]]) * turn
+    return Box(corners.real.min(), corners.imag.min(), corners.real.max(), corners.imag.max())

@@ -1,0 +1,1 @@
+"""The layout model, which proposes the regions of a page."""
