@@ -148,7 +148,7 @@ def _unfinished_jobs_of(tx: Transaction, request: Request, key: bytes) -> Iterat
         stored = load_route(tx, job.id)
         if job.key != key and replace(request, route=stored.route(0)).key() == job.key:
             with suppress(SetupError):
-                if request.spec.upgraded(stored.route()) == list(request.route):
+                if JobSpec.of(job).upgraded(stored.route()) == list(request.route):
                     yield job
 
 

@@ -50,3 +50,11 @@ def test_an_overtaken_job_leaves_no_stale_step_that_cannot_apply(nightly):
     nightly.run()
     [row] = nightly.mill.export()
     assert (slow.progress().done, row.kind, list(row.outputs), row.stale) == (1, "image", ["look"], [])
+
+
+def test_an_ingest_with_other_steps_does_not_go_on_with_a_paused_job(nightly):
+    inbox = nightly.site.write({"a.txt": "tide"})
+    paused = nightly.mill.ingest(inbox, steps=["reverse"])
+    paused.pause()
+    nightly.job(inbox, steps=["parse"])
+    assert (paused.counts().state, nightly.mill.result(inbox / "a.txt").text) == ("paused", "tide")
