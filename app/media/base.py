@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tidemill.datatypes.blocks import StoredBlock
 from tidemill.datatypes.media_info import Part
 from tidemill.errors import InputError
-from tidemill.media.layout.markdown import StoredBlock
 
 MIB = 1 << 20
 MAX_PAGES = 100_000

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from tidemill.datatypes.blocks import StoredBlock
 from tidemill.datatypes.passages import passages
 from tidemill.datatypes.results import Placed, Segment
-from tidemill.media.layout.markdown import StoredBlock, markdown_of
+from tidemill.media.layout.markdown import markdown_of
 from tidemill.media.text.line_ends import joint
 from tidemill.media.text.page_numbers import without_page_number
 

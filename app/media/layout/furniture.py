@@ -40,9 +40,12 @@ def repeated_lines(sheets: Sequence[Sheet]) -> set[Line]:
 def furniture(sheet: Sheet, lines: list[Line], repeated: set[Line], em: float) -> list[Block]:
     """Takes its lines out of `lines`."""
     found = [[line] for line in lines if _is_stamped(line, sheet, em)]
+    parted = [piece for line in lines for piece in _number_and_rest(line)]
+    if numbers := _line_numbers([line for line in parted if not line.slant], sheet, em):
+        cut = {line.number for line in numbers}
+        lines[:] = [*(one for one in lines if one.number not in cut), *(o for o in parted if o.number in cut)]
+        found.append(numbers)
     level = [line for line in lines if not line.slant]
-    numbers = _line_numbers(level, sheet, em)
-    found += [numbers] if numbers else []
     rows = rows_of(set(level) - set(numbers))
     head = list(_at_edge(rows, sheet, repeated, em))
     found += [*head, *_at_edge(rows[len(head) :][::-1], sheet, repeated, em)]
@@ -65,7 +68,13 @@ def _at_edge(rows: list[list[Line]], sheet: Sheet, repeated: set[Line], em: floa
         box, rest = around(row), around(following)
         if min(box.top, sheet.height - box.bottom) > _MARGIN * sheet.height:
             return
-        is_guessed = max(line.size for line in row) < 1.15 * em and all(
+        # A form's title is easily taken for a running head.
+        largest = (
+            0.97
+            if box.top < rest.top and not (sheet.is_scan or len(row) > 1 or is_page_number(row[0].text))
+            else 1.15
+        )
+        is_guessed = max(line.size for line in row) < largest * em and all(
             is_page_number(line.text) or sheet.guess("furniture", line) > 0.5 for line in row
         )
         is_guessed = is_guessed or (len(row) == 2 and _has_number_apart(row, em))
@@ -83,6 +92,13 @@ def _has_number_apart(row: list[Line], em: float) -> bool:
     return len(numbers) == 1 and row[1].left - row[0].right > 3 * em and max(o.size for o in row) < 1.05 * em
 
 
+def _number_and_rest(line: Line) -> list[Line]:
+    words = line.words
+    if len(words) > 1 and words[0].text.isdecimal() and words[1].left - words[0].right > 0.4 * line.size:
+        return [line.piece(words[:1]), line.piece(words[1:])]
+    return [line]
+
+
 def _line_numbers(lines: Sequence[Line], sheet: Sheet, em: float) -> list[Line]:
     """They count evenly down the margin, beside blank lines too, and nothing else stands there."""
     numbers = [line for line in lines if _NUMBER.fullmatch(line.text)]
@@ -98,7 +114,10 @@ def _line_numbers(lines: Sequence[Line], sheet: Sheet, em: float) -> list[Line]:
         rows = [
             row for row in rows_of(set(lines) - set(side)) if side[0].top - em < row[0].top < side[-1].bottom
         ]
-        if 3 * sum(len(row) == 1 and row[0].text[0].islower() for row in rows) > len(rows) or (
+        is_running = sum(
+            len(row) == 1 and (row[0].text[0].islower() or len(row[0].text) > 55) for row in rows
+        )
+        if 2 * is_running > len(rows) or (
             around(side).height > 0.7 * sheet.height
             and 4 * sum(len(row) > 1 for row in rows) < len(rows) < len(side)
         ):

@@ -1,25 +1,8 @@
-"""Blocks as they are stored, and Markdown as a view of them."""
+"""Markdown as a view of blocks."""
 
 from collections.abc import Iterable, Iterator
-from typing import NotRequired, TypedDict
 
-
-class StoredBlock(TypedDict):
-    kind: str
-    # As Markdown.
-    text: str
-    # Left, top, right and bottom, on the page as it is shown.
-    box: tuple[float, float, float, float]
-    page: NotRequired[int]
-    # Its start and end in the page's Markdown.
-    span: NotRequired[tuple[int, int]]
-    # Of a figure: which of the page's pictures it is, if OCR reads that.
-    picture: NotRequired[int]
-    # What stands between it and the block before, if it goes on from that.
-    glue: NotRequired[str]
-    # Whether it may go on from the page before, and on the next.
-    open_start: NotRequired[bool]
-    open_end: NotRequired[bool]
+from tidemill.datatypes.blocks import StoredBlock
 
 
 def markdown_of(blocks: Iterable[StoredBlock]) -> str:

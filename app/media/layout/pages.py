@@ -6,10 +6,10 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+from tidemill.datatypes.blocks import StoredBlock
 from tidemill.media.layout.figures import figures
 from tidemill.media.layout.furniture import furniture, repeated_lines
 from tidemill.media.layout.headings import mark_headings
-from tidemill.media.layout.markdown import StoredBlock
 from tidemill.media.layout.paragraphs import paragraphs, with_drop_capitals, with_markers
 from tidemill.media.layout.prose import is_wordy
 from tidemill.media.layout.reading_order import in_reading_order

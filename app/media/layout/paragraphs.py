@@ -13,7 +13,9 @@ from tidemill.media.text.writing_systems import is_wide
 _LEADS_TO_PAGE = re.compile(r"(?:\. ?){4}\s*\w{1,4}$")
 _STARTS_AFRESH = re.compile(r"[A-Z0-9À-ÞА-Я+(]")
 _MARKUP = re.compile(r"^(?=#|>|\||```)", re.MULTILINE)
-_MARKER = re.compile(rf"{BULLET.pattern}|{ITEM_NUMBER.pattern}|\d{{1,2}}(?:\.\d{{1,2}})+\.?|[-–*o☐☒]")
+_MARKER = re.compile(
+    rf"{BULLET.pattern}|{ITEM_NUMBER.pattern}|\d{{1,2}}(?:\.\d{{1,2}})+\.?|[-–*o☐☒]|\[[ x]\]"
+)
 
 
 @dataclass(slots=True)
@@ -125,7 +127,11 @@ def _starts_block(group: list[Row], line: Line, pitch: float, margin: float, she
         return step > 3
     if step > 1.25 * max(pitch, 1.2) or BULLET.match(line.text) or large > 1.6 * small:
         return True
-    if step < 0.3 or _LEADS_TO_PAGE.search(above.text[-12:]):
+    if (
+        step < 0.3
+        or line.text.startswith(("☐", "☒", "[x]", "[ ]"))
+        or _LEADS_TO_PAGE.search(above.text[-12:])
+    ):
         return True
     is_resized = large > (1.3 if sheet.is_scan else 1.07) * small
     has_room = margin - above.right > _first_word(line) + large

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import logging
 import os
 import re
 import zlib
@@ -14,6 +15,9 @@ import pypdfium2.raw as raw
 
 from tidemill.errors import InputError
 from tidemill.media.base import MAX_PAGES, MIB, cut_short, damaged, too_large
+
+# It warns of each XFA form, which is read as a member.
+logging.getLogger("pypdfium2").setLevel(logging.ERROR)
 
 _TAIL_BYTES = 65536
 _DEFLATED = re.compile(

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pypdfium2 as pdfium
 
+from tidemill.datatypes.blocks import StoredBlock
 from tidemill.datatypes.media_info import Part
 from tidemill.errors import InputError
 from tidemill.media.base import READ_TO_THE_CUT, Page, Reading
-from tidemill.media.layout.markdown import StoredBlock, add_spans, markdown_of
+from tidemill.media.layout.markdown import add_spans, markdown_of
 from tidemill.media.layout.pages import laid_out, needs_model, stored
 from tidemill.media.layout.sheet import Block, Box, LayoutModel, Sheet
 from tidemill.media.pdf import document as pdf
