@@ -370,8 +370,10 @@ class History:
 
         if not (job := self._pick_job(which, failures)):
             return False
-        records = job.tenant.model.records
-        names = [name for name in failures(job) if name in records and records[name].status == "failed"]
+        # What is held back has no say in its record yet.
+        unmended = {name for name, record in job.tenant.model.records.items() if record.status == "failed"}
+        unmended |= {run.name for run in job.unpublished}
+        names = [name for name in failures(job) if name in unmended]
         _agree("items retried", job.tenant.mill.retry(job.job.id), len(names))
         for name in names:
             self._open(job, job.tenant.model.list(name, job.ended[name][0].steps))

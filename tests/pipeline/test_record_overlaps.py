@@ -28,14 +28,15 @@ def test_a_file_that_is_back_when_its_job_reads_it_has_a_record(nightly):
     ]
 
 
-def test_a_correction_hides_no_error_of_another_step(nightly):
+@pytest.mark.parametrize(("steps", "code"), [([], "corrupt"), (["parse", "chunk"], "partial")])
+def test_a_correction_hides_no_error_of_another_step(nightly, steps, code):
     inbox = nightly.site.write({"a.txt": "sour1"})
     nightly.job(inbox, steps=["parse", "chunk", "weigh"])
-    failed = nightly.job(inbox, steps=["weigh"], params={"weigh.level": 1})
+    failed = nightly.job(inbox, steps=[*steps, "weigh"], params={"weigh.level": 1})
     nightly.mill.correct(inbox / "a.txt", "sweet")
     nightly.run()
     [row] = nightly.mill.export()
-    assert (row.text, row.stale, row.error and row.error.code) == ("sweet", [], "corrupt")
+    assert (row.text, row.stale, row.error and row.error.code) == ("sweet", [], code)
     assert nightly.mill.retry(failed.id) == 1
 
 

@@ -322,17 +322,13 @@ class _Publication:
         """A later listing's error stands beside what an earlier one has read, whichever ends first."""
         if failure.listing > item.listing:
             return not failure.content_id or item.last_run_failed or fills_a_gap
-        if (
-            failure is item
-            or failure.listing < item.listing
-            or not (self._job.repeats and item.last_run_failed)
-        ):
+        # A repeat has the record's own listing. It mends only a run that it has gone through again, and well.
+        if failure is item or failure.listing < item.listing:
             return False
-        # A repeat has the record's own listing. It mends no more than what it has computed again.
         asked = self._routes[failure.job_id]
-        return not failure.content_id or not {*asked.recipe_ids[asked.positions().start :]} <= {
-            *self._route.recipe_ids
-        }
+        covers = set(self._route.recipe_ids).issuperset(asked.recipe_ids[asked.positions().start :])
+        mends = covers and failure.content_id and item.status == "done"
+        return self._job.repeats and item.last_run_failed and not mends
 
 
 def _outcome(item: _Ended) -> Outcome:
