@@ -138,7 +138,7 @@ def styled_xlsx(path):
         sheet["A1"].font = sheet["B1"].font = Font(strike=True)
         sheet["C1"].font = Font(name="Wingdings")
         sheet.oddHeader.center.text, sheet.oddHeader.center.size = "Mill && Co", 14
-        sheet.oddFooter.left.text, sheet.oddFooter.right.text = "Tariff", "Page &P of &N"
+        sheet.oddFooter.left.text, sheet.oddFooter.right.text = "Tariff &P", "Page &P of &N"
         sheet.parent.create_sheet("Old").append(["Skua"])
         sheet.parent["Old"].sheet_state = "veryHidden"
 
@@ -151,7 +151,7 @@ def styled_xls(path):
     for x, value in enumerate([("Tar", struck), (84, struck), ("ü", xlwt.easyxf("font: name Wingdings"))]):
         sheet.write(0, x, *value)
     sheet.write_rich_text(0, 3, [("30", struck.font), ("45", xlwt.Font())])
-    sheet.header_str, sheet.footer_str = b"&C&14 Mill && Co", b"&LTariff&RPage &P of &N"
+    sheet.header_str, sheet.footer_str = b"&C&14 Mill && Co", b"&LTariff &P&RPage &P of &N"
     old = book.add_sheet("Old")
     old.write(0, 0, "Skua")
     old.visibility = 2

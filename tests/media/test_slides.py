@@ -11,7 +11,7 @@ from pptx.util import Cm
 
 from fixtures import office
 from fixtures.documents import parsed
-from fixtures.packages import extended, parts_of
+from fixtures.packages import extended, parts_of, rewritten
 
 
 @pytest.fixture
@@ -67,8 +67,9 @@ def boxes_in_odp(path, boxes):
         [("a", 1, 1, 20, 2), ("b", 1, 5, 9, 1), ("c", 1, 6, 9, 5), ("d", 12, 5, 9, 1), ("e", 12, 6, 9, 5)],
         [("a", 1, 1, 4, 1), ("b", 5, 1, 9, 1), ("c", 1, 4, 4, 1), ("d", 5, 4, 9, 1)],
         [("a", 15, 1, 4, 2), ("b", 1, 4, 4, 2), ("c", 15, 7, 4, 2)],
+        [(text, 1 + at % 2 * 15, 1 + at // 2 * 2, 4, 1) for at, text in enumerate("abcdef")],
     ],
-    ids=["stack", "columns", "pairs", "zigzag"],
+    ids=["stack", "columns", "pairs", "zigzag", "grid"],
 )
 def test_boxes_are_read_by_their_places(path, make, boxes):
     assert lines(make(path, boxes[::-1])) == [text for text, *_ in boxes]
@@ -120,6 +121,18 @@ def test_a_chart_has_its_dates_its_formats_and_its_gaps(path):
     data.add_series("Let", [0.62, None, 0.7])
     rows = ["|  | Let |", "| 2025-01-01 | 62% |", "| 2025-02-01 |  |", "| 2025-03-01 | 70% |"]
     assert lines(chart_of(path, data)) == ["Berths", *rows]
+
+
+def test_numbers_on_an_axis_of_dates_are_dates(path):
+    data = CategoryChartData()
+    data.categories = [date(2025, 1, 1)]
+    data.add_series("Let", [7])
+    cache = rb"<c:formatCode>yyyy\-mm\-dd<"
+    assert any(cache in part for part in parts_of(chart_of(path, data)).values())
+    assert (
+        lines(rewritten(path, lambda _, part: part.replace(cache, b"<c:formatCode>General<")))[-1]
+        == "| 2025-01-01 | 7 |"
+    )
 
 
 def test_a_chart_has_all_levels_of_its_categories(path):

@@ -7,6 +7,7 @@ import pytest
 from fixtures import office
 from fixtures.documents import parsed, problem_code
 from fixtures.packages import extended, linked, open_style, paragraph, rewritten, run, word_of
+from tidemill.media.office.word import doc_symbols
 from tidemill.media.text.numerals import numeral
 
 
@@ -275,3 +276,23 @@ def test_an_rtf_list_in_another_script_has_the_labels_that_were_saved(path):
     table += rb"{\*\listoverridetable{\listoverride\listid1\ls1}}"
     path.write_bytes(rb"{\rtf1" + table + rb"{\listtext \u19968?\tab}\pard\ls1 Rent\par}")
     assert whole(path) == "- 一 Rent"
+
+
+def test_symbols_and_check_boxes_in_a_doc_and_in_rtf(path):
+    runs = [(2, 3, b"\x09\x6a\0\0\x6d\xf0"), (5, 6, b"\x4f\x4a\1\0"), (25, 26, b"\x03\x6a" + bytes(4))]
+    field = bytes(72) + struct.pack("<4H2xH", 25 << 2 | 1, 0, 0, 0, 1)
+    text = "5 (g ü für \x13FORMCHECKBOX \1\x15 Yes"
+    office.old_word(path, text, runs=runs, fonts=["Symbol", "Wingdings"], data=field)
+    assert whole(path) == "5 μg ✓ für ☒ Yes"
+    fonts = rb"{\rtf1\ansi{\fonttbl{\f0 Arial;}{\f1\fcharset2 Symbol;}{\f2\fnil{\*\panose 05}Wingdings;}}"
+    box = rb"{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\fftype1\ffres25\ffdefres1}}}{\fldrslt}}"
+    path.write_bytes(fonts + rb"\pard 5 {\f1 m}g \f2\'fc\f0  f\'fcr " + box + rb" Yes\par}")
+    assert whole(path) == "5 μg ✓ für ☒ Yes"
+
+
+def test_a_symbol_in_one_byte_text_takes_a_character_that_the_text_lacks():
+    stream = bytearray(64) + "(™(".encode("cp1252")
+    writer = doc_symbols.Writer(stream, "(™(")
+    writer.write(64, 1, "μ")
+    writer.write(66, 1, "☒")
+    assert stream[64:].decode("cp1252").translate(writer.stand_ins) == "μ™☒"

@@ -56,19 +56,20 @@ def dropped(paragraphs: Iterable[Sequence[Run]], text: str) -> list[str]:
     """As Markdown, the paragraphs that are not in a document's text. Only letters and digits count."""
     written, at, lost = _SIGNS.sub("", text.replace("&amp;", "")), 0, []
 
-    def has(piece: str) -> bool:
+    def has(piece: str, is_near: bool = False) -> bool:
         nonlocal at
         letters = _SIGNS.sub("", piece.replace("&amp;", ""))
         # Most follow the one before, but for the address of a link or the number of a note.
         found = written.find(letters, at, at + len(letters) + 2000)
-        if found < 0:
+        if found < 0 and not is_near:
             activity.tick()
             found = written.find(letters)
         at = at if found < 0 else found + len(letters)
         return found >= 0
 
     for paragraph in paragraphs:
-        if not all(has(piece) for piece, _ in paragraph):
+        pieces = [piece for piece, _ in paragraph]
+        if not has("".join(pieces), is_near=True) and not all(map(has, pieces)):
             lost.append(runs.paragraph(paragraph))
     return lost
 

@@ -71,11 +71,15 @@ def _series(root: Element, from_1904: bool) -> Iterator[tuple[_Points, str, _Poi
     # The charts of Office 2016 keep their data apart from their series.
     data = {one.get("id"): one for one in root.iterfind("{*}chartData/{*}data")}
     labels: _Points = {}
+    # An axis of dates shows any number as one.
+    axes = (one.get("formatCode", "") for one in root.iterfind(".//{*}plotArea/*/{*}numFmt"))
+    has_dates = any("yy" in code.lower() for code in axes)
+    dates = "yyyy-mm-dd hh:mm" if has_dates else None
     for series in root.iter("{*}ser", "{*}series"):
         name = runs.escaped(" ".join(one.text or "" for one in series.iterfind("{*}tx//{*}v")))
         source = next((data.get(one.get("val"), series) for one in series.iterfind("{*}dataId")), series)
         for one in source.iterchildren(*_LABELS, "{*}strDim"):
-            labels = _points(one, None, from_1904)
+            labels = _points(one, dates, from_1904)
         holders = (series, next(series.iterancestors(), series))
         formats = (one for holder in holders for one in holder.iterfind("{*}dLbls/{*}numFmt"))
         code = next((one.get("formatCode") for one in formats if not is_on(one.get("sourceLinked"))), None)

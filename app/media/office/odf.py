@@ -212,7 +212,7 @@ class Document:
     def chart(self, root: Element) -> str:
         """Its titles and its table. A sheet's chart only shows its cells again."""
         rows = [list(row) for row in root.iter(TABLE + "table-row")]
-        etree.strip_elements(root, TABLE + "table")
+        etree.strip_elements(root, TABLE + "table", "{*}label-separator")
         has_dates = any(True for _ in root.iter("{*}date-scale", "{*}date-style"))
         lines = [
             line_of(

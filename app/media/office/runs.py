@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ _INVISIBLE = str.maketrans(
     {**dict.fromkeys([*map(chr, range(32)), "\xa0"], " "), "\n": "\n", "\xad": "", "\u200b": "", "\ufeff": ""}
 )
 _BLOCK_START = re.compile(r"#{1,6} |>")
+_PAGE_WORDS = frozenset(["p", "page", "pagina", "página", "seite", "of", "de", "di", "sur", "van", "von"])
+_PAGE_WORDS |= {"страница", "стр", "из", "第", "页", "共", "頁", "ページ"}
 # Each sign that is escaped looks ahead for its partner.
 _STRETCH = 2000
 
@@ -32,6 +35,7 @@ PLAIN = Look()
 Run = tuple[str, Look]
 
 
+@lru_cache(maxsize=256)
 def look(is_struck: bool = False, height: float = 0, font: str | None = None) -> Look:
     """`height` is above zero for raised text, and below for lowered."""
     script = script_marks.RAISED if height > 0 else script_marks.LOWERED if height else ""
@@ -74,4 +78,4 @@ def plain(text: str) -> str:
 
 def is_page_label(words: str) -> bool:
     """Whether the words around a page's number say no more than "Page … of …"."""
-    return len(re.findall(r"\w+", words)) <= 2
+    return _PAGE_WORDS.issuperset(re.findall(r"\w+", words.lower()))

@@ -1,6 +1,6 @@
 """A doc, ppt, RTF or EPUB file, as it is handed to anydoc."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tidemill.media.base import Page
@@ -17,6 +17,8 @@ class Source(NamedTuple):
     margins: Sequence[str] = ()
     # The same file with stand-ins for its raised and lowered characters.
     twin: bytes | None = None
+    # The symbol that each of some characters stands for.
+    stand_ins: Mapping[int, str] = {}
 
 
 def read(source: Source, format: str, content: Content) -> list[Page]:
@@ -28,4 +30,5 @@ def read(source: Source, format: str, content: Content) -> list[Page]:
         model = conversion.document(source.data, format)
         text = conversion.with_merges(text, model)
         drawn = [content.picture(asset.data, None) for asset in model.assets if "image" in asset.media_type]
-    return [Page(conversion.finished(text, content, [*drawn, *map(runs.plain, source.margins)]))]
+    text, *margins = (one.translate(source.stand_ins) for one in (text, *source.margins))
+    return [Page(conversion.finished(text, content, [*drawn, *map(runs.plain, margins)]))]

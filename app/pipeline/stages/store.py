@@ -73,8 +73,11 @@ def store(run: StageRun) -> Commit:
         if original in known and (end := _for_copy(step, known[original], sizes.get(copy))):
             ends[copy] = end._replace(result_id=copy)
     rows = {result_id: _row(end, run.batch.step) for result_id, end in ends.items()}
-    passages = _passages(ends) if gives_text and is_indexed else {}
-    _drop_texts(ends, rows)
+    # The rows hold the texts now. A large one is freed at each turn, as the database makes two copies more.
+    for output in filter(None, (end.output for end in ends.values())):
+        output.segments = []
+    is_large = sum(len(row["output"] or b"") for row in rows.values()) > _LARGE_BYTES
+    passages = _passages(_restored(rows)) if gives_text and is_indexed else {}
 
     def commit(tx: Transaction) -> None:
         owners = dict(tx.rows(select(results.c.id, results.c.job_id).filter_by(batch_id=run.batch.id)))
@@ -86,9 +89,12 @@ def store(run: StageRun) -> Commit:
         tx.update(
             results, [{"item_id": computed_for[copies[copy]], "id": copy} for copy in held if copy in copies]
         )
-        was_turned_on = gives_text and not is_indexed and keeps_indexes(tx)
-        found = _passages(_restored(rows)) if was_turned_on else passages
+        # The index may have been turned on since, or this may be a second try.
+        found = passages or (_passages(_restored(rows)) if gives_text and keeps_indexes(tx) else {})
         words.add(tx, [entry for result_id in held for entry in found.get(result_id, ())])
+        found.clear()
+        if is_large:
+            return_free_memory()
         mentions.add(tx, [(one, output.mentions) for one in held if (output := ends[one].output)])
         pieces.add(tx, [(result_id, own_pieces[result_id]) for result_id in held if result_id in computed])
         stored = {key for result_id in held if (key := ends[result_id].artifact)}
@@ -99,14 +105,6 @@ def store(run: StageRun) -> Commit:
         _end(tx, [rows[result_id] for result_id in held])
 
     return commit
-
-
-def _drop_texts(ends: Mapping[int, Settled], rows: Mapping[int, dict[str, Any]]) -> None:
-    """The rows hold them now, and the database makes two more copies as it writes."""
-    for output in filter(None, (end.output for end in ends.values())):
-        output.segments = []
-    if sum(len(row["output"] or b"") for row in rows.values()) > _LARGE_BYTES:
-        return_free_memory()
 
 
 def _restored(rows: Mapping[int, dict[str, Any]]) -> dict[int, Settled]:
@@ -159,11 +157,12 @@ def _row(end: Settled, step: str = "") -> dict[str, Any]:
         "job_id": None,
         "batch_id": None,
         "input": None,
+        # Ahead of the output, so that its copy of the text is gone by then.
+        "properties": properties_column(step, output),
         "output": output
         and codec.encode(replace(output, vectors=None, artifact=None) if has_bulk else output),
         "vectors": (output and output.vectors) or None,
         "artifact": end.artifact,
-        "properties": properties_column(step, output),
         **problem_columns(problem),
         "traceback": problem and problem.traceback,
         "id": end.result_id,

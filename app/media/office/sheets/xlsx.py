@@ -170,7 +170,7 @@ class _Workbook:
         if value is None:
             # A formula that is filled down is written out only in its first cell.
             self._content.lacks(None if formula else _UNCOMPUTED)
-            return style.text(f"={formula}") if formula else ""
+            return runs.escaped(f"={formula}") if formula else ""
         if isinstance(value, bool):
             return style.truth(value)
         return style.text(value) if isinstance(value, str) else style.number(value)

@@ -28,7 +28,7 @@ def in_reading_order(shapes: Sequence[tuple[Box, T]]) -> list[T]:
         group = waiting.pop()
         row_gap, above, below = _widest_gap(group, 1)
         column_gap, left, right = _widest_gap(group, 0)
-        if right and (not below or (column_gap > row_gap and _are_abreast(left, right))):
+        if right and (not below or (column_gap > row_gap and _are_columns(left, right))):
             waiting += [right, left]
         elif below:
             waiting += [below, above]
@@ -52,7 +52,8 @@ def _widest_gap(
     return widest, ordered[:cut], ordered[cut:]
 
 
-def _are_abreast(left: list[tuple[Box, T]], right: list[tuple[Box, T]]) -> bool:
-    """Columns begin at one height. Boxes that go down the slide in a zigzag do not."""
+def _are_columns(left: list[tuple[Box, T]], right: list[tuple[Box, T]]) -> bool:
+    """Columns begin together, as boxes in a zigzag do not. Boxes of one height are a grid, which has rows."""
     (_, first_end), (second_start, _) = sorted(min(box.span(1) for box, _ in side) for side in (left, right))
-    return second_start < first_end
+    heights = [box.height for box, _ in left + right]
+    return second_start < first_end and min(heights) < (1 - _SLACK) * max(heights)

@@ -5,18 +5,20 @@ import re
 import struct
 from bisect import bisect_left
 from collections.abc import Container, Iterator
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import olefile
 
 from tidemill.media.office.compound import Script, edited, with_stand_ins
 from tidemill.media.office.content import Content
 from tidemill.media.office.source import Source
+from tidemill.media.office.word import doc_symbols
 from tidemill.media.text.script_marks import LOWERED, RAISED
 
 _STREAM = "WordDocument"
 # Offsets in the file information block.
 _FLAGS, _STORY_LENGTHS, _FORMATTING_TABLE, _PIECE_TABLE = 0x0A, 0x4C, 0xFA, 0x1A2
+_FONT_TABLE = 0x112
 _USES_TABLE_ONE, _ENCRYPTED, _ONE_BYTE_TEXT = 0x200, 0x100, 1 << 30
 _WORD_97 = 0xC1
 _PAGE_BYTES = 512
@@ -32,17 +34,17 @@ _FIELD_CODE = re.compile("\x13[^\x13\x14\x15]*[\x14\x15]")
 def load(data: bytes, content: Content) -> Source:
     """With tracked deletions struck out, no hidden text, and the text of headers, comments and text boxes."""
 
+    stand_ins: dict[int, str] = {}
+
     def mend(main: bytearray) -> tuple[list[str], list[Script]]:
         version, flags = struct.unpack_from("<H", main, 2)[0], struct.unpack_from("<H", main, _FLAGS)[0]
         if version < _WORD_97 or flags & _ENCRYPTED:
             return [], []
-        table = (
-            olefile.OleFileIO(io.BytesIO(data))
-            .openstream("1Table" if flags & _USES_TABLE_ONE else "0Table")
-            .read()
-        )
+        storage = olefile.OleFileIO(io.BytesIO(data))
+        table = storage.openstream("1Table" if flags & _USES_TABLE_ONE else "0Table").read()
         whole = bytes(main)
         properties = list(_properties(whole, table))
+        stand_ins.update(_spell_out(main, table, storage, properties, content))
         for _, at, width in _formatted(whole, table, properties, _HIDDEN):
             # Marks of paragraphs, cells and fields stay.
             if int.from_bytes(whole[at : at + width], "little") >= ord(" "):
@@ -59,7 +61,48 @@ def load(data: bytes, content: Content) -> Source:
     mended, found = edited(data, _STREAM, mend)
     margins, scripts = found or ([], [])
     twin = with_stand_ins(mended, _STREAM, scripts)
-    return Source(mended, margins=margins, twin=twin)
+    return Source(mended, margins=margins, twin=twin, stand_ins=stand_ins)
+
+
+def _spell_out(
+    main: bytearray,
+    table: bytes,
+    storage: olefile.OleFileIO,
+    properties: list[tuple[int, range]],
+    content: Content,
+) -> dict[int, str]:
+    """Writes symbols and check boxes as characters. Gives those that only stand in for them."""
+    whole = bytes(main)
+    text = _text(whole, table, 0, len(whole))
+    writer, fonts = doc_symbols.Writer(main, text), doc_symbols.fonts(_slice(whole, table, _FONT_TABLE))
+    in_fonts = {doc_symbols.FONT + struct.pack("<H", number): one for number, one in fonts.items()}
+    for key, at, width in _formatted(whole, table, properties, in_fonts, 4):
+        if symbol := in_fonts[key].get(int.from_bytes(whole[at : at + width], "little")):
+            writer.write(at, width, symbol)
+    inserted = {whole[at : at + 6] for at, _ in properties if whole.startswith(doc_symbols.SYMBOL, at)}
+    for key, at, width in _formatted(whole, table, properties, inserted, 6):
+        font, code = struct.unpack("<2xHH", key)
+        symbol = fonts.get(font, {}).get(code, chr(code))
+        writer.write(at, width, symbol if symbol.isprintable() else " ")
+    if "FORMCHECKBOX" in text and storage.exists("Data"):
+        data = storage.openstream("Data").read()
+        offsets = {
+            run.start: at + 2 for at, run in properties if whole.startswith(doc_symbols.FIELD_DATA, at)
+        }
+        for _, places in _pieces(whole, table):
+            for field in doc_symbols.CHECK_BOX.finditer(_units(whole, places)):
+                if offset := offsets.get(places[field.start(1)]):
+                    symbols = doc_symbols.check_box(data, *struct.unpack_from("<I", whole, offset))
+                    for place, one in zip_longest(
+                        places[slice(*field.span())], symbols, fillvalue=chr(_UNSEEN)
+                    ):
+                        writer.write(int(place), places.step, one)
+    content.lacks(None if writer.is_whole else "Some symbols are not read. Save the document as docx.")
+    return writer.stand_ins
+
+
+def _units(main: bytes, places: range) -> str:
+    return "".join(chr(int.from_bytes(main[at : at + places.step], "little")) for at in places)
 
 
 def _slice(main: bytes, table: bytes, pointer: int) -> bytes:
@@ -84,12 +127,12 @@ def _properties(main: bytes, table: bytes) -> Iterator[tuple[int, range]]:
 
 
 def _formatted(
-    main: bytes, table: bytes, properties: list[tuple[int, range]], wanted: Container[bytes]
+    main: bytes, table: bytes, properties: list[tuple[int, range]], wanted: Container[bytes], size: int = 3
 ) -> Iterator[tuple[bytes, int, int]]:
     """The property, the place and the width of each character that has one of those wanted."""
-    runs = [(run, key) for at, run in properties if (key := main[at : at + 3]) in wanted]
+    runs = [(run, key) for at, run in properties if (key := main[at : at + size]) in wanted]
     for _, places in _pieces(main, table) if runs else ():
-        text = "".join(chr(int.from_bytes(main[at : at + places.step], "little")) for at in places)
+        text = _units(main, places)
         # A field's code, such as a link's address, has the format of its text.
         codes = {at for code in _FIELD_CODE.finditer(text) for at in places[slice(*code.span())]}
         for run, key in runs:

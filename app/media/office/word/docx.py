@@ -13,7 +13,7 @@ from tidemill.media.office.symbols import TICKED, box
 from tidemill.media.office.word.numbering import Numbering
 from tidemill.media.office.word.styles import VAL, Styles, W, look_of, value
 
-_P, _R, _T = W + "p", W + "r", W + "t"
+_P, _R, _T, _SETTINGS = W + "p", W + "r", W + "t", W + "rPr"
 _SPACE = {"{http://www.w3.org/XML/1998/namespace}space": "preserve"}
 _CHARACTERS = {W + "noBreakHyphen": "-", W + "tab": " ", W + "ptab": " "}
 _BREAKS = (W + "br", W + "cr")
@@ -124,15 +124,12 @@ def _spell_out(root: Element, styles: Styles) -> list[list[Run]]:
                 run[:] = run.iterchildren(W + "fldChar", W + "instrText")
                 continue
             look = look_of(settings)
-            for child in list(run):
+            for child in run[run[0].tag == _SETTINGS :] if len(run) else ():
                 if child.tag in _BREAKS:
                     pieces.append(("\n", runs.PLAIN))
                 elif text := _text_of(child):
-                    text = (
-                        runs.shown(text, look)
-                        if child.tag == _T
-                        else runs.shown(text, look._replace(font=""))
-                    )
+                    if look.font or look.script:
+                        text = runs.shown(text, look if child.tag == _T else look._replace(font=""))
                     pieces.append((text, runs.look(look.is_struck)))
                     _set_text(child, text)
         mark = paragraph.find(W + "pPr")

@@ -1,7 +1,7 @@
 """The settings of a docx's runs and paragraphs, with those that they inherit from styles."""
 
 from tidemill.media.office import runs
-from tidemill.media.office.package import Element, is_on, name_of, whole_number
+from tidemill.media.office.package import Element, is_on, whole_number
 from tidemill.media.office.runs import Look
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
@@ -9,7 +9,9 @@ VAL = W + "val"
 
 Settings = dict[str, str]
 
-_WANTED = [W + name for name in ("rStyle", "vanish", "strike", "dstrike", "vertAlign", "position", "rFonts")]
+_NAMES = ("rStyle", "vanish", "strike", "dstrike", "vertAlign", "position", "rFonts")
+_WANTED = {W + name: name for name in _NAMES}
+_SETTINGS = W + "rPr"
 _HEIGHTS = {"superscript": 1, "subscript": -1}
 # In half points. Less only lines text up.
 _LEAST_SHIFT = 3
@@ -17,18 +19,20 @@ _LEAST_SHIFT = 3
 
 def value(element: Element | None, *path: str) -> str | None:
     for name in path:
-        element = None if element is None else next(element.iterchildren(W + name), None)
+        if element is None:
+            return None
+        element = next(element.iterchildren(W + name), None)
     return None if element is None else element.get(VAL, "1")
 
 
 def own_settings(holder: Element) -> Settings:
     """Of a run, a paragraph's end mark, a list level or a style."""
-    found = {}
-    for settings in holder.iterchildren(W + "rPr"):
-        for one in settings.iterchildren(*_WANTED):
-            if (name := name_of(one)) != "rFonts":
-                found[name] = one.get(VAL, "1")
-            elif font := one.get(W + "asciiTheme") or one.get(W + "ascii"):
+    found: Settings = {}
+    for settings in holder:
+        for one in settings if settings.tag == _SETTINGS else ():
+            if (name := _WANTED.get(str(one.tag))) != "rFonts":
+                found |= {name: one.get(VAL, "1")} if name else {}
+            elif font := one.get(W + "asciiTheme") or one.get(W + "ascii") or one.get(W + "hAnsi"):
                 found["font"] = font
     return found
 
@@ -59,13 +63,11 @@ class Styles:
 
     def of_run(self, run: Element, paragraph_style: str | None) -> Settings:
         own = own_settings(run)
+        if paragraph_style is None and "rStyle" not in own:
+            return own
         # A paragraph that is raised as a whole has no base to stand apart from.
-        return (
-            self._inherited(paragraph_style)
-            | {"vertAlign": "", "position": ""}
-            | self._inherited(own.get("rStyle"))
-            | own
-        )
+        level = {"vertAlign": "", "position": ""}
+        return self._inherited(paragraph_style) | level | self._inherited(own.get("rStyle")) | own
 
     def _inherited(self, name: str | None) -> Settings:
         if name not in self._settings:
