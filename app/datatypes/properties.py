@@ -1,7 +1,6 @@
 """A document's own title, author, date and language. What is unknown is None."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
@@ -28,17 +27,21 @@ class Properties(msgspec.Struct, frozen=True, array_like=True, omit_defaults=Tru
 UNKNOWN = Properties()
 
 
-def combined(stated: Properties, shown: Iterable[tuple[Part, Properties]]) -> Properties:
+def combined(stated: Properties, shown: Sequence[tuple[Part, Properties]]) -> Properties:
     """A printed date beats the day of the scan, and the words beat a template's language."""
-    first, lengths = UNKNOWN, Counter[str]()
+    if not shown:
+        return stated
+    first = UNKNOWN
+    lengths: dict[str, int] = {}
     for part, one in shown:
         if one.language:
-            lengths[one.language] += one.length
+            lengths[one.language] = lengths.get(one.language, 0) + one.length
         # The page's own text, or else that of its scan.
         is_first_page = (part.page or 1) == 1 and not part.illustration
         if is_first_page and one.length > first.length and not stated.is_final:
             first = one
-    language = next((name for name, own in lengths.items() if own >= _MAJORITY * lengths.total()), None)
+    least = _MAJORITY * sum(lengths.values())
+    language = next((name for name, own in lengths.items() if own >= least), None)
     return Properties(
         language or stated.language,
         date=first.date or stated.date,

@@ -4,7 +4,7 @@ import re
 
 from tidemill.datatypes import codec
 from tidemill.datatypes.passages import TEXT_STEPS
-from tidemill.datatypes.properties import Properties
+from tidemill.datatypes.properties import UNKNOWN, Properties
 from tidemill.datatypes.results import Output
 from tidemill.media.properties.language import language_of
 from tidemill.media.properties.values import author_of, title_of
@@ -27,7 +27,8 @@ _SECTION = re.compile(
 
 def properties_column(step: str, output: Output | None) -> bytes | None:
     """Only of the steps that read the file's own words. A caption or a translation tells nothing of it."""
-    return codec.encode(text_properties(output)) if output and step in TEXT_STEPS else None
+    found = text_properties(output) if output and step in TEXT_STEPS else UNKNOWN
+    return codec.encode(found) if found.language or found.date or found.title or found.author else None
 
 
 def text_properties(output: Output) -> Properties:

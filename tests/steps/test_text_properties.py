@@ -48,6 +48,7 @@ def test_a_plain_date(text, date):
         "Date: 2021-03-04\nDate: 2021-03-05",
         "| Date | Total |\n| --- | --- |\n| 2021-03-04 | 2.50 |\n| 2021-03-05 | 3.50 |",
         "Date: 31/02/2021",
+        "Date: 02/Jan/20t7",
         "The total paid for the repairs came to 2.50 million, as the board was told on 4 March 2021.",
         "Total 2.50\nTel. 01.02.20.30.40",
         "Total 2.50\nRelease 1.2.10",

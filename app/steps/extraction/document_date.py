@@ -12,6 +12,8 @@ from tidemill.steps.extraction.printed_values import CENTS, folded, months_of
 _HINT = re.compile(r"\d[-/.年년] ?\w{1,9}[-/.月월] ?\d|\b(?:1[5-9]|20)\d\d\b|\d ?[A-Za-z]{3} ?\d\d\b")
 _DAY, _MONTH = r"(?P<day>\d{1,2})(?:st|nd|rd|th|er|o)?", r"(?P<month>[a-z]{3,10})"
 _GAP = r"[-/., ]{0,2}(?:(?:day of|of|del|de) )?"
+# Two digits may also be the start of an amount, or of a year that OCR has misread.
+_YEAR = r"(?P<year>\d{4}|\d\d(?![a-z]|[.,]\d))"
 # OCR may run a time into the year.
 _END = r"(?:(?=\d\d:\d\d)|(?![\d:]|[-/.]\d))"
 _START = r"(?<!\d)(?<!\d[-/.])"
@@ -19,8 +21,8 @@ _FORMS = [
     re.compile(pattern)
     for pattern in (
         rf"{_START}(?P<year>\d{{4}}) ?[-/.年년] ?(?P<month>\d\d?) ?[-/.月월] ?(?P<day>\d\d?){_END}[日일]?",
-        rf"{_START}(?P<day>\d\d?)(?P<mark>[-/.]) ?(?P<month>\d\d?)(?P=mark) ?(?P<year>\d{{4}}|\d\d){_END}",
-        rf"{_START}{_DAY}{_GAP}{_MONTH}{_GAP}(?P<year>\d{{4}}|\d\d(?![.,]\d)){_END}",
+        rf"{_START}(?P<day>\d\d?)(?P<mark>[-/.]) ?(?P<month>\d\d?)(?P=mark) ?{_YEAR}{_END}",
+        rf"{_START}{_DAY}{_GAP}{_MONTH}{_GAP}{_YEAR}{_END}",
         rf"(?<![a-z]){_MONTH}\.? ?{_DAY}(?:, ?| )(?P<year>\d{{4}}){_END}",
     )
 ]

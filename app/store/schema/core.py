@@ -319,7 +319,7 @@ results = Table(
     Column("error_message", Text),
     Column("traceback", Text),
     Column("artifact", Text),
-    # The Properties that its text shows.
+    # The Properties that its text shows, if any.
     Column("properties", LargeBinary),
     Column("input", LargeBinary),
     Column("output", LargeBinary),
