@@ -18,9 +18,13 @@ _FIELD = re.compile(r"""^(title|author): +["']?([^\n\[{|>].*?)["']? *$""", re.MU
 # What heads a part of a document.
 _SECTION = re.compile(
     r"""(?:\d{1,2}(?:\.\d+)*\.?|[IVX]+\.|[A-Z]\.)\s.*
-    | (?i:(?:chapter|part|section|appendix|annex|table|figure|fig\.|slide|step)\ (?:\d+|[IVX]+|[A-Z])\b.*
-        |(?:table\ of\ )?contents|abstract|introduction|summary|overview|background|preface|foreword
-        |references|bibliography|acknowledge?ments|conclusions?|results|discussion|methods|notes)\W*""",
+    | (?i:(?:chapter|part|section|appendix|annex|table|figure|fig\.|slide|step|activity|exercise|lesson)
+         \ (?:\d+|[IVX]+|[A-Z])\b.*
+        |(?:table\ of\ )?contents|abstract|introduction|(?:executive\ )?summary|overview|background
+        |preface|foreword|references|bibliography|acknowledge?ments|conclusions?|results|discussion|methods
+        |notes)\W*
+    # The end of a sentence from the page before.
+    | [a-z].*\.""",
     re.VERBOSE,
 )
 

@@ -70,6 +70,9 @@ def test_a_date_is_not_guessed(text):
         ("# 3.1 Ponds", None),
         ("# Chapter 4: Ponds", None),
         ("# Introduction", None),
+        ("# Executive Summary", None),
+        ("# and so it ended.", None),
+        ("# CO<sub>2</sub> in <vector>", "CO2 in <vector>"),
         ("# Sheet1", None),
     ],
 )

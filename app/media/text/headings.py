@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 _HEADING_OR_FENCE = re.compile(r"^ {0,3}(?:(#{1,6})[ \t]+(\S.*)|(`{3,}(?![^\n]*`)|~{3,})(.*))", re.MULTILINE)
 _LEADING_HEADINGS = re.compile(r"(?:\s*^ {0,3}#{1,6}[ \t].*)*", re.MULTILINE)
 _MARKUP = re.compile(r"[*_`\[<\\&]")
+# Those that readers write.
+_TAGS = {"<br>": " "} | dict.fromkeys(("<sup>", "</sup>", "<sub>", "</sub>", "<u>", "</u>"), "")
 # Each is repeated for every chunk below it.
 _LONGEST = 300
 
@@ -68,7 +70,7 @@ class Outline:
 def _plain(source: str) -> str:
     tokens = _parser().parseInline(source)[0].children or ()
     words = (
-        " " if one.content.startswith("<br") and one.type == "html_inline" else one.content for one in tokens
+        _TAGS.get(one.content, one.content) if one.type == "html_inline" else one.content for one in tokens
     )
     return " ".join("".join(words).split())
 
