@@ -4,10 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from tidemill.media.layout.prose import is_caption, is_wordy
 from tidemill.media.layout.sheet import Block, Box, Line, Sheet, around, rows_of, text_of
+from tidemill.media.layout.table_columns import is_figure
 
 _SURE = 0.5
 # In square ems. A smaller picture is an icon or a logo.
 _LEAST_AREA = 40
+_MOST_CHARTS = 20
 
 
 def figures(sheet: Sheet, lines: list[Line], em: float) -> Iterator[Block]:
@@ -15,6 +17,12 @@ def figures(sheet: Sheet, lines: list[Line], em: float) -> Iterator[Block]:
     pictures = [box for box in sheet.pictures if box.area < 0.7 * sheet.width * sheet.height]
     guessed = [one.box for one in sheet.regions if one.kind == "figure" and one.score > _SURE]
     boxes = [*pictures, *(_drawn_part(box, sheet, lines, em) for box in guessed)]
+    # Curves among numbers are a chart, whatever the model saw.
+    curves = _merged(
+        [box for box in sheet.shapes if _LEAST_AREA * em * em < 4 * box.area < 2 * sheet.width * sheet.height]
+    )
+    charts = (_drawn_part(box.grown(8 * em), sheet, lines, em) for box in curves[:_MOST_CHARTS])
+    boxes += [box for box in charts if sum(is_figure(line.text) for line in lines if box.holds(line)) > 4]
     boxes = [box for box in boxes if box.area > _LEAST_AREA * em * em and _holds_labels(box, lines, em)]
     for box in _merged(boxes):
         labels = [line for line in lines if box.holds(line) and not is_caption(line.text)]

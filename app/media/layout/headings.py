@@ -108,6 +108,15 @@ def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet)
         (following is None, -1),
         (following is not None and bool(following.lines) and _type_of(following).size > 1.05 * own.size, -1),
     ]
+    import os
+
+    if os.environ.get("DBG") and len(text) < 120:
+        print(
+            round(sum(w for h, w in evidence if h), 1),
+            round(size, 2),
+            [(i, w) for i, (h, w) in enumerate(evidence) if h],
+            text[:50],
+        )
     return sum(weight for holds, weight in evidence if holds) >= 2
 
 

@@ -213,6 +213,8 @@ def _gutters(pieces: list[Piece], walls: list[float], sheet: Sheet) -> list[floa
         all(line.monospaced for line in lines) and len(lines) == len(pieces) and not sheet.is_typed
     ):
         return []
+    if len(walls) == 1 and len(lines) > 3 and _is_ruled_off(lines, walls[0], sheet):
+        return walls
     if not sheet.is_scan and (written := [wall for wall in walls if _is_written_apart(lines, wall)]):
         return written
     if len(lines) == len(pieces) and _is_in_rows(lines, walls):
@@ -225,6 +227,15 @@ def _gutters(pieces: list[Piece], walls: list[float], sheet: Sheet) -> list[floa
     ]
     beside = [wall for wall, pair in zip(walls, pairwise(stands_alone), strict=True) if any(pair)]
     return beside or walls
+
+
+def _is_ruled_off(lines: list[Line], wall: float, sheet: Sheet) -> bool:
+    """By a rule down the gap. With floors too, it would have been found as a table."""
+    left, right = _split(lines, [wall])
+    if not (left and right) or 2 * sum(is_figure(one.text) for one in right) > len(right):
+        return False
+    box, start, end = around(lines), around(left).right, around(right).left
+    return any(start < one.left < end and box.within(one).height > 0.7 * box.height for one in sheet.rules)
 
 
 def _is_written_apart(lines: list[Line], wall: float) -> bool:

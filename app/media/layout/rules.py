@@ -40,7 +40,7 @@ class Rules(NamedTuple):
 
 
 def joined_rules(pieces: Sequence[Box], lines: Sequence[Line], em: float) -> Rules:
-    """Without those that only underline words or strike them out."""
+    """Without those that underline words, or run through them and so must be hidden or no rules."""
     floors = _joined([Rule(box.top, box.left, box.right) for box in pieces if box.top == box.bottom], em)
     walls = _joined([Rule(box.left, box.top, box.bottom) for box in pieces if box.top != box.bottom], em)
     if len(floors) + len(walls) > _MOST_RULES:
@@ -57,7 +57,15 @@ def joined_rules(pieces: Sequence[Box], lines: Sequence[Line], em: float) -> Rul
             if floor.at < line.bottom + 0.35 * line.size
         )
 
-    return Rules([floor for floor in floors if not marks_words(floor)], walls)
+    def cuts_words(wall: Rule) -> bool:
+        along = ordered[bisect(middles, wall.start) : bisect(middles, wall.end)]
+        crossing = [one for one in along if one.left < wall.at < one.right]
+        cut = sum(o.left + em / 2 < wall.at < o.right - em / 2 for one in crossing for o in one.words)
+        return cut > max(1, 0.25 * len({round(one.middle) for one in along}))
+
+    return Rules(
+        [one for one in floors if not marks_words(one)], [one for one in walls if not cuts_words(one)]
+    )
 
 
 def grids(rules: Rules, em: float) -> Iterator[Rules]:

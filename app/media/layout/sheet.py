@@ -71,6 +71,8 @@ class Word(NamedTuple):
     text: str
     left: float
     right: float
+    # The file moved here rather than type a space, as it does for a new cell.
+    is_placed: bool = False
 
 
 @dataclass(slots=True, eq=False)

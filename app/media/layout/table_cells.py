@@ -1,6 +1,6 @@
 """Reads the lines of an area as rows of cells, by its rules where it has them and by its gaps elsewhere."""
 
-from bisect import bisect
+from bisect import bisect, bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -57,8 +57,14 @@ class Grid:
         )
 
     def block(self) -> Block:
-        texts = [[_text(cell) for cell in row] for row in self.rows]
-        block = Block.of("table", self.lines, table_markdown(texts, self.merges, self.head))
+        # A row whose cells all went into merged ones above is left out.
+        kept = [y for y, row in enumerate(self.rows) if any(row)]
+        texts = [[_text(cell) for cell in self.rows[y]] for y in kept]
+        merges = [
+            Merge(at := bisect_left(kept, y), x, bisect_left(kept, y + height) - at, width)
+            for y, x, height, width in self.merges
+        ]
+        block = Block.of("table", self.lines, table_markdown(texts, merges, self.head))
         block.open_start, block.open_end = not self.shows_head, True
         return block
 
@@ -90,6 +96,7 @@ def grid_of(lines: Sequence[Line], rules: Rules) -> Grid | None:
         grid.merges += [Merge(len(grid.rows) + one.start, 0, len(one), 1) for one in groups if len(one) > 1]
         grid.rows += rows
     taken = {(y + down, x + on) for y, x, h, w in grid.merges for down in range(h) for on in range(w)}
+    taken |= {(y, x) for y in range(grid.head) for x in range(len(edges) + 1)}
     for merge in list(unparted_cells(grid.rows, [box.left, *edges, box.right], Rules(floors, walls), taken)):
         grid.merges += gathered(grid.rows, merge)
     return grid
@@ -119,7 +126,12 @@ def _head_and_body(
         return [], bands
     count = sum(top_of(row) < across[0].at for row in rows) if across else 0
     # A floor may as well part the levels of a head.
-    if count and len(across) > 1 and count < len(rows) and not rows[count][0] and not has_figure(rows[count]):
+    is_inner = (
+        bool(across)
+        and 0 < count < len(rows)
+        and (not rows[count][0] or across[0].start > rows[count][0][0].right - 1)
+    )
+    if is_inner and len(across) > 1 and not is_full_of_figures(rows[count]):
         count = sum(top_of(row) < across[1].at for row in rows)
     if not 0 < count <= min(_DEEPEST_HEAD, len(rows) - 1) or sum(map(is_full_of_figures, rows[:count])) > 1:
         count = next((at for at, row in enumerate(rows) if _starts_body(row, at)), 0)
@@ -137,38 +149,31 @@ def _starts_body(row: Row, at: int) -> bool:
 def _add_head(grid: Grid, lines: list[Row], body: Sequence[Row], floors: Sequence[Rule]) -> None:
     """A line with headers over several columns is a row. Other lines are their headers' wrapped text."""
     xs = [around(grid.lines).left, *grid.edges, around(grid.lines).right]
-    own = stacked([*lines[-1:], *(row for row in body if sum(map(bool, row)) > 1)] or body)
+    cells = stacked([*lines[-1:], *(row for row in body if sum(map(bool, row)) > 1)] or body)
     columns = [
         (around(o).left, min(around(o).right, xs[x + 1])) if o else (xs[x], xs[x + 1])
-        for x, o in enumerate(own)
+        for x, o in enumerate(cells)
     ]
-    is_open = False
+    held: Row = [[] for _ in columns]
     for at, row in enumerate(lines):
-        if is_open:
-            grid.rows[-1] = stacked([grid.rows[-1], row])
-        else:
-            grid.rows.append(row)
+        following = next((one for one in lines[at + 1 :] if any(one[1:])), None)
         groups = []
-        if at + 1 < len(lines) and any(row[1:]):
-            following = next((one for one in lines[at + 1 :] if any(one[1:])), lines[-1])
+        if following and 0 < sum(map(bool, row[1:])) < sum(map(bool, stacked(lines[at + 1 :])[1:])):
             under = [floor for floor in floors if bottom_of(row) - 2 < floor.at < top_of(following) + 2]
-            groups = (
-                header_groups(row, under, columns)
-                if sum(map(bool, row[1:])) < sum(map(bool, following[1:]))
-                else []
-            )
-        for group in groups:
-            _spread(grid, group, columns)
-        is_open = not groups
+            groups = header_groups(row, under, columns)
+        held = stacked([held, row])
+        if groups:
+            # The headers of single columns wait for their other lines.
+            grid.rows.append([[] for _ in columns])
+            for group in groups:
+                left, right = xs[group.start], xs[group.stop]
+                own = [one for cell in held for one in cell if left < (one.left + one.right) / 2 < right]
+                grid.rows[-1][group.start] = own
+                held = [[one for one in cell if one not in own] for cell in held]
+                grid.merges += [Merge(len(grid.rows) - 1, group.start, 1, len(group))] * bool(own)
+            grid.rows = [one for one in grid.rows if any(one)]
+    grid.rows += [held] * any(held)
     grid.head = len(grid.rows)
-
-
-def _spread(grid: Grid, group: range, columns: Sequence[tuple[float, float]]) -> None:
-    """A header may have landed in the column before its group."""
-    row, (left, _), (_, right) = grid.rows[-1], columns[group.start], columns[group.stop - 1]
-    if group.start and (cell := row[group.start - 1]) and left < (cell[0].left + cell[0].right) / 2 < right:
-        row[group.start - 1], row[group.start] = [], cell + row[group.start]
-    grid.merges += gathered(grid.rows, Merge(len(grid.rows) - 1, group.start, 1, len(group)))
 
 
 def _text(cell: list[Line]) -> str:

@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import inf
 
 from tidemill.media.layout.rules import Rule, Rules
 from tidemill.media.layout.sheet import around
@@ -102,22 +103,17 @@ def unparted_cells(
         if any(floor.start < (left + right) / 2 < floor.end for floor in own):
             return False
         upper = [one for row in rows[y:below] for cell in row[x:end] for one in cell]
-        lower = [one for cell in rows[below][x:end] for one in cell]
-        # A statement draws floors under its figures alone, and each row has its own label all the same.
+        lower = [cell for cell in rows[below][x:end] if cell]
         others = [cell for at, cell in enumerate(rows[below]) if not x <= at < end]
-        if not (upper and lower and has_figure(others)):
-            return bool(rules.walls or upper or lower) and (
-                bool(rules.walls) or not has_figure(others) or not upper
-            )
-        return (
-            not has_figure([lower])
-            and lower[0].top - upper[-1].bottom < near * 1.5
-            and (
-                lower[0].text[0].islower()
-                or not any(abs(o.top - lower[0].top) < near / 2 for c in others for o in c)
-            )
-            and wraps(upper, lower[0], 0)
-        )
+        if len(lower) > 1 or not has_figure(others):
+            return len(lower) < 2
+        if not (upper and lower):
+            return bool(rules.walls) or not upper
+        # A statement draws floors under its figures alone, and each row has its own label all the same.
+        first = lower[0][0]
+        is_in_row = any(abs(one.top - first.top) < near / 2 for cell in others for one in cell)
+        is_next = first.top - upper[-1].bottom < 1.5 * near and not has_figure(lower)
+        return is_next and (not is_in_row or wraps(upper, first, inf))
 
     for y in range(len(rows)):
         for x in (x for x in range(len(xs) - 1) if (y, x) not in taken):

@@ -73,6 +73,14 @@ def wraps(cell: list[Line], line: Line, width: float) -> bool:
         return True
     if line.text.lstrip("(")[:1].islower() and not cell[0].text[0].islower():
         return True
+    # An indent under a label starts its first entry.
+    if (
+        line.left - last.left > 0.4 * line.size
+        and line.text[0].isupper()
+        and line.right < last.right + line.size
+        and abs(line.left + line.right - last.left - last.right) > line.size
+    ):
+        return False
     word = (line.right - line.left) * (len(line.text.partition(" ")[0]) + 1) / len(line.text)
     return len(last.text) > 12 and last.right - last.left + word > width
 

@@ -163,17 +163,32 @@ def _extended(grid: Grid, box: Box, lines: Sequence[Line], rules: Rules, below: 
                 or row[0].size > (1.15 if len(phrases) < 3 else 1.6) * em
             ):
                 break
-            if _fits(phrases, grid, em, rows is lower, bool(lone)):
+            if rows is upper and grid.shows_head:
+                if not _heads_columns(phrases, grid, edge - place.bottom, em):
+                    break
+                added += row
+            elif _fits(phrases, grid, em, rows is lower, bool(lone)):
                 added += [line for one in (*lone, row) for line in one]
                 lone = []
-            elif rows is upper and grid.shows_head:
-                break
             elif len(phrases) == 1 and len(lone) < _MOST_LONE_ROWS and place.width < 0.8 * own.width:
                 lone.append(row)
             else:
                 break
             edge = place.top if rows is upper else place.bottom
     return (added and grid_of([*grid.lines, *added], rules)) or grid
+
+
+def _heads_columns(phrases: Sequence[Line], grid: Grid, gap: float, em: float) -> bool:
+    """Whether it is one more line of the head: wrapped headers, or those of groups of columns."""
+    if gap > 1.2 * em or len(phrases) > len(grid.edges) + 1 or phrases[0].size > 1.15 * em:
+        return False
+    if phrases[0].left > grid.edges[0] - 2 * em:
+        return len(phrases) > 1 or len(grid.edges) > 1
+    return (
+        gap < 0.7 * em
+        and len(phrases) > 1
+        and not any(o.left < x < o.right for o in phrases[:1] for x in grid.edges)
+    )
 
 
 def _fits(phrases: Sequence[Line], grid: Grid, em: float, is_below: bool, is_apart: bool) -> bool:

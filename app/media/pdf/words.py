@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,7 +77,11 @@ def lines_of(glyphs: Glyphs, frame: Frame, rules: Sequence[Box] = ()) -> list[Li
             base = piece if piece.run.size >= base.run.size else base
         else:
             lines.append([base := piece])
-    made = (_line(pieces) for pieces in _with_stretched_lines(lines))
+    spaced = [
+        one.precedes_space for pieces in lines for one, after in pairwise(pieces) if after.follows_space
+    ]
+    types_spaces = 2 * sum(spaced) > len(spaced)
+    made = (_line(pieces, types_spaces) for pieces in _with_stretched_lines(lines))
     found = [line for line in made if line.text and frame.box.within(line).area]
     for number, line in enumerate(found):
         line.number = number
@@ -224,7 +229,7 @@ def _with_stretched_lines(lines: list[list[_Piece]]) -> Iterator[list[_Piece]]:
         at = end
 
 
-def _line(pieces: list[_Piece]) -> Line:
+def _line(pieces: list[_Piece], types_spaces: bool) -> Line:
     main = pieces[0]
     bold = main.run.font.bold
     if any(piece.run[1:3] != main.run[1:3] for piece in pieces):
@@ -249,11 +254,12 @@ def _line(pieces: list[_Piece]) -> Line:
             text = f"~~{text}~~"
         if last and words and not piece.follows_space and piece.is_struck == last.is_struck:
             joined = (words[-1].text + text).replace("</sup><sup>", "").replace("</sub><sub>", "")
-            words[-1] = Word(joined.replace("~~~~", ""), words[-1].left, piece.right)
+            words[-1] = words[-1]._replace(text=joined.replace("~~~~", ""), right=piece.right)
         elif text and last and words and _is_unspaced(last, piece):
-            words[-1] = Word(words[-1].text + text, words[-1].left, piece.right)
+            words[-1] = words[-1]._replace(text=words[-1].text + text, right=piece.right)
         elif text:
-            words.append(Word(text, piece.left, piece.right))
+            is_placed = types_spaces and last is not None and not last.precedes_space
+            words.append(Word(text, piece.left, piece.right, is_placed))
         last = piece
     left, right = pieces[0].left, max(pieces[-1].right, pieces[0].left + 0.1)
     box = Box(left, main.baseline - 0.7 * size, right, main.baseline + 0.1 * size)
