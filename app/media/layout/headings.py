@@ -81,6 +81,11 @@ def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet)
         return False
     size = own.size / body.size
     is_numbered = bool(_NUMBERED.match(text))
+    # One short line straight above text in the usual type.
+    is_set_off = len(rows) == 1 and len(text) < 60 and text[0].isupper() and text[-1].isalnum()
+    is_set_off = is_set_off and following is not None and following.kind in ("paragraph", "list_item")
+    is_set_off = is_set_off and following is not None and _type_of(following)[1:] == body[1:]
+    is_set_off = is_set_off and following is not None and 0 < following.top - block.bottom < 2.5 * own.size
     is_large = size > (1.22 if sheet.is_scan else 1.12)
     evidence = [
         (is_large, 2),
@@ -88,6 +93,8 @@ def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet)
         (own.bold and not body.bold, 2),
         (own.face != body.face, 0.5),
         (own.colour != body.colour, 0.5),
+        (is_set_off and (own.face, own.colour) != (body.face, body.colour), 1),
+        (is_set_off and own.colour != body.colour, 0.5),
         (
             following is not None
             and following.kind == block.kind == "list_item"
@@ -108,15 +115,6 @@ def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet)
         (following is None, -1),
         (following is not None and bool(following.lines) and _type_of(following).size > 1.05 * own.size, -1),
     ]
-    import os
-
-    if os.environ.get("DBG") and len(text) < 120:
-        print(
-            round(sum(w for h, w in evidence if h), 1),
-            round(size, 2),
-            [(i, w) for i, (h, w) in enumerate(evidence) if h],
-            text[:50],
-        )
     return sum(weight for holds, weight in evidence if holds) >= 2
 
 
@@ -129,7 +127,7 @@ def _set_levels(headings: Sequence[Block], body: Type, is_scan: bool) -> None:
         depth = section[1].count(".") if section else 0
         if is_scan:
             return -(size > 1.7) - (size > 1.22), depth, False, False
-        return -round(size * 12), depth, not own.bold, not block.text.isupper()
+        return -round(size * 12), depth, not own.bold, not (block.text.isupper() and len(block.text) > 9)
 
     styles = [style(block) for block in headings]
     told: dict[tuple[float, int, bool, bool], int] = {}

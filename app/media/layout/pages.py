@@ -10,7 +10,7 @@ from tidemill.datatypes.blocks import StoredBlock
 from tidemill.media.layout.figures import figures
 from tidemill.media.layout.furniture import furniture, repeated_lines
 from tidemill.media.layout.headings import mark_headings
-from tidemill.media.layout.paragraphs import paragraphs, with_drop_capitals, with_markers
+from tidemill.media.layout.paragraphs import paragraphs, with_drop_capitals, with_markers, with_whole_code
 from tidemill.media.layout.prose import is_wordy
 from tidemill.media.layout.reading_order import in_reading_order
 from tidemill.media.layout.rules import Rules, joined_rules
@@ -97,7 +97,8 @@ def _page(sheet: Sheet, repeated: set[Line], known: Container[str]) -> Layout:
         set_apart = [*ruled_tables(sheet, lines, rules, em), *figures(sheet, lines, em)]
         set_apart += open_tables(sheet, lines, rules, em)
         set_apart += [Block.of("paragraph", [line], line.text) for line in lines if line.slant]
-        lines, markers = with_markers(with_drop_capitals([line for line in lines if not line.slant], em), em)
+        lines = with_drop_capitals([line for line in lines if not line.slant], em)
+        lines, markers = with_markers(lines if sheet.is_typed else with_whole_code(lines), em)
         blocks = [one for one in margins if one.bottom < 0.25 * sheet.height]
         for part in in_reading_order([*lines, *set_apart], sheet, rules, em):
             blocks += [part] if isinstance(part, Block) else paragraphs(part, sheet, em, known)

@@ -37,7 +37,11 @@ def with_markers(lines: Sequence[Line], em: float) -> tuple[list[Line], dict[int
             is_first = not at or marker.left - row[at - 1].right > 0.8 * em
             # A figure that leads to another is a table's.
             is_near = 0 < line.left - marker.right < 4 * em and any(map(str.isalpha, line.text))
-            is_note = marker.text.isdecimal() and len(line.text) > 30 and line.left - marker.right < 2.5 * em
+            is_note = (
+                marker.text.isdecimal()
+                and (len(line.text) > 30 or line.bold)
+                and line.left - marker.right < 2.5 * em
+            )
             if is_first and is_near and (is_note or _MARKER.fullmatch(marker.text)) and marker in joined:
                 words = [*marker.words, *line.words] if marker.words and line.words else ()
                 del joined[marker], joined[line]
@@ -65,11 +69,30 @@ def with_drop_capitals(lines: list[Line], em: float) -> list[Line]:
     return lines
 
 
+def with_whole_code(lines: list[Line]) -> list[Line]:
+    """A comment far to the right is of its line, and no column."""
+    joined: list[Line] = []
+    for line in sorted(lines, key=lambda line: line.number):
+        last = joined[-1] if joined else None
+        if (
+            last
+            and last.monospaced
+            and line.monospaced
+            and abs(last.top - line.top) < 1
+            and last.right < line.left
+        ):
+            spaces = max(1, round((line.left - last.right) * len(last.text) / (last.right - last.left)))
+            joined[-1] = replace(last, text=last.text + " " * spaces + line.text, right=line.right, words=())
+        else:
+            joined.append(line)
+    return joined
+
+
 def paragraphs(lines: Sequence[Line], sheet: Sheet, em: float, known: Container[str]) -> Iterator[Block]:
     rows = [_row(part) for row in rows_of(lines) for part in _by_size(row)]
     wholes = [row.whole for row in rows]
     pitches = sorted((b.middle - a.middle) / max(a.size, b.size) for a, b in pairwise(wholes))
-    pitch = min(pitches[len(pitches) // 4], 2.4) if len(pitches) > 3 else 1.4
+    pitch = min(pitches[len(pitches) // 4], 2.4) if len(pitches) > 3 else sheet.pitch
     left, right = min(one.left for one in wholes), max(one.right for one in wholes)
     groups = [[rows[0]]]
     for row in rows[1:]:

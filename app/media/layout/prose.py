@@ -11,7 +11,7 @@ BULLET = re.compile(rf"[{BULLETS}]\s*|[-–*]\s+")
 ITEM_NUMBER = re.compile(r"(?:\(?(?:\d{1,3}|[a-z]|[ivx]{2,4})[.)]|\[\d{1,3}\])(?:\s+|$)")
 _CAPTION = re.compile(
     r"\W?(?:(?:fig(?:ure|ura)?|tab(?:le|elle|leau|la)?|abb(?:ildung)?|chart|diagram|exhibit|graph|listing|plate)"
-    r"\b\.?\s*(?:[A-Z]?[-.]?\d|[IVX]+\b|:)|[图表圖図표]\s*\d|그림\s*\d)",
+    r"\b\.?\s*(?:[A-Z]?[-–.]?\d|[IVX]+\b|:)|[图表圖図표]\s*\d|그림\s*\d)",
     re.IGNORECASE,
 )
 # As in "Table 2 shows".

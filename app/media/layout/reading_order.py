@@ -74,26 +74,41 @@ def _groups(pieces: Sequence[Piece], sheet: Sheet, em: float) -> Iterator[list[P
         if first < done or len(band) < 2 or not _walls(band, em):
             continue
         last = first + _reach(band, bands[first + 1 :], em)
+        # Columns that start below a gap may keep to the gutter for a line or two.
+        if last + 1 < len(bands) and _gap(*bands[last : last + 2]) < 1.2 * em:
+            ends = (
+                at
+                for at in range(last - 1, max(first, last - 12) - 1, -1)
+                if _gap(*bands[at : at + 2]) > _APART * em
+            )
+            last = next(ends, last)
         group = [piece for band in bands[first : last + 1] for piece in band]
         # One column may start above the other.
         start = first - (_reach(group, bands[done:first][::-1], em, upwards=True) if last > first else 0)
         yield from bands[done:start]
-        for some in [bands[start : last + 1]] if sheet.is_scan else _as_written(bands[start : last + 1]):
-            yield from _parted(some, em)
+        own = bands[start : last + 1]
+        parts = [one for some in ([own] if sheet.is_scan else _as_written(own)) for one in _parted(some, em)]
+        # Each part may have gutters of its own.
+        yield from parts if len(parts) == 1 else (one for part in parts for one in _groups(part, sheet, em))
         done = last + 1
     yield from bands[done:]
+
+
+def _gap(upper: list[Piece], lower: list[Piece]) -> float:
+    return min(piece.top for piece in lower) - max(piece.bottom for piece in upper)
 
 
 def _reach(group: list[Piece], bands: list[list[Piece]], em: float, upwards: bool = False) -> int:
     """How many of `bands` the gutters of `group` go on through. A table's end at a line that crosses some."""
     covered = _covered(group, em)
+    has_prose = any(isinstance(one, Line) and len(one.text) > 40 and one.text[0].islower() for one in group)
     for count, band in enumerate(bands):
         wider = spans([*covered, *_covered(band, em)], _GUTTER * em)
         kept = sum(
             any(a[1] <= c[1] and d[0] <= b[0] for c, d in pairwise(wider)) for a, b in pairwise(covered)
         )
         is_narrowed = kept < len(covered) - 1
-        if not kept or (is_narrowed and (upwards or not _walls(band, em))):
+        if not kept or (is_narrowed and (upwards or not (has_prose or _walls(band, em)))):
             return count
         covered = wider
     return len(bands)
@@ -122,7 +137,7 @@ def _parted(bands: list[list[Piece]], em: float) -> Iterator[list[Piece]]:
     """A heading or a last line that stands apart is not of the columns that it lines up with."""
 
     def are_apart(upper: list[Piece], lower: list[Piece]) -> bool:
-        return min(piece.top for piece in lower) - max(piece.bottom for piece in upper) > _APART * em
+        return _gap(upper, lower) > _APART * em
 
     start, end = 0, len(bands)
     while end - start > 1 and around(bands[start]).height < 2 * em and are_apart(*bands[start : start + 2]):
@@ -178,10 +193,10 @@ def _walls(pieces: Sequence[Piece], em: float) -> list[float]:
     return [(left[1] + right[0]) / 2 for left, right in pairwise(_covered(pieces, em))]
 
 
-def _is_in_rows(lines: list[Line], walls: list[float]) -> bool:
+def _is_in_rows(lines: list[Line], walls: list[float], slack: float) -> bool:
     """Whether these columns are read across, as a table's or a form's are, rather than one after another."""
-    rows = rows_of(lines)
-    if len(rows) == 1:
+    rows = rows_of(lines, slack)
+    if len(rows_of(lines)) == 1:
         return True
     columns = _split(lines, walls)
     are_prose = [is_prose(column) for column in columns]
@@ -217,7 +232,7 @@ def _gutters(pieces: list[Piece], walls: list[float], sheet: Sheet) -> list[floa
         return walls
     if not sheet.is_scan and (written := [wall for wall in walls if _is_written_apart(lines, wall)]):
         return written
-    if len(lines) == len(pieces) and _is_in_rows(lines, walls):
+    if len(lines) == len(pieces) and _is_in_rows(lines, walls, 0.6 if sheet.is_scan else 0.35):
         return []
     # Only beside prose and blocks, if there are any, since the other walls may be one table's.
     stands_alone = [

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple, Protocol
 
@@ -140,6 +141,15 @@ class Sheet:
     is_scan: bool = False
     # The headings that the file's outline or tags name on this page, with their levels.
     outline: dict[str, int] = field(default_factory=dict)
+
+    @cached_property
+    def pitch(self) -> float:
+        """From one line of its prose to the next, in sizes of their type."""
+        pairs = (
+            (a, b) for a, b in pairwise(self.lines) if a.right - a.left > 15 * a.size and a.left < b.right
+        )
+        steps = sorted(step for a, b in pairs if 1 < (step := (b.middle - a.middle) / a.size) < 2.4)
+        return max(steps[len(steps) // 4], 1.4) if len(steps) > 3 else 1.4
 
     @cached_property
     def is_typed(self) -> bool:

@@ -14,6 +14,7 @@ from tidemill.media.layout.sheet import Line, Word, spans
 _AMOUNT = re.compile(r"[-+−–(<>~±]?[$€£¥₹]?[-−(]?\d[\d.,:/'’-]*[%)*]{0,3}")
 # These belong to what follows them, however far off that is.
 _LEADS = re.compile(rf"[$€£¥₹{BULLETS}]|[A-Z]{{1,2}}\$")
+_DASHES = {"-", "–"}
 _LEADER = re.compile(r"[.·…_]{3,}|(?:\. ){3,}\.?")
 _FIGURE = re.compile(r"(?:[A-Z]{1,3} ?)?[\W\d]*\d[\W\d]*(?:[A-Za-z]{1,3}\.?)?|[-–—]")
 
@@ -32,9 +33,10 @@ def phrases_of(row: Sequence[Line], walls: Sequence[Rule]) -> list[Line]:
         for phrase in _cut(line, here):
             last = phrases[-1] if phrases else None
             if last and phrase.right > last.right and not (last.slant or phrase.slant):
+                is_walled = any(last.right - 1 <= x <= phrase.left + 1 for x in here)
                 is_near = phrase.left - last.right < 0.3 * last.size and phrase.number != last.number
-                is_near = is_near and not any(last.right - 1 <= x <= phrase.left + 1 for x in here)
-                is_led = _LEADS.fullmatch(last.text) and (last.text[0] not in BULLETS or not here)
+                is_near = is_near and not is_walled
+                is_led = _LEADS.fullmatch(last.text) and not (is_walled and last.text in BULLETS)
                 if is_near or is_led or (phrase.text in (")", "%", ")%") and last.text[-1].isdigit()):
                     phrases[-1] = last.piece([*_words(last), *_words(phrase)])
                     continue
@@ -77,9 +79,9 @@ def column_edges(rows: Sequence[Sequence[Line]], walls: Sequence[Rule], em: floa
     # Where walls are drawn, a gap that has none must be wide and run through most of the table.
     if ruled:
         wide = (parts & (unparted & (amounts | (gaps[:, 1] - gaps[:, 0] > 0.8 * em)))[:, None]).sum(axis=0)
-        is_clear &= (wide >= max(2, 0.2 * len(rows))) & (wide > 4 * (cut - 1))
+        is_clear &= (wide >= max(2, 0.2 * len(rows))) & (wide + parts[amounts].sum(axis=0) > 4 * (cut - 0.5))
     # Spaces between words line up by chance in a row or two.
-    is_clear &= (support + parts[amounts].sum(axis=0) > 2) | (
+    is_clear &= (support + parts[amounts].sum(axis=0) > max(2, len(rows) / 2)) | (
         parts & (gaps[:, 1:] - gaps[:, :1] > 0.6 * em)
     ).any(axis=0)
     edges = ruled
@@ -132,7 +134,7 @@ def _cut(line: Line, walls: Sequence[float]) -> list[Line]:
     for at, (a, b) in enumerate(pairwise(words), 1):
         if (
             gaps[at - 1] > widest
-            or (b.is_placed and gaps[at - 1] > 0.15 * line.size)
+            or (b.is_placed and gaps[at - 1] > 0.15 * line.size and not _DASHES & {a.text, b.text})
             or (walls and any(a.left + a.right < 2 * x < b.left + b.right for x in walls))
             or _are_two_amounts(a.text, b.text)
         ):

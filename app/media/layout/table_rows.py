@@ -24,7 +24,9 @@ def rows_in(band: list[Row], widths: Sequence[float], is_ruled: bool, has_walls:
         all(row) and row[0][0].text[0].isupper() for row in band
     ) >= 4 * len(band)
     if len(band) == 1 or (is_ruled and figured < 2 and not is_listed):
-        return [stacked(band)]
+        # A blank line before a new label parts rows all the same.
+        starts = [at for at in range(1, len(band)) if _starts_afresh(band[at - 1], band[at])]
+        return [stacked(band[start:end]) for start, end in pairwise([0, *starts, len(band)])]
     groups = [[band[0]]]
     for above, row in pairwise(band):
         if is_close(above, row):
@@ -44,6 +46,10 @@ def rows_in(band: list[Row], widths: Sequence[float], is_ruled: bool, has_walls:
             else:
                 rows.append(row)
     return rows
+
+
+def _starts_afresh(above: Row, row: Row) -> bool:
+    return bool(row[0]) and all(row) and top_of(row) - bottom_of(above) > 1.2 * row[0][0].size
 
 
 def _goes_on(above: Row, row: Row, widths: Sequence[float], is_padded: bool) -> bool:

@@ -70,7 +70,8 @@ def _is_ruled_table(grid: Grid, box: Box, sheet: Sheet) -> bool:
     if len(grid.rows) < 2 or sum(map(bool, grid.cells)) < 3 or grid.filled < 0.15:
         return False
     drawn = sum(box.within(one).area for one in sheet.shapes if box.holds(one) and one.area < 0.9 * box.area)
-    return drawn < 0.1 * box.area or grid.filled > 0.7 or sheet.guess("table", box) > 0.8
+    lean = sheet.guess("table", box) - sheet.guess("figure", box)
+    return drawn < 0.1 * box.area or lean > 0.7 or (grid.filled > 0.7 and lean > -0.3)
 
 
 def _taken(grid: Grid, lines: list[Line]) -> Block:
@@ -154,7 +155,7 @@ def _extended(grid: Grid, box: Box, lines: Sequence[Line], rules: Rules, below: 
         for row in rows:
             phrases, place = cut_at(phrases_of(row, ()), grid.edges), around(row)
             is_far = min(abs(place.top - edge), abs(place.bottom - edge)) > reach
-            is_far = is_far and not (rows is upper and 0 <= top - place.bottom < 1.5 * em)
+            is_far = is_far and not (rows is upper and 0 <= top - place.bottom < 2 * em)
             is_wider = place.left < box.left - 2 * em or place.right > box.right + 2 * em
             if (
                 is_far
@@ -180,7 +181,11 @@ def _extended(grid: Grid, box: Box, lines: Sequence[Line], rules: Rules, below: 
 
 def _heads_columns(phrases: Sequence[Line], grid: Grid, gap: float, em: float) -> bool:
     """Whether it is one more line of the head: wrapped headers, or those of groups of columns."""
-    if gap > 1.2 * em or len(phrases) > len(grid.edges) + 1 or phrases[0].size > 1.15 * em:
+    if (
+        gap > (2.5 if len(phrases) > 1 and phrases[0].left > grid.edges[0] else 1.2) * em
+        or len(phrases) > len(grid.edges) + 1
+        or phrases[0].size > 1.15 * em
+    ):
         return False
     if phrases[0].left > grid.edges[0] - 2 * em:
         return len(phrases) > 1 or len(grid.edges) > 1

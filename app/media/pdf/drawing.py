@@ -15,6 +15,7 @@ from tidemill.media.pdf.frame import Frame
 # In points.
 _THICKEST_RULE, _ASKEW = 3.5, 0.8
 _LEAST_PIXELS = 400
+_WHITE = 252
 # More is a map or a dense chart, whose paths are not followed.
 _MOST_PATH_SEGMENTS, _MOST_SEGMENTS = 2000, 30_000
 _DEEPEST_FORM = 32
@@ -35,6 +36,7 @@ class Path(NamedTuple):
     # Red, green, blue and alpha, if it is filled.
     fill: tuple[int, ...] | None
     is_stroked: bool
+    is_white: bool
 
 
 class Raster(NamedTuple):
@@ -79,7 +81,10 @@ class Drawing:
         shaded: list[tuple[Box, tuple[int, ...]]] = []
         is_dense = sum(path.segments for path in self.paths) > _MOST_SEGMENTS
         for path in self.paths:
-            if not (path.is_stroked or path.fill):
+            # White shows only on a shade.
+            if not (path.is_stroked or path.fill) or (
+                path.is_white and not _is_shaded(path.mark.box, shaded)
+            ):
                 continue
             if min(path.mark.box.width, path.mark.box.height) < _THICKEST_RULE:
                 found.lines.extend(_as_rule(path.mark.box))
@@ -92,7 +97,7 @@ class Drawing:
                         found.lines.extend(_as_rule(box))
                     elif path.is_stroked:
                         found.lines.extend(sides)
-                    elif path.fill and is_box and min(path.fill[:3]) < 253:
+                    elif path.fill and is_box and min(path.fill[:3]) <= _WHITE:
                         shaded.append((box, path.fill))
         # A thin picture serves as a rule too.
         found.lines.extend(rule for mark in self.images for rule in _as_rule(mark.box))
@@ -146,6 +151,10 @@ def _as_rule(box: Box) -> list[Box]:
     )
 
 
+def _is_shaded(box: Box, shaded: list[tuple[Box, tuple[int, ...]]]) -> bool:
+    return any(one.grown(2).holds(box) for one, _ in shaded[-300:])
+
+
 def _bars(boxes: list[Box]) -> Iterator[Box]:
     """A chart's stand on one line, and are of one thickness and many lengths."""
     groups: dict[tuple[bool, int, int], list[Box]] = {}
@@ -173,7 +182,10 @@ def _path(mark: Mark) -> Path:
     raw.FPDFPath_GetDrawMode(mark.handle, fill, stroke)
     is_filled = fill.value and raw.FPDFPageObj_GetFillColor(mark.handle, *colour) and colour[3].value
     filled = tuple(one.value for one in colour) if is_filled else None
-    return Path(mark, raw.FPDFPath_CountSegments(mark.handle), filled, bool(stroke.value))
+    if stroke.value:
+        raw.FPDFPageObj_GetStrokeColor(mark.handle, *colour)
+    is_white = min(one.value for one in colour[:3]) > _WHITE and min((filled or (255,))[:3]) > _WHITE
+    return Path(mark, raw.FPDFPath_CountSegments(mark.handle), filled, bool(stroke.value), is_white)
 
 
 def _bounds(handle: Any, matrix: pdfium.PdfMatrix | None) -> Any:

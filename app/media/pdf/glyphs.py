@@ -17,6 +17,7 @@ _MONOSPACED = re.compile(
     r"mono(?!type)|courier|consol|menlo|cmtt|sftt|txtt|nimbusmon|lmtt|ectt|luxim|typewriter|sourcecode",
     re.IGNORECASE,
 )
+_NAMELESS = re.compile(r"(?:CIDFont\+)?[A-Z_]{1,3}[\dA-Fa-f_]+(?:t00)?|Font\d*")
 _SUBSET = re.compile(r"^[A-Z]{6}\+")
 _FORCE_BOLD = 1 << 18
 # PDFium's marks for a hyphen that ends a line.
@@ -151,5 +152,19 @@ def _font_of(address: int) -> Font:
     handle, name = ctypes.cast(address, raw.FPDF_FONT), ctypes.create_string_buffer(256)
     raw.FPDFFont_GetBaseFontName(handle, name, len(name))
     full, flags = _SUBSET.sub("", name.value.decode("latin-1")), max(raw.FPDFFont_GetFlags(handle), 0)
-    bold = bool(_BOLD.search(full) or flags & _FORCE_BOLD)
+    bold = bool(
+        _BOLD.search(full) or flags & _FORCE_BOLD or (_NAMELESS.fullmatch(full) and _says_bold(handle))
+    )
     return Font(full, bold, bool(_MONOSPACED.search(full)))
+
+
+def _says_bold(font: Any) -> bool:
+    """A printer's driver strips fonts of their names, but leaves the style in a TrueType file's header."""
+    size = ctypes.c_size_t()
+    raw.FPDFFont_GetFontData(font, None, 0, size)
+    data = (ctypes.c_uint8 * size.value)()
+    raw.FPDFFont_GetFontData(font, data, size.value, size)
+    view = memoryview(data).cast("B")
+    entry = bytes(view[:512]).find(b"head")
+    style = int.from_bytes(view[entry + 8 : entry + 12]) + 44
+    return entry > 0 and bool(int.from_bytes(view[style : style + 2]) & 1)

@@ -275,8 +275,8 @@ def _line(pieces: list[_Piece], types_spaces: bool) -> Line:
 
 def _is_unspaced(last: _Piece, piece: _Piece) -> bool:
     """Chinese that is spread to fill its line has gaps, but no spaces."""
-    is_near = piece.left - last.right < 0.45 * piece.run.size
-    return is_near and not last.precedes_space and is_wide(last.text[-1]) and is_wide(piece.text[0])
+    is_near = piece.left - last.right < (0.15 if last.precedes_space else 0.45) * piece.run.size
+    return is_near and is_wide(last.text[-1]) and is_wide(piece.text[0])
 
 
 def _tidied(piece: _Piece) -> str:
