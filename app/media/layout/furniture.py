@@ -78,7 +78,10 @@ def _at_edge(rows: list[list[Line]], sheet: Sheet, repeated: set[Line], em: floa
             is_page_number(line.text) or sheet.guess("furniture", line) > 0.5 for line in row
         )
         is_guessed = is_guessed or (len(row) == 2 and _has_number_apart(row, em))
-        is_repeated = len(row) < 4 and 2 * sum(len(o.text) for o in row if o in repeated) > len(text_of(row))
+        is_outermost = min(box.top, sheet.height - box.bottom) < 0.06 * sheet.height
+        is_repeated = (len(row) < 4 or is_outermost) and 2 * sum(
+            len(o.text) for o in row if o in repeated
+        ) > len(text_of(row))
         if not (is_repeated or is_guessed):
             return
         held.append(row)

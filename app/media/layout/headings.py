@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tidemill.media.layout.prose import is_caption
-from tidemill.media.layout.sheet import Block, Sheet, rows_of
+from tidemill.media.layout.sheet import Block, Sheet, around, rows_of
 from tidemill.media.text.writing_systems import is_wide
 
 _SECTION = re.compile(r"(\d{1,2}(?:\.\d{1,2})*)\.?\s+[^\W\da-z]")
@@ -46,7 +47,20 @@ def mark_headings(pages: Sequence[tuple[Sheet, list[Block]]]) -> None:
                     block.kind, block.text = "heading", " ".join(block.text.split())
                     block.open_start = block.open_end = False
                     found.append(block)
+    for _, blocks in pages:
+        _join_broken(blocks)
     _set_levels(found, body, any(sheet.is_scan for sheet, _ in pages))
+
+
+def _join_broken(blocks: list[Block]) -> None:
+    """A heading's second line may have been taken for a block of its own."""
+    for above, block in reversed(list(pairwise(blocks))):
+        if above.kind == block.kind == "heading" and _type_of(above) == _type_of(block):
+            is_next = 0 < block.top - above.bottom < 0.8 * block.lines[0].size and block.left < above.right
+            if is_next and not _NUMBERED.match(block.text):
+                above.text, above.lines = f"{above.text} {block.text}", [*above.lines, *block.lines]
+                above.left, above.top, above.right, above.bottom = around([above, block])
+                blocks.remove(block)
 
 
 def _body_type(blocks: Sequence[Block]) -> Type:
@@ -75,7 +89,13 @@ def _type_of(block: Block) -> Type:
 def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet) -> bool:
     text, own, rows = block.text, _type_of(block), rows_of(block.lines)
     letters = sum(2 if is_wide(letter) else letter.isalpha() for letter in text)
-    if len(rows) > 3 or letters < 3 or 2 * letters < len(text) or text.startswith("- ") or is_caption(text):
+    if (
+        len(rows) > 3
+        or letters < 3
+        or 2 * letters < len(text)
+        or text.startswith(("- ", "* "))
+        or is_caption(text)
+    ):
         return False
     if any(len(row) > 1 and row[-1].left - row[-2].right > 4 * own.size for row in rows):
         return False
@@ -110,6 +130,7 @@ def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet)
         (text[-1] in ".,;。", -2),
         (text[-1] == ":", -0.5),
         (text[0].islower(), -1.5),
+        (text[0] in "(（" and text[-1] in ")）", -1.5),
         (letters > 90, -1),
         (letters > 140, -1),
         (following is None, -1),

@@ -148,7 +148,12 @@ def _starts_block(group: list[Row], line: Line, pitch: float, margin: float, she
     step = (line.middle - above.middle) / large
     if above.monospaced and line.monospaced and not sheet.is_typed:
         return step > 3
-    if step > 1.25 * max(pitch, 1.2) or BULLET.match(line.text) or large > 1.6 * small:
+    is_unfinished = line.text[0].islower() and large < 1.07 * small and not ends_sentence(above.text)
+    if (
+        step > max(1.25 * max(pitch, 1.2), 1.9 * is_unfinished)
+        or BULLET.match(line.text)
+        or large > 1.6 * small
+    ):
         return True
     if (
         step < 0.3
@@ -196,7 +201,10 @@ def _block(group: list[Row], sheet: Sheet, known: Container[str]) -> Block:
             text = run_on(text, line.text, upper.is_spaced, known)
     block = Block.of("paragraph", lines, _MARKUP.sub(r"\\", text))
     if bullet := BULLET.match(text):
-        block.kind, block.text = "list_item", f"- {text[bullet.end() :]}".rstrip()
+        block.kind, block.text = (
+            "list_item",
+            f"{'*' if text[0] == '*' else '-'} {text[bullet.end() :]}".rstrip(),
+        )
     elif ITEM_NUMBER.match(text):
         block.kind = "list_item"
     elif is_caption(text) or (len(group) < 6 and sheet.guess("caption", block) > 0.7):

@@ -30,11 +30,11 @@ def floored_areas(floors: Sequence[Rule], lines: Sequence[Line], em: float) -> l
         run: list[Box] = []
         for upper, lower in pairwise(group):
             band = Box(upper.start, upper.at, upper.end, lower.at)
-            if _looks_like_rows(band, lines, em):
-                run.append(band)
-            elif run:
+            is_rows = _looks_like_rows(band, lines, em)
+            if run and not (is_rows and _share_columns(run[-1], band, lines, em)):
                 boxes.append(around(run))
                 run = []
+            run += [band] * is_rows
         boxes += [around(run)] if run else []
     return boxes
 
@@ -98,6 +98,13 @@ def _panels(box: Box, lines: Sequence[Line], drawn: Rules) -> list[Box]:
     if sum(3 * sum(count > 1 for count in own) > sum(map(bool, own)) > 5 for own in counts) < 2:
         return [box]
     return [box._replace(left=a, right=b) for a, b in xs]
+
+
+def _share_columns(upper: Box, lower: Box, lines: Sequence[Line], em: float) -> bool:
+    """An invoice's addresses lie between floors like those of its items."""
+    above, below = ([one for one in lines if band.holds(one)] for band in (upper, lower))
+    counts = [len(spans([(o.left, o.right) for o in own], em)) for own in (above, below, above + below)]
+    return len(rows_of(above)) < 4 or min(counts[:2]) < 3 or counts[2] > 0.7 * min(counts[:2])
 
 
 def _looks_like_rows(band: Box, lines: Sequence[Line], em: float) -> bool:

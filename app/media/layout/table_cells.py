@@ -23,7 +23,7 @@ from tidemill.media.layout.table_rows import (
 from tidemill.media.text.line_ends import run_on
 from tidemill.media.text.merged_cells import Merge, table_markdown
 
-_DEEPEST_HEAD = 5
+_DEEPEST_HEAD = 7
 
 
 @dataclass
@@ -136,7 +136,7 @@ def _head_and_body(
     if not 0 < count <= min(_DEEPEST_HEAD, len(rows) - 1) or sum(map(is_full_of_figures, rows[:count])) > 1:
         count = next((at for at, row in enumerate(rows) if _starts_body(row, at)), 0)
         are_close = all(is_close(*pair) or not pair[0][0] for pair in pairwise(rows[:count]))
-        if not (count < _DEEPEST_HEAD and are_close and 2 * sum(map(has_figure, rows)) > len(rows) - count):
+        if not (count < 5 and are_close and 2 * sum(map(has_figure, rows)) > len(rows) - count):
             count = 0
     below = {id(row) for row in rows[count:]}
     return rows[:count], [kept for band in bands if (kept := [row for row in band if id(row) in below])]

@@ -30,7 +30,8 @@ def open_tables(sheet: Sheet, lines: list[Line], rules: Rules, em: float) -> Ite
     """Those with floors alone, and those that the model sees. Takes their lines out of `lines`."""
     guessed = [one.box for one in sheet.regions if one.kind == "table" and one.score > _SURE]
     for box in [*floored_areas(rules.floors, lines, em), *guessed]:
-        for part in _parts([line for line in lines if box.holds(line)]):
+        inside = [line for line in lines if box.holds(line)]
+        for part in _parts(inside, at_gaps=box in guessed):
             part = _among(part, lines)
             grid = grid_of(part, rules) if len(part) > 1 and around(part).width < box.width + 4 * em else None
             if grid and _is_open_table(grid, sheet):
@@ -55,8 +56,22 @@ def _is_open_table(grid: Grid, sheet: Sheet) -> bool:
     if len(full) < 2 or grid.filled < 0.3 or 3 * len(full) < len(grid.rows):
         return False
     columns = [[one for cell in column for one in cell] for column in zip(*grid.rows, strict=True)]
+    for column, cells in zip(columns, zip(*grid.rows, strict=True), strict=True):
+        # Its sentences run on from row to row.
+        if (
+            is_prose(column)
+            and 3 * sum(cell[0].text[0].islower() for cell in cells if cell) > 2 * len(cells) > 6
+            and sum(len(o.text) for o in column) > 50 * len(column)
+        ):
+            return False
     crowded = sum(any(a.bottom > b.top for a, b in pairwise(cell)) for cell in grid.cells)
-    return not all(is_prose(column) for column in columns if column) and 4 * crowded <= len(full) + 2
+    return not all(_is_running_text(column) for column in columns if column) and 4 * crowded <= len(full) + 2
+
+
+def _is_running_text(column: Sequence[Line]) -> bool:
+    return is_prose(column) and 2 * sum(o.text[0].isupper() or o.text[0].isdigit() for o in column) <= len(
+        column
+    )
 
 
 def _is_form(grid: Grid) -> bool:
@@ -80,7 +95,7 @@ def _taken(grid: Grid, lines: list[Line]) -> Block:
     return grid.block()
 
 
-def _parts(lines: Sequence[Line]) -> Iterator[list[Line]]:
+def _parts(lines: Sequence[Line], at_gaps: bool = True) -> Iterator[list[Line]]:
     """Cut at headings, captions and wide gaps, and without the notes at their ends."""
     rows, em = rows_of(lines), usual_size(lines)
     gaps = [0, *(below[0].top - above[0].bottom for above, below in pairwise(rows))]
@@ -89,7 +104,7 @@ def _parts(lines: Sequence[Line]) -> Iterator[list[Line]]:
     for row, gap in zip(rows, gaps, strict=False):
         is_title = (len(row) == 1 and row[0].size > 1.15 * em) or min(one.size for one in row) > 1.6 * em
         is_heading = is_caption(text_of(row)) or (is_title and (gap > usual_gap or not run))
-        if is_heading or gap > max(2 * usual_gap, 1.5 * em) + em:
+        if is_heading or (at_gaps and gap > max(2 * usual_gap, 1.5 * em) + em):
             yield _trimmed(run)
             run = []
         run += [] if is_heading else [row]

@@ -17,7 +17,7 @@ from tidemill.media.text.script_marks import reads_as_plain
 from tidemill.media.text.writing_systems import is_wide
 
 # In sizes of the type: a gap that is a space whatever PDFium guessed, and one that ends a line.
-_SPACE, _LINE_GAP = 0.22, 0.9
+_SPACE, _LINE_GAP = 0.11, 0.9
 _SPACES = (0x09, 0x0A, 0x0D, 0x20, 0xA0, *range(0x2000, 0x200C), 0x202F, 0x3000, 0xFEFF)
 _ACCENTS = dict(
     zip(
@@ -66,12 +66,7 @@ def lines_of(glyphs: Glyphs, frame: Frame, rules: Sequence[Box] = ()) -> list[Li
     """`rules` show what is struck out."""
     lines: list[list[_Piece]] = []
     base = None
-    seen = set()
-    for piece in _pieces(glyphs, frame, rules):
-        # Bold may be faked by printing twice.
-        if (place := (piece.text, round(piece.left), round(piece.baseline))) in seen:
-            continue
-        seen.add(place)
+    for piece in _pieces(_without_doubles(glyphs), frame, rules):
         if base and _follows(base, lines[-1][-1], piece):
             lines[-1].append(piece)
             base = piece if piece.run.size >= base.run.size else base
@@ -121,17 +116,16 @@ def _pieces(glyphs: Glyphs, frame: Frame, rules: Sequence[Box]) -> Iterator[_Pie
     if (kept := _without_loose_accents(codes, lefts, rights)) is not None:
         places, codes, owners, lefts, rights = (one[kept] for one in (places, codes, owners, lefts, rights))
     # A guessed space has no width.
-    spaces = np.cumsum(is_space)[places]
-    typed = np.cumsum((glyphs.codes == 32) & (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1))
+    typed = np.cumsum(is_space & (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1))
     is_typed = np.diff(typed[places], append=typed[-1]) > 0
     gaps = (lefts[1:] - rights[:-1]) / sizes[owners[1:]]
     spacing = _letter_spacing(gaps, codes, is_typed)
     # Listings set a typewriter's letters loosely, but its space is as wide as any of them.
     is_listing = np.array([run.font.monospaced for run in glyphs.runs])[owners[1:]] & (np.diff(owners) == 0)
     spacing[is_listing & (gaps < 0.25)] = 0.25
-    is_gap = (
-        is_typed[:-1] | (gaps - spacing > _SPACE) | ((np.diff(spaces) > 0) & (gaps > 0.08) & (spacing == 0))
-    )
+    # PDFium also breaks its line at a raised letter.
+    is_guessed = np.diff(np.cumsum(glyphs.codes == 32)[places]) > 0
+    is_gap = is_typed[:-1] | (gaps - spacing > _SPACE + 0.03 * (spacing > 0)) | (is_guessed & (spacing == 0))
     struck = _struck((lefts + rights) / 2, baselines[owners], sizes[owners], rules) & (angles[owners] == 0)
     cuts = np.flatnonzero(is_gap | (np.diff(owners) != 0) | (gaps < -1.5) | (struck[1:] != struck[:-1])) + 1
     starts, ends = np.r_[0, cuts], np.r_[cuts, len(codes)]
@@ -151,19 +145,29 @@ def _pieces(glyphs: Glyphs, frame: Frame, rules: Sequence[Box]) -> Iterator[_Pie
 
 
 def _letter_spacing(gaps: NDArray[Any], codes: NDArray[Any], is_typed: NDArray[Any]) -> NDArray[Any]:
-    """Where most gaps around a letter are small but not nil, the type is spaced out."""
-    spacing = np.zeros(len(gaps))
-    inner = np.where(
-        is_typed[:-1] | (gaps > 0.6) | (gaps < -0.5) | (codes[1:] < ord("A")) | (codes[:-1] < ord("A")),
-        np.nan,
-        gaps,
-    )
-    if len(wide := np.flatnonzero(inner > 0.08)):
-        near = np.sort(np.pad(inner, 3, constant_values=np.nan)[wide[:, None] + np.arange(7)], axis=1)
-        counts = np.isfinite(near).sum(axis=1)
-        usual = near[np.arange(len(wide)), (counts - 1) // 2]
-        spacing[wide] = np.where((counts >= 3) & (usual > 0.05) & (usual < 0.45), usual, 0)
+    """Between typed spaces or wide gaps, if hardly any two letters touch, the type is spaced out."""
+    ends = is_typed[:-1] | (np.abs(gaps) > 0.7)
+    stretches, inner = np.cumsum(ends), ~ends
+    counts = np.bincount(stretches, inner)
+    spaced = np.bincount(stretches, inner & (gaps > 0.04) & (codes[1:] >= ord("A")))
+    usual = np.bincount(stretches, gaps * inner) / np.maximum(counts, 1)
+    is_spaced = (counts >= (2 if is_typed.any() else 4)) & (spaced > 0.75 * counts) & (usual < 0.5)
+    spacing: NDArray[Any] = (usual * is_spaced)[stretches] * inner
     return spacing
+
+
+def _without_doubles(glyphs: Glyphs) -> Glyphs:
+    """Bold is faked by printing twice, and strips of a page may overlap. The longer run stays."""
+    inked = np.flatnonzero((glyphs.codes > 32) & (glyphs.owners >= 0))
+    lengths = np.bincount(glyphs.owners[inked], minlength=1)
+    inked = inked[np.argsort(-lengths[glyphs.owners[inked]], kind="stable")]
+    x, y = np.rint(glyphs.boxes[inked, :2].clip(-30_000, 30_000)).astype(np.int64).T + 30_000
+    _, firsts, places = np.unique(
+        (x << 40) + (y << 22) + glyphs.codes[inked], return_index=True, return_inverse=True
+    )
+    # The letters of one ligature share a place too.
+    doubles = inked[glyphs.owners[inked] != glyphs.owners[inked[firsts]][places]]
+    return glyphs.only(~np.isin(np.arange(len(glyphs.codes)), doubles)) if len(doubles) else glyphs
 
 
 def _without_loose_accents(codes: NDArray[Any], lefts: NDArray[Any], rights: NDArray[Any]) -> Any:
