@@ -1,5 +1,6 @@
 """The marks and rules on a plain ground, found with no model."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +11,8 @@ from tidemill.media.images.scans import Pixels, in_grey
 
 # Rows of left, top, right, bottom.
 Boxes = NDArray[np.float64]
+# Its centre, its two sides and its angle in radians.
+Rectangle = tuple[float, float, float, float, float]
 
 _BAND_PIXELS = 5_000_000
 _MOST_COMPARED = 1000
@@ -27,8 +30,16 @@ class Type(NamedTuple):
     lettered: float
 
 
-def marks_of(pixels: Pixels) -> Boxes:
-    """Blots of ink that could be letters, being neither specks nor rules."""
+class Ink(NamedTuple):
+    # Ink as 1 and ground as 0.
+    mask: Pixels
+    # All that is more than a speck.
+    blots: Boxes
+    # Those blots that could be letters, being no rules.
+    marks: Boxes
+
+
+def ink_of(pixels: Pixels) -> Ink:
     ink = _ink(pixels, contrast=25)
     # Labels take four bytes a pixel, so a large page goes in bands.
     rows = max(1, _BAND_PIXELS // ink.shape[1])
@@ -39,8 +50,46 @@ def marks_of(pixels: Pixels) -> Boxes:
     left, top, width, height, area = np.concatenate(blots).astype(float).T
     long, short = np.maximum(width, height), np.minimum(width, height)
     lettered = (long >= 6) & (short >= 3) & (long <= 8 * short) & (area >= 14)
-    marks: Boxes = np.column_stack([left, top, left + width, top + height])[lettered]
-    return marks
+    boxes = np.column_stack([left, top, left + width, top + height])
+    return Ink(ink, boxes[(long >= 4) & (area >= 6)], boxes[lettered])
+
+
+def cells_of(ink: Ink, least: float, most: float) -> tuple[list[Rectangle], list[Rectangle]]:
+    """The rectangles of ground that ink encloses, and those between the teeth of a comb.
+
+    Their longer sides are in this range.
+    """
+    closed, between = set(), set()
+    short, long = np.sort(ink.blots[:, 2:] - ink.blots[:, :2]).T
+    frames = ink.blots[(short > least) | ((short > least / 3) & (long > 4 * least))]
+    for left, top, right, bottom in frames.astype(int).tolist():
+        near = ink.mask[top:bottom, left:right]
+        outlines, holes = _outlines(near)
+        closed |= _rectangles(holes, left, top, least, most)
+        if min(near.shape) < most and max(near.shape) > max(4 * least, 3 * min(near.shape)):
+            comb = max(outlines, key=lambda outline: max(cv2.boundingRect(outline)[2:]))
+            lidded = cv2.drawContours(np.zeros_like(near), [comb], 0, (1,), cv2.FILLED)
+            cv2.polylines(lidded, [cv2.convexHull(comb)], True, (1,), 3)
+            between |= _rectangles(_outlines(lidded)[1], left, top, least, most)
+    return sorted(closed), sorted(between)
+
+
+def _outlines(mask: Pixels) -> tuple[list[Pixels], list[Pixels]]:
+    """Those of the blots, and those of their holes."""
+    outlines, nesting = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    parents = nesting[0, :, 3].tolist()
+    pairs = list(zip(outlines, parents, strict=True))
+    return [one for one, parent in pairs if parent < 0], [one for one, parent in pairs if parent >= 0]
+
+
+def _rectangles(holes: list[Pixels], left: int, top: int, least: float, most: float) -> set[Rectangle]:
+    found = set()
+    for hole in holes:
+        (x, y), (width, height), degrees = cv2.minAreaRect(hole)
+        # A letter may touch a wall, and dent the hole.
+        if least < max(width, height) < most and cv2.contourArea(cv2.convexHull(hole)) > 0.9 * width * height:
+            found.add((left + x + 0.5, top + y + 0.5, width - 1, height - 1, math.radians(degrees)))
+    return found
 
 
 def sizes_of(marks: Boxes) -> NDArray[np.float64]:

@@ -43,14 +43,12 @@ def _darker(grey: Pixels) -> Pixels:
 
 def _inside(ink: Pixels) -> Pixels | None:
     """What four straight walls enclose, if they make a square."""
-    down, across = _walls(ink), _walls(ink.T)
-    if not (down and across):
-        return None
-    (top, bottom), (left, right) = down, across
-    height, width = bottom - top, right - left
+    level, upright = _long_strokes(ink), _long_strokes(ink.T).T
+    _, top, length, height = cv2.boundingRect(level)
+    left, _, width, reach = cv2.boundingRect(np.ascontiguousarray(upright))
     if min(width, height) < max(0.4 * _SIDE, 0.75 * max(width, height)):
         return None
-    box = ink[top:bottom, left:right]
+    box = ink[top : top + height, left : left + width]
     # Corners may be rounded a little, but not as those of an O or a D are.
     depths = [np.rot90(box, turn).argmax(axis=0) for turn in range(4)]
     depths = [depth[len(depth) // 8 : -len(depth) // 8] for depth in depths]
@@ -61,14 +59,15 @@ def _inside(ink: Pixels) -> Pixels | None:
     if max(walls) > 0.2 * width:
         return None
     inset = round(max(walls) + 0.08 * width)
-    return box[inset:-inset, inset:-inset]
+    inside = box[inset:-inset, inset:-inset]
+    # The stem of a d or a P runs on past the corner.
+    has_stem = max(length - width, reach - height) > 0.15 * width
+    return None if has_stem and inside.mean() < 3 * _LEAST_TICK else inside
 
 
-def _walls(ink: Pixels) -> tuple[int, int] | None:
-    """The first row with a long stroke, and the one after the last."""
-    long = cv2.erode(ink, np.ones((1, round(0.36 * _SIDE)), np.uint8), borderValue=0)
-    rows = np.flatnonzero(long.any(axis=1))
-    return (int(rows[0]), int(rows[-1]) + 1) if len(rows) else None
+def _long_strokes(ink: Pixels) -> Pixels:
+    """The level ones."""
+    return cv2.morphologyEx(ink, cv2.MORPH_OPEN, np.ones((1, round(0.36 * _SIDE)), np.uint8), borderValue=0)
 
 
 def _thickness(box: Pixels) -> Pixels:

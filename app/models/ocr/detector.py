@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tidemill.media.images.ink import Boxes, in_words, marks_of, sizes_of
+from tidemill.media.images.ink import Boxes, Ink, in_words, ink_of, sizes_of
 from tidemill.media.images.scans import Pixels, Scan, in_colour, resized
-from tidemill.models.ocr.geometry import Strip, outside
+from tidemill.models.ocr.geometry import Strip, within
 from tidemill.models.ocr.recogniser import Run
 
 # A scene gets a glance, which is all that most of them cost.
@@ -31,8 +31,8 @@ _TINY_MARK, _SMALL_MARK, _GOOD_MARK = 2.5, 4, 8
 
 class Found(NamedTuple):
     strips: list[Strip]
-    # Letter-sized ink that no strip covers.
-    strays: Boxes
+    # Of a plain picture.
+    ink: Ink | None
 
 
 class Detector:
@@ -46,16 +46,17 @@ class Detector:
         least = _NARROWEST / min(width, height)
         first = min(most, max(least, math.sqrt(_FIRST_PIXELS / area)))
         scale = first if scan.plain else min(1, most, max(least, math.sqrt(_GLANCE_PIXELS / area)))
-        marks = marks_of(scan.pixels) if scan.plain else np.empty((0, 4))
+        ink = ink_of(scan.pixels) if scan.plain else None
+        marks = ink.marks if ink else np.empty((0, 4))
         while True:
             cores = self._cores(scan.pixels, scale)
             if not scan.plain and not any(map(_is_word, cores)):
-                return Found([], marks)
+                return Found([], ink)
             strips = [_grown(core) for core in cores]
-            strays = outside(marks, strips)
+            strays = marks[~within(marks, strips)]
             wanted = min(most, max(first, _scale_for(cores, marks, strays, scale)))
             if wanted < 1.25 * scale:
-                return Found(strips, strays)
+                return Found(strips, ink)
             scale = wanted
 
     def _cores(self, pixels: Pixels, scale: float) -> list[Strip]:

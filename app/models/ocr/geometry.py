@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from tidemill.media.images.ink import Boxes
 from tidemill.media.images.scans import Pixels, resized
@@ -95,11 +96,37 @@ def _joined(first: Strip, second: Strip) -> Strip | None:
     low, high = sorted([one.height, other.height])
     if abs(one.y - other.y) > 0.25 * low or high > 1.5 * low:
         return None
-    lefts, tops, rights, bottoms = zip(one.bounds(), other.bounds(), strict=True)
+    both = around([one, other])
+    shared = around([one]).length + around([other]).length - both.length
+    return None if both.height > 1.25 * high or shared < 0.15 * low else both.seen_from(-angle)
+
+
+def around(strips: Sequence[Strip]) -> Strip:
+    """The level strip that holds them all."""
+    lefts, tops, rights, bottoms = zip(*(strip.bounds() for strip in strips), strict=True)
     left, top, right, bottom = min(lefts), min(tops), max(rights), max(bottoms)
-    if bottom - top > 1.25 * high or min(rights) - max(lefts) < 0.15 * low:
-        return None
-    return Strip((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0).seen_from(-angle)
+    return Strip((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0)
+
+
+def without(strip: Strip, others: Sequence[Strip]) -> list[Strip]:
+    """The pieces of the strip that are left where `others` lie across it, if they could hold a letter."""
+    own = strip.seen_from(strip.angle)
+    level = (around([other.seen_from(strip.angle)]) for other in others)
+    cuts = sorted(
+        (other.x - other.length / 2, other.x + other.length / 2)
+        for other in level
+        if abs(other.y - own.y) < 0.4 * max(other.height, own.height)
+        and abs(other.x - own.x) < (other.length + own.length) / 2
+    )
+    if not cuts:
+        return [strip]
+    starts, ends = zip(*cuts, strict=True)
+    spans = zip((own.x - own.length / 2, *ends), (*starts, own.x + own.length / 2), strict=True)
+    return [
+        own._replace(x=(start + end) / 2, length=end - start).seen_from(-strip.angle)
+        for start, end in spans
+        if end - start > 0.6 * own.height
+    ]
 
 
 def crop(pixels: Pixels, strip: Strip, width: int, height: int) -> Pixels:
@@ -137,11 +164,12 @@ def _halves(strip: Strip, width: int) -> Iterator[tuple[Strip, int]]:
         yield strip._replace(x=x, y=y, length=length), columns
 
 
-def outside(boxes: Boxes, strips: Sequence[Strip]) -> Boxes:
-    """The boxes whose centres lie in no strip."""
+def within(boxes: Boxes, strips: Sequence[Strip]) -> NDArray[np.bool_]:
+    """For each box, whether its centre lies in a strip."""
+    across, down = (boxes[:, :2] + boxes[:, 2:]).T / 2
+    found = np.zeros(len(boxes), bool)
     for strip in strips:
         cos, sin = math.cos(strip.angle), math.sin(strip.angle)
-        x, y = (boxes[:, 0] + boxes[:, 2]) / 2 - strip.x, (boxes[:, 1] + boxes[:, 3]) / 2 - strip.y
-        along, down = np.abs(x * cos + y * sin), np.abs(y * cos - x * sin)
-        boxes = boxes[(along > strip.length / 2) | (down > strip.height / 2)]
-    return boxes
+        x, y = across - strip.x, down - strip.y
+        found |= (abs(x * cos + y * sin) <= strip.length / 2) & (abs(y * cos - x * sin) <= strip.height / 2)
+    return found

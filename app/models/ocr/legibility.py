@@ -17,9 +17,8 @@ def unread_lines(scan: Scan, readings: list[Reading]) -> list[Reading]:
     return illegible if _is_much(illegible, long) else _foreign(illegible, long)
 
 
-def judged(scan: Scan, readings: list[Reading]) -> tuple[list[Reading], str | None]:
-    """The readings that are text, and which were not read, if any."""
-    lost = unread_lines(scan, readings)
+def judged(scan: Scan, readings: list[Reading], lost: list[Reading]) -> tuple[list[Reading], str | None]:
+    """The readings that are text, and where the `lost` ones are, if there are any."""
     lines = [reading for reading in readings if reading not in lost]
     if 2 * len(lost) > sum(1 for line in lines if line.model or _is_words(line)):
         # What little was made of the short lines is as wrong.

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tidemill.media.images.ink import Boxes, sizes_of
+from tidemill.media.images.ink import ink_of
 from tidemill.media.images.scans import Pixels, Scan
 from tidemill.media.layout.sheet import Sheet
 from tidemill.models.ocr.detector import Detector
 from tidemill.models.ocr.geometry import Strip, aligned, main_direction
 from tidemill.models.ocr.legibility import is_page, judged
+from tidemill.models.ocr.loose_ink import LooseInk
 from tidemill.models.ocr.recogniser import CAREFUL, QUICK, Reading, Recogniser
 from tidemill.models.ocr.rereading import reread
 from tidemill.models.ocr.sheet import sheet_of
@@ -33,15 +34,23 @@ class PageReader:
         self._detector, self._recogniser = detector, recogniser
 
     def page(self, scan: Scan) -> Page:
-        strips, strays = self._detector.find(scan)
+        strips, ink = self._detector.find(scan)
         if not strips:
             return Page()
         angle, readings = self._way_up(scan.pixels, strips)
         readings = self._reconsidered(scan.pixels, readings)
-        readings, angle, lacks = reread(scan, readings, angle, self._recogniser.classes)
-        lines, unread = judged(scan, readings)
-        unread = lacks or unread if is_page(scan, readings) and not scan.part.illustration else None
-        lines += self._lone_digits(scan.pixels, strays, lines, angle)
+        if not ink and sum(reading.confidence > _SURE and len(reading.text) > 4 for reading in readings) > 3:
+            # A photo of a form.
+            ink = ink_of(scan.pixels)
+        boxes, readings = (
+            LooseInk(scan.pixels, ink, angle, self._recogniser).boxes(readings) if ink else ([], readings)
+        )
+        readings, lost, angle, lacks = reread(scan, readings, angle, self._recogniser.classes)
+        lines, unread = judged(scan, readings, lost)
+        lines += [box._replace(strip=box.strip.facing(angle)) for box in boxes]
+        if ink and lines:
+            lines = LooseInk(scan.pixels, ink, angle, self._recogniser).with_signs(lines)
+        unread = (lacks or unread) if is_page(scan, readings) and not scan.part.illustration else None
         return Page(lines, angle, sheet_of(scan, lines, angle) if lines else None, unread)
 
     def _way_up(self, pixels: Pixels, strips: list[Strip]) -> tuple[float, list[Reading]]:
@@ -73,26 +82,6 @@ class PageReader:
             if reading.confidence > 0.85 and _worth(reading) > _worth(best[at]) + 1:
                 best[at] = reading
         return best
-
-    def _lone_digits(
-        self, pixels: Pixels, strays: Boxes, lines: list[Reading], angle: float
-    ) -> list[Reading]:
-        """The detector passes over some digits that stand alone, as in a table. Their ink gives them away."""
-        if not lines or len(strays) > 10 * len(lines):
-            return []
-        level = [line.strip.seen_from(angle) for line in lines]
-        rows, heights = np.array([(strip.y, strip.height) for strip in level]).T
-        sizes = sizes_of(strays)
-        centres = (strays[:, 2:] + strays[:, :2]) / 2
-        strips = []
-        for (x, y), size in zip(centres.tolist(), sizes.tolist(), strict=True):
-            strip = Strip(x, y, 1.2 * size, 1.5 * size, angle)
-            in_row = np.abs(rows - strip.seen_from(angle).y) < 0.3 * heights
-            fits = in_row & (0.45 * heights < size) & (size < heights)
-            if fits.any() and (np.hypot(*(centres - (x, y)).T) < 1.5 * size).sum() == 1:
-                strips.append(strip)
-        readings = self._recogniser.read(pixels, strips, QUICK)
-        return [reading for reading in readings if reading.text.isdecimal() and reading.confidence > 0.8]
 
 
 def _other_turns(reading: Reading) -> tuple[int, ...]:

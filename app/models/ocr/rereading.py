@@ -34,6 +34,8 @@ class _Trial(NamedTuple):
 
 class Reread(NamedTuple):
     readings: list[Reading]
+    # Those that are still illegible.
+    lost: list[Reading]
     angle: float
     # Set if letters are known to be wrong: why, and what to install.
     lacks: str | None = None
@@ -52,17 +54,18 @@ def reread(scan: Scan, readings: list[Reading], angle: float, alphabet: Collecti
         language = misspelt_language(rest, alphabet)
         model = next((one.model for one in readings if script.letters_in(one.text)), "")
         if package := package_for_neighbour(" ".join(one.text for one in readings), model):
-            return Reread(readings, angle, _lacking(f"a language in the {script.name} script", package))
+            return Reread(readings, lost, angle, _lacking(f"a language in the {script.name} script", package))
     if not language:
-        return Reread(readings, angle)
+        return Reread(readings, lost, angle)
     if name := next((name for name in language.models if name in models), None):
         english = models.get("eng") if name == "ell" else None
         again = tesseract.read(scan.pixels, [one.strip for one in readings], models[name], english)
-        return Reread([_respelt(*pair, language) for pair in zip(readings, again, strict=True)], angle)
+        readings = [_respelt(*pair, language) for pair in zip(readings, again, strict=True)]
+        return Reread(readings, unread_lines(scan, readings), angle)
     # What is made of an unknown script may look like anything.
     is_garbage = 2 * len(lost) > len(readings) and language.name != "Greek"
     package = next(filter(str.islower, language.models))
-    return Reread(readings, angle, None if is_garbage else _lacking(language.name, package))
+    return Reread(readings, lost, angle, None if is_garbage else _lacking(language.name, package))
 
 
 def _lacking(language: str, package: str) -> str:
