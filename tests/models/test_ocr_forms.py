@@ -5,6 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from fixtures.ocr import HARBOUR, photographed, sheet, tick_box, write
+from tidemill.media.images import ink
 from tidemill.media.images.scans import scan_of
 from tidemill.models.ocr.files import BUNDLED, pin_networks
 from tidemill.models.ocr.reader import Reader
@@ -103,3 +104,12 @@ def test_a_dashed_rule_and_a_scratch_are_no_signs(rows):
     ImageDraw.Draw(image).line((800, 158, 816, 158), "#bbb", 2)
     assert [row.strip("- ") for row in rows(image)] == ["Total due", HARBOUR[:30]]
     assert rows(image)[1] == HARBOUR[:30]
+
+
+def test_a_box_is_one_blot_wherever_a_large_page_is_cut_into_bands(monkeypatch):
+    image = sheet(200, 700)
+    for top in range(10, 660, 47):
+        tick_box(image, (50, top), 30)
+    monkeypatch.setattr(ink, "_BAND_PIXELS", 200 * 120)
+    found = ink.ink_of(np.asarray(image.convert("L"))).marks
+    assert sorted(found.tolist()) == [[50, top, 81, top + 31] for top in range(10, 660, 47)]

@@ -14,7 +14,7 @@ Boxes = NDArray[np.float64]
 # Its centre, its two sides and its angle in radians.
 Rectangle = tuple[float, float, float, float, float]
 
-_BAND_PIXELS = 5_000_000
+_BAND_PIXELS, _BAND_OVERLAP = 5_000_000, 200
 _MOST_COMPARED = 1000
 
 
@@ -41,17 +41,29 @@ class Ink(NamedTuple):
 
 def ink_of(pixels: Pixels) -> Ink:
     ink = _ink(pixels, contrast=25)
-    # Labels take four bytes a pixel, so a large page goes in bands.
+    # A dithered picture has an outline for every few pixels, so a large page goes in bands.
     rows = max(1, _BAND_PIXELS // ink.shape[1])
-    blots = [
-        cv2.connectedComponentsWithStats(ink[top : top + rows])[2][1:] + np.array([0, top, 0, 0, 0])
-        for top in range(0, len(ink), rows)
-    ]
-    left, top, width, height, area = np.concatenate(blots).astype(float).T
+    blots = [_blots(ink, top, rows) for top in range(0, len(ink), rows)]
+    left, top, width, height, area = np.concatenate(blots).T
     long, short = np.maximum(width, height), np.minimum(width, height)
     lettered = (long >= 6) & (short >= 3) & (long <= 8 * short) & (area >= 14)
     boxes = np.column_stack([left, top, left + width, top + height])
     return Ink(ink, boxes[(long >= 4) & (area >= 6)], boxes[lettered])
+
+
+def _blots(ink: Pixels, first: int, rows: int) -> NDArray[np.float64]:
+    """Left, top, width, height and area of those that begin in these rows, or run a long way into them."""
+    start = max(first - 1, 0)
+    band = ink[start : first + rows + _BAND_OVERLAP]
+    # Tracing takes a quarter of the time of labelling each pixel. A hole's outline runs the other way round.
+    outlines = cv2.findContours(band, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE, offset=(0, start))[0]
+    measured = [
+        (*cv2.boundingRect(one), -cv2.contourArea(one, True), len(one)) for one in outlines if len(one) > 5
+    ]
+    left, top, width, height, inside, edge = np.array(measured, float).reshape(-1, 6).T
+    is_own = (inside >= 0) & (top < first + rows) & ((top >= first) | (height > _BAND_OVERLAP))
+    blots: NDArray[np.float64] = np.column_stack([left, top, width, height, inside + edge / 2 + 1])[is_own]
+    return blots
 
 
 def cells_of(ink: Ink, least: float, most: float) -> tuple[list[Rectangle], list[Rectangle]]:
