@@ -195,7 +195,7 @@ WMF = b"\1\0\x09\0".ljust(18, b"\0") + b"".join(
             enhanced_metafile(("Ro", 0, 5), ("pe", 20, 5), ("1275", 90, 5), ("Tar", 0, 20), ("Tar", 1, 21)),
         ),
         ("a.wmf", WMF),
-        ("a.svg", "<svg><text>Rope<tspan>1275</tspan></text><text>Tar</text></svg>"),
+        ("a.svg", "<svg><text>Rope <tspan>1275</tspan></text><text>Tar</text></svg>"),
     ],
     ids=["emf", "wmf", "svg"],
 )

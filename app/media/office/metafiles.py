@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from tidemill.media.office.package import MAX_PART_BYTES, parsed
+from tidemill.errors import InputError
+from tidemill.media.office.package import MAX_PART_BYTES
 
 _PLACEABLE = b"\xd7\xcd\xc6\x9a"
 _EMF_TEXT, _EMF_SMALL_TEXT, _EMF_COMMENT, _EMF_MOVE = 84, 108, 70, 27
@@ -40,13 +41,22 @@ def read(data: bytes) -> tuple[str, list[bytes]] | None:
             found.extend(_enhanced(data))
         elif data.startswith((_PLACEABLE, b"\x01\0\x09\0", b"\x02\0\x09\0")):
             found.extend(_windows(data))
-        elif b"<svg" in data[:4096] and (root := parsed(data)[0]) is not None:
-            lines = (" ".join(map(str, one.itertext())).split() for one in root.iter("{*}text"))
-            return "\n".join(" ".join(words) for words in lines if words), []
+        elif b"<svg" in data[:4096]:
+            return _scalable(data)
         else:
             return None
     texts = [one for one in found if isinstance(one, _Text)]
     return _lines(texts), [one for one in found if isinstance(one, bytes)]
+
+
+def _scalable(data: bytes) -> tuple[str, list[bytes]] | None:
+    from tidemill.media.text import encoding, html, svg
+
+    source = encoding.decode(data)
+    try:
+        return svg.read(source).pages[0].markdown, [picture.data for picture in html.pictures(source)]
+    except InputError:
+        return None
 
 
 def _lines(texts: list[_Text]) -> str:

@@ -17,21 +17,14 @@ _NOT_SHOWN = frozenset(
         *("calcChain", "chartColorStyle", "chartStyle", "commentAuthors", "customXml", "diagramColors"),
         *("diagramDrawing", "diagramLayout", "diagramQuickStyle", "externalLink", "font", "fontTable"),
         *("glossaryDocument", "handoutMaster", "hdphoto", "notesMaster", "numbering", "pivotCacheDefinition"),
-        *(
-            "pivotTable",
-            "printerSettings",
-            "settings",
-            "sharedStrings",
-            "slideLayout",
-            "slideMaster",
-            "styles",
-        ),
+        *("pivotTable", "printerSettings", "settings", "sharedStrings", "slideLayout", "slideMaster"),
         *("stylesWithEffects", "tableStyles", "theme", "themeOverride", "vbaProject", "webSettings"),
-        *("revisionHeaders", "usernames", "volatileDependencies"),
+        *("revisionHeaders", "styles", "usernames", "volatileDependencies"),
     }
 )
 # The reader of each format walks these itself.
 _PAGES = frozenset({"chartsheet", "slide", "worksheet"})
+# Kinds whose absence loses something.
 _MISSED = ("aFChunk", "chart", "chartEx", "diagramData", "drawing")
 _FILES = ("audio", "media", "oleObject", "package", "video")
 _MHTML = re.compile(rb"\s*(?:MIME-Version|Content-Type|From|Subject):", re.IGNORECASE)

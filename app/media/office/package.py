@@ -88,7 +88,7 @@ class Package:
             data = self.read(part)
             if b"purl.oclc.org" in data:
                 data = _STRICT.sub(rb"http://schemas.openxmlformats.org/\1/2006/", data)
-            self._trees[part], is_sound = parsed(data)
+            self._trees[part], is_sound = _parsed(data)
             # Excel leaves the <br> of its VML open.
             if not is_sound and data.strip() and not part.endswith(".vml"):
                 self._broken[part] = None
@@ -183,7 +183,7 @@ def _zip(parts: Iterable[tuple[str, bytes | Element]]) -> bytes:
     return file.getvalue()
 
 
-def parsed(data: bytes) -> tuple[Element | None, bool]:
+def _parsed(data: bytes) -> tuple[Element | None, bool]:
     """The root, and whether the XML is sound."""
     _check_nodes(data.count(b"<") - data.count(b"</"))
     parser = etree.XMLParser(recover=True, **_SAFELY)
