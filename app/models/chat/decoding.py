@@ -33,7 +33,7 @@ class Writing:
         self.is_over = self.is_whole = False
         self._tokens, self._temperature = tokens, temperature
         self._grammar = None if schema is None else _matcher(tokens, schema)
-        self._decoder = DecodeStream(skip_special_tokens=True)
+        self._decoder = DecodeStream(skip_special_tokens=not tokens.writes_tags)
         self._pieces: queue.SimpleQueue[str | Exception | None] = queue.SimpleQueue()
 
     def __iter__(self) -> Iterator[str]:

@@ -51,6 +51,8 @@ class ChatTokens:
         self.padding: int = self.ends[0]
         special = [one.content for one in self.tokenizer.get_added_tokens_decoder().values() if one.special]
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        # A document model's markup is made of special tokens, which any other answer goes without.
+        self.writes_tags = "<doctag>" in special
         self._lock = threading.Lock()
 
     def count(self, text: str) -> int:
