@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tidemill.store.queries.rows import Row
 
 _TABLES = ("jsonl", "csv", "xlsx", "parquet", "arrow")
-_VIEWS = ("markdown", "html", "srt", "vtt", "minutes")
+_VIEWS = ("markdown", "html", "srt", "vtt", "minutes", "figures")
 # What they give is in the row's text, or is nothing to read.
 _UNSHOWN_STEPS = ("parse", "ocr", "transcribe", "chunk", "embed-text", "embed-image", "thumbnail", "scenes")
 
@@ -67,6 +67,8 @@ def export(
     form = form or exports.format_of(output)
     if cursor_file and job_id is not None:
         raise click.UsageError("A job's export has no cursor. Leave out JOB or --save-cursor.")
+    if form == "figures" and not output:
+        raise click.UsageError("Figures are written as files. Name a folder with --output.")
     if form in _VIEWS:
         exports.check_view(form, exports.Selection(job_id, chunks, since, vectors))
     elif not (exports.table_for(form, vectors=vectors).is_text or output) and sys.stdout.isatty():
@@ -91,8 +93,10 @@ def _write_folder(mill: "Client", rows: "Iterable[Row]", view: str, folder: Path
     from tidemill.store.columns import printable
 
     ledger = ledger_path(mill.settings.home, mill.store_name(), view, folder) if is_whole else None
-    written, removed, others = update_folder(lambda: rows, view, folder, ledger)
+    written, removed, others = update_folder(lambda: rows, view, folder, ledger, mill.artifact)
     say(f"Files written to {folder}: {written:,}.", err=True)
+    if view == "figures" and not written:
+        say("Only files that were ingested with `--steps figures` have figures.", err=True)
     if removed:
         say(f"Stale files of an earlier export removed: {removed:,}.", err=True)
     if others:

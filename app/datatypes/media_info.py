@@ -34,6 +34,8 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     illustration: bool = False
     # An area of a PDF page: left, top, right and bottom, in points.
     box: tuple[float, float, float, float] | None = None
+    # The box is instead in the pixels of an image, a page or a picture at its natural size, as OCR's are.
+    in_pixels: bool = False
 
 
 WHOLE = Part()

@@ -35,6 +35,7 @@ class Input(msgspec.Struct, frozen=True, omit_defaults=True):
     # An `Output` of other steps, encoded.
     output: bytes | None = None
     # For a `text` that goes on from another: the headings that still hold, as Markdown.
+    # For a part of the file: what earlier steps found there, if the result depends on it.
     before: str = ""
 
     @property

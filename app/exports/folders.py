@@ -1,8 +1,9 @@
-"""Writes a folder with a file for each row."""
+"""Writes a folder with a file for each row, or for each of its figures."""
 
 import hashlib
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import takewhile
@@ -15,7 +16,12 @@ from tidemill.system.files import make_folder, open_file, write_atomically
 
 _LONGEST_NAME_BYTES = 200
 
+# Each format that is a folder, with its files' extension.
+FOLDERS = {view: extension for view, (extension, _) in VIEWS.items()} | {"figures": "figure.png"}
+
 Rows = Callable[[], Iterable[Row]]
+# Gives an artifact by its key. Only figures need it.
+Artifacts = Callable[[str], bytes] | None
 
 
 class Updated(NamedTuple):
@@ -25,9 +31,9 @@ class Updated(NamedTuple):
     others: list[Path]
 
 
-def write_folder(rows: Rows, view: str, folder: Path) -> int:
+def write_folder(rows: Rows, view: str, folder: Path, artifacts: Artifacts = None) -> int:
     """A file for each row, laid out as the sources are below the folder that they share. Returns how many."""
-    return sum(1 for _ in _write_each(rows, view, folder))
+    return sum(1 for _ in _write_each(rows, view, folder, artifacts))
 
 
 def ledger_path(home: Path, store: str, view: str, folder: Path) -> Path:
@@ -36,7 +42,9 @@ def ledger_path(home: Path, store: str, view: str, folder: Path) -> Path:
     return home / "export-ledgers" / key
 
 
-def update_folder(rows: Rows, view: str, folder: Path, ledger: Path | None) -> Updated:
+def update_folder(
+    rows: Rows, view: str, folder: Path, ledger: Path | None, artifacts: Artifacts = None
+) -> Updated:
     """As `write_folder`. Then removes the files in `ledger` that it did not write again, if they are intact.
 
     A ledger has a line for each file that was written: a hash of its name, its time and its bytes.
@@ -52,11 +60,11 @@ def update_folder(rows: Rows, view: str, folder: Path, ledger: Path | None) -> U
     written: dict[str, bytes] = {}
     # Noted one by one, so that the files of an interrupted export are known too.
     with log or open(os.devnull, "wb") as noting:
-        for path, data in _write_each(rows, view, folder):
+        for path, data in _write_each(rows, view, folder, artifacts):
             written[str(path)] = line = _fingerprint(folder, path, data) + b"\n"
             noting.write(line)
     removed, others = 0, []
-    for path in _files_ending(folder, f".{VIEWS[view][0]}"):
+    for path in _files_ending(folder, f".{FOLDERS[view]}"):
         if str(path) in written:
             continue
         if earlier and _remove_if_among(earlier, folder, path):
@@ -68,18 +76,30 @@ def update_folder(rows: Rows, view: str, folder: Path, ledger: Path | None) -> U
     return Updated(len(written), removed, sorted(others))
 
 
-def _write_each(rows: Rows, view: str, folder: Path) -> Iterator[tuple[Path, bytes]]:
-    extension, render = VIEWS[view]
+def _write_each(rows: Rows, view: str, folder: Path, artifacts: Artifacts) -> Iterator[tuple[Path, bytes]]:
     shared: list[str] | None = None
     for row in rows():
         parents = _safe_parts(row.source)[:-1]
         shared = parents if shared is None else _common_start(shared, parents)
     for row in rows():
-        if text := render(row):
+        for ending, data in _files_of(row, view, artifacts):
             *parents, name = _safe_parts(row.source)[len(shared or ()) :] or ["unnamed"]
-            path, data = folder.joinpath(*parents, f"{name}.{extension}"), text.encode()
+            path = folder.joinpath(*parents, f"{name}.{ending}")
             write_atomically(path, data, durable=False, keep_mode=True)
             yield path, data
+
+
+def _files_of(row: Row, view: str, artifacts: Artifacts) -> Iterator[tuple[str, bytes]]:
+    """Each with what follows the source's name in its own."""
+    if view in VIEWS:
+        if text := VIEWS[view][1](row):
+            yield FOLDERS[view], text.encode()
+        return
+    assert artifacts
+    on_page = Counter[int]()
+    for figure in row.entries("figures"):
+        on_page[page := figure.get("page", 1)] += 1
+        yield f"p{page}-{on_page[page]}.{FOLDERS[view]}", artifacts(figure["artifact"])
 
 
 def _fingerprint(folder: Path, path: Path, data: bytes) -> bytes:
@@ -109,8 +129,8 @@ def _remove_if_among(fingerprints: set[bytes], folder: Path, path: Path) -> bool
 
 def _view_of(path: Path) -> str:
     """By the longest extension, since that of minutes ends as Markdown's does."""
-    fitting = [view for view, (extension, _) in VIEWS.items() if path.name.endswith(f".{extension}")]
-    return max(fitting, key=lambda view: len(VIEWS[view][0]))
+    fitting = [view for view, extension in FOLDERS.items() if path.name.endswith(f".{extension}")]
+    return max(fitting, key=lambda view: len(FOLDERS[view]))
 
 
 def _common_start(some: list[str], others: list[str]) -> list[str]:

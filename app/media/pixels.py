@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from PIL.Image import Image
 
 from tidemill.datatypes.media_info import MediaInfo, Part
@@ -15,6 +16,10 @@ def pixels(path: Path, shape: MediaInfo, part: Part, *, shorter: int | None = No
 
     With `shorter`, a reader may save time by giving less, down to a shorter side of that many pixels.
     """
+    if part.in_pixels and part.box:
+        whole = pixels(path, shape, replace(part, box=None, in_pixels=False))
+        left, top, right, bottom = map(round, part.box)
+        return whole.crop((max(left, 0), max(top, 0), min(right, whole.width), min(bottom, whole.height)))
     if shape.kind == "image":
         from tidemill.media.images.reader import read_image
 

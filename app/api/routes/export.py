@@ -22,7 +22,9 @@ router = APIRouter(tags=["items"])
 
 _CHUNK_BYTES = 1 << 16
 _MEDIA_TYPES = [table.media_type for table in exports.TABLES.values()]
-_Format = Literal["jsonl", "csv", "xlsx", "parquet", "arrow", "markdown", "html", "srt", "vtt", "minutes"]
+_Format = Literal[
+    "jsonl", "csv", "xlsx", "parquet", "arrow", "markdown", "html", "srt", "vtt", "minutes", "figures"
+]
 _Since = Annotated[
     str | None,
     Query(description="The cursor of an earlier export, or `start`: only what changed since then."),
@@ -44,9 +46,9 @@ def export(
     The formats that make a file for each row come as a zip. With no job, the header `Tidemill-Cursor` holds
     the next `since`.
     """
-    if format in exports.VIEWS:
+    if format in exports.FOLDERS:
         exports.check_view(format, exports.Selection(job, chunks, since, vectors))
-    table = None if format in exports.VIEWS else exports.table_for(format, vectors=vectors)
+    table = None if format in exports.FOLDERS else exports.table_for(format, vectors=vectors)
     records = mill.export(job, chunks=chunks, since=since, vectors=vectors, unique=unique)
     name = ("tidemill" if job is None else f"tidemill-job-{job}") + ("-chunks" if chunks else "")
     headers = {"Tidemill-Cursor": records.cursor} if records.cursor else {}
@@ -54,7 +56,7 @@ def export(
         body = _written(lambda file: records.write(file, format))
         return StreamingResponse(body, 200, headers | attachment(f"{name}.{format}"), table.media_type)
     rows = cast(Iterable[Row], records)
-    body = _written(lambda file: _zip(lambda: rows, format, mill.store.local_folder("incoming"), file))
+    body = _written(lambda file: _zip(mill, lambda: rows, format, file))
     return StreamingResponse(body, 200, headers | attachment(f"{name}-{format}.zip"), "application/zip")
 
 
@@ -64,9 +66,10 @@ def cursor(mill: Mill, since: _Since = None) -> Response:
     return as_json(mill.export(since=since).cursor)
 
 
-def _zip(rows: Callable[[], Iterable[Row]], view: str, parent: Path, file: BinaryIO) -> None:
+def _zip(mill: Mill, rows: Callable[[], Iterable[Row]], view: str, file: BinaryIO) -> None:
+    parent = mill.store.local_folder("incoming")
     with tempfile.TemporaryDirectory(prefix=f"{os.getpid()}-", dir=parent) as folder:
-        exports.write_folder(rows, view, Path(folder))
+        exports.write_folder(rows, view, Path(folder), mill.artifact)
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
             for path in sorted(filter(Path.is_file, Path(folder).rglob("*"))):
                 archive.write(path, path.relative_to(folder))
