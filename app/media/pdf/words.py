@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,8 +113,8 @@ def _pieces(glyphs: Glyphs, frame: Frame, rules: Sequence[Box]) -> Iterator[_Pie
     middles = (boxes[:, 0] + boxes[:, 2]) / 2 * cos[owners] - (boxes[:, 1] + boxes[:, 3]) / 2 * sin[owners]
     halves = (boxes[:, 2:] - boxes[:, :2])[np.arange(len(codes)), (abs(sin) > abs(cos))[owners] * 1] / 2
     lefts, rights = middles - halves, middles + halves
-    if (kept := _without_loose_accents(codes, lefts, rights)) is not None:
-        places, codes, owners, lefts, rights = (one[kept] for one in (places, codes, owners, lefts, rights))
+    kept = _without_loose_accents(codes, np.column_stack([lefts, rights, baselines[owners], sizes[owners]]))
+    places, codes, owners, lefts, rights = (one[kept] for one in (places, codes, owners, lefts, rights))
     # A guessed space has no width.
     typed = np.cumsum(is_space & (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1))
     is_typed = np.diff(typed[places], append=typed[-1]) > 0
@@ -161,31 +161,34 @@ def _without_doubles(glyphs: Glyphs) -> Glyphs:
     inked = np.flatnonzero((glyphs.codes > 32) & (glyphs.owners >= 0))
     lengths = np.bincount(glyphs.owners[inked], minlength=1)
     inked = inked[np.argsort(-lengths[glyphs.owners[inked]], kind="stable")]
-    x, y = np.rint(glyphs.boxes[inked, :2].clip(-30_000, 30_000)).astype(np.int64).T + 30_000
-    _, firsts, places = np.unique(
-        (x << 40) + (y << 22) + glyphs.codes[inked], return_index=True, return_inverse=True
-    )
-    # The letters of one ligature share a place too.
-    doubles = inked[glyphs.owners[inked] != glyphs.owners[inked[firsts]][places]]
-    return glyphs.only(~np.isin(np.arange(len(glyphs.codes)), doubles)) if len(doubles) else glyphs
+    is_double = np.zeros(len(glyphs.codes), bool)
+    # Two places within half a point share a cell in one of these grids.
+    for shift in product((30_000, 30_000.5), repeat=2):
+        x, y = (glyphs.boxes[inked, :2].clip(-30_000, 30_000).astype(float) + shift).astype(np.int64).T
+        keys = (x << 40) + (y << 22) + glyphs.codes[inked]
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        # The letters of one ligature share a place too.
+        is_double[inked] |= glyphs.owners[inked] != glyphs.owners[inked[firsts]][places]
+    return glyphs.only(~is_double)
 
 
-def _without_loose_accents(codes: NDArray[Any], lefts: NDArray[Any], rights: NDArray[Any]) -> Any:
-    """Puts each accent that is drawn over a letter on it, in `codes`. Gives which characters remain."""
-    accents = np.flatnonzero(np.isin(codes, list(_ACCENTS))).tolist()
-    kept = np.ones(len(codes), bool) if accents else None
-    for at in accents:
-        middle = (lefts[at] + rights[at]) / 2
-        for near in (one for one in (at + 1, at - 1, at + 2, at - 2) if 0 <= one < len(codes)):
+def _without_loose_accents(codes: NDArray[Any], places: NDArray[Any]) -> NDArray[np.bool_]:
+    """Puts each accent that is drawn over a letter on it, in `codes`. Gives which characters remain.
+
+    `places` has each one's left, right, baseline and size.
+    """
+    kept = np.ones(len(codes), bool)
+    for at in np.flatnonzero(np.isin(codes, list(_ACCENTS))).tolist():
+        start, (left, right, baseline, size) = max(at - 200, 0), places[at]
+        lefts, rights, baselines, _ = places[start : at + 200].T
+        is_under = (
+            (2 * lefts < left + right) & (left + right < 2 * rights) & (abs(baselines - baseline) < size / 2)
+        )
+        for near in (start + np.flatnonzero(is_under)).tolist():
             letter = unicodedata.normalize(
-                "NFC", chr(codes[near]).replace("ı", "i") + chr(_ACCENTS.get(codes[at], 0))
+                "NFC", chr(codes[near]).replace("ı", "i") + chr(_ACCENTS[codes[at]])
             )
-            if (
-                kept is not None
-                and lefts[near] < middle < rights[near]
-                and len(letter) == 1
-                and letter.isalpha()
-            ):
+            if len(letter) == 1 and letter.isalpha():
                 codes[near], kept[at] = ord(letter), False
                 break
     return kept
