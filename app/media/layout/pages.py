@@ -37,6 +37,7 @@ def laid_out(sheets: Sequence[Sheet]) -> list[Layout]:
     """Of consecutive pages, which show together what their running heads and their types of heading are."""
     texts = [text_of(sheet.lines) for sheet in sheets]
     known = set(_WORD.findall(" ".join(texts).lower()))
+    known |= {word[: word.index("-") + 1] for word in known if word.find("-") > 2}
     are_backwards = [is_right_to_left(text) for text in texts]
     sheets = [one.mirrored() if back else one for one, back in zip(sheets, are_backwards, strict=True)]
     repeated = repeated_lines(sheets)

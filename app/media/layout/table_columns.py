@@ -15,8 +15,8 @@ _AMOUNT = re.compile(r"[-+−–(<>~±]?[$€£¥₹]?[-−(]?\d[\d.,:/'’-]*[%
 # These belong to what follows them, however far off that is.
 _LEADS = re.compile(rf"[$€£¥₹{BULLETS}]|[A-Z]{{1,2}}\$")
 _DASHES = {"-", "–"}
-_LEADER = re.compile(r"[.·…_]{3,}|(?:\. ){3,}\.?")
-_FIGURE = re.compile(r"(?:[A-Z]{1,3} ?)?[\W\d]*\d[\W\d]*(?:[A-Za-z]{1,3}\.?)?|[-–—]")
+_LEADER = re.compile(r"[.·_]{4,}|…{2,}|(?:\. ){3,}\.?")
+_FIGURE = re.compile(r"(?:[A-Z]{1,3} ?)?[\W\d]*\d[\W\d]*(?:[A-Za-z]{1,3}\.?)?|[-–—…]|\.\.\.?")
 
 
 def is_figure(text: str) -> bool:

@@ -4,12 +4,13 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from tidemill.media.layout.prose import is_caption, is_prose
+from tidemill.media.layout.prose import ITEM_NUMBER, is_caption, is_prose
 from tidemill.media.layout.rules import Rules
 from tidemill.media.layout.sheet import Block, Box, Line, Sheet, around, rows_of, spans, text_of, usual_size
 from tidemill.media.layout.table_areas import floored_areas, ruled_areas
 from tidemill.media.layout.table_cells import Grid, grid_of
 from tidemill.media.layout.table_columns import cut_at, is_figure, phrases_of
+from tidemill.media.layout.table_rows import has_figure
 
 _SURE = 0.5
 # Of lines with one cell each, such as a remark under an item, between a table's rows.
@@ -23,7 +24,9 @@ def ruled_tables(sheet: Sheet, lines: list[Line], rules: Rules, em: float) -> It
         grid = grid_of(inside, rules) if len(inside) > 1 else None
         if grid and _is_ruled_table(grid, box, sheet):
             is_framed = [one for one in rules.walls if one.start < box.top - em < one.end]
-            yield _taken(grid if is_framed else _extended(grid, box, lines, rules, below=False), lines)
+            yield _taken(
+                grid if is_framed else _extended(grid, box, lines, rules, below=len(grid.rows) < 4), lines
+            )
 
 
 def open_tables(sheet: Sheet, lines: list[Line], rules: Rules, em: float) -> Iterator[Block]:
@@ -56,16 +59,21 @@ def _is_open_table(grid: Grid, sheet: Sheet) -> bool:
     if len(full) < 2 or grid.filled < 0.3 or 3 * len(full) < len(grid.rows):
         return False
     columns = [[one for cell in column for one in cell] for column in zip(*grid.rows, strict=True)]
-    for column, cells in zip(columns, zip(*grid.rows, strict=True), strict=True):
-        # Its sentences run on from row to row.
-        if (
-            is_prose(column)
-            and 3 * sum(cell[0].text[0].islower() for cell in cells if cell) > 2 * len(cells) > 6
-            and sum(len(o.text) for o in column) > 50 * len(column)
-        ):
-            return False
-    crowded = sum(any(a.bottom > b.top for a, b in pairwise(cell)) for cell in grid.cells)
+    if any(map(_runs_through_rows, zip(*grid.rows, strict=True))):
+        return False
+    crowded = sum(
+        any(a.bottom > b.top and not ITEM_NUMBER.fullmatch(a.text) for a, b in pairwise(cell))
+        for cell in grid.cells
+    )
     return not all(_is_running_text(column) for column in columns if column) and 4 * crowded <= len(full) + 2
+
+
+def _runs_through_rows(column: Sequence[list[Line]]) -> bool:
+    """Whether it is one paragraph, which was cut wherever a line stands beside it."""
+    starts = [cell[0] for cell in column if cell]
+    return len(starts) > 2 and 2 * sum(o.text[0].islower() and len(o.text) > 50 for o in starts) >= len(
+        starts
+    )
 
 
 def _is_running_text(column: Sequence[Line]) -> bool:
@@ -83,6 +91,9 @@ def _is_form(grid: Grid) -> bool:
 def _is_ruled_table(grid: Grid, box: Box, sheet: Sheet) -> bool:
     """A chart's grid is mostly empty or has curves in it, and a frame has one cell."""
     if len(grid.rows) < 2 or sum(map(bool, grid.cells)) < 3 or grid.filled < 0.15:
+        return False
+    # A page's margins and side bars make a grid too.
+    if max(map(len, grid.cells)) > max(15, 0.5 * len(grid.lines)):
         return False
     drawn = sum(box.within(one).area for one in sheet.shapes if box.holds(one) and one.area < 0.9 * box.area)
     lean = sheet.guess("table", box) - sheet.guess("figure", box)
@@ -162,6 +173,8 @@ def _extended(grid: Grid, box: Box, lines: Sequence[Line], rules: Rules, below: 
     top, box = box.top, around([box, own])
     beside = [one for one in lines if one not in taken and one.right > box.left and one.left < box.right]
     reach = min(2.5 * em, max(1.5 * em, 1.3 * own.height / len(grid.rows)))
+    # A head may have been found alone, between its floors.
+    reach = reach if any(map(has_figure, grid.rows)) or len(grid.rows) > 4 else 3 * em
     upper = rows_of([line for line in beside if line.middle < own.top])[::-1]
     lower = rows_of([line for line in beside if line.middle > own.bottom]) if below else []
     added: list[Line] = []

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import pypdfium2 as pdfium
 
-from tidemill.media.layout.sheet import Box, Line, Sheet, text_of, usual_size
+from tidemill.media.layout.sheet import Box, Line, Sheet, usual_size
 from tidemill.media.pdf.annotations import Annotated, with_answers
 from tidemill.media.pdf.drawing import Drawing
 from tidemill.media.pdf.frame import Frame
-from tidemill.media.pdf.glyphs import glyphs_of
+from tidemill.media.pdf.glyphs import address_of, glyphs_of
 from tidemill.media.pdf.outline import tagged_headings
 from tidemill.media.pdf.pictures import LETTER_SEGMENTS, pictures
-from tidemill.media.pdf.text_layer import has_noise, is_garbage
+from tidemill.media.pdf.text_layer import garbled_runs, has_noise, is_garbage
 from tidemill.media.pdf.tick_boxes import tick_lines
 from tidemill.media.pdf.visibility import shown_glyphs
 from tidemill.media.pdf.words import lines_of, main_direction
@@ -44,16 +44,25 @@ def survey(annotated: Annotated) -> tuple[Survey, Drawing]:
         is_noise = has_noise(text)
         lines: list[Line]
         shown, has_layer = shown_glyphs(page, drawing, glyphs)
+        is_garbled = is_noise or is_garbage(shown.text)
+        # These stay on the page for OCR, like letters that are only drawn.
+        unreadable = garbled_runs(shown) if shown.runs else set()
+        shown = shown.only(~shown.of_runs(unreadable))
+        drawn = [mark for mark in drawing.texts if unreadable and address_of(mark.handle) in unreadable]
+        drawing.texts = [
+            one for one in drawing.texts if not drawn or address_of(one.handle) not in unreadable
+        ]
         if is_right_to_left(shown.text):
             from tidemill.media.pdf.right_to_left import lines_from_the_right
 
             lines = lines_from_the_right(text, shown, frame)
         else:
             lines = lines_of(shown, frame, strokes.lines)
-    is_garbled = is_noise or is_garbage(text_of(lines))
-    is_drawn = bool(drawing.images) or sum(path.segments for path in drawing.paths) >= LETTER_SEGMENTS
+    is_drawn = (
+        bool(drawing.images or drawn) or sum(path.segments for path in drawing.paths) >= LETTER_SEGMENTS
+    )
     lines = [] if is_garbled else lines
-    areas = pictures(drawing, lines, has_layer)
+    areas = pictures(drawing, lines, has_layer, [mark.box for mark in drawn])
     lines += tick_lines(page, drawing, lines)
     if not is_garbled:
         lines = with_answers(lines, annotated.answers, frame, usual_size(lines))

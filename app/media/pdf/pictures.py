@@ -15,7 +15,9 @@ _TALLEST_LETTER = 100
 _BACKDROP_COVER = 0.1
 
 
-def pictures(drawing: Drawing, lines: Sequence[Line], has_ocr_layer: bool) -> list[Box]:
+def pictures(
+    drawing: Drawing, lines: Sequence[Line], has_ocr_layer: bool, garbled: Sequence[Box]
+) -> list[Box]:
     """From the top down. The same page always gives the same list, so a place in it names a picture."""
     level = [line for line in lines if not line.slant]
 
@@ -29,7 +31,8 @@ def pictures(drawing: Drawing, lines: Sequence[Line], has_ocr_layer: bool) -> li
     )
     boxes = [box for box in boxes if _is_legible(box) and not is_explained(box)]
     outlines = None if has_ocr_layer else _outlines(drawing)
-    return _joined([*boxes, outlines]) if outlines else boxes
+    others = [*filter(None, [outlines]), *(box.grown(6).within(drawing.box) for box in garbled)]
+    return _joined([*boxes, *(box for box in others if box.area)]) if others else boxes
 
 
 def _is_legible(box: Box) -> bool:

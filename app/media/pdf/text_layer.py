@@ -2,8 +2,11 @@
 
 import re
 
+import numpy as np
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
+
+from tidemill.media.pdf.glyphs import Glyphs
 
 _MEANINGLESS = re.compile("[\x00\x01\x03-\x08\x0e-\x1f\x80-\x9f\ue000-\uf8ff\ufffd]")
 # Dot leaders, blanks to fill in and the like.
@@ -14,7 +17,7 @@ _VOWELS = re.compile("[aeiouy]", re.IGNORECASE)
 _NOT_LATIN = re.compile("[^a-zA-Z]+")
 _FIGURES = re.compile("[0-9., ]")
 _FEW_CHARACTERS, _MANY_CHARACTERS = 40, 600
-_BEARABLE_NOISE = 0.25
+_BEARABLE_NOISE, _CONTROL_SHARE = 0.25, 0.05
 _FEW_VOWELS, _ENOUGH_LETTERS = 0.21, 100
 _NO_LANGUAGE = re.compile(r"[À-ÖØ-öø-ÿ]{5,}|([\u0621-\u063a\u0641-\u064a])\1{2,}")
 _ASCII = re.compile("[\x00-\x7f]+")
@@ -32,6 +35,22 @@ def is_garbage(text: str) -> bool:
     if latin > max(_ENOUGH_LETTERS, len(signs) / 2) and len(_VOWELS.findall(signs)) < _FEW_VOWELS * latin:
         return True
     return not signs.isascii() and _has_wrong_letters(text)
+
+
+def garbled_runs(glyphs: Glyphs) -> set[int]:
+    """The handles of those in a font that gives glyph numbers for letters, on a page whose others are sound."""
+    fonts = {run.font: at for at, run in enumerate(glyphs.runs)}
+    used = np.array([*(fonts[run.font] for run in glyphs.runs), len(glyphs.runs)])[glyphs.owners]
+    is_control = (glyphs.codes < 32) & ~np.isin(glyphs.codes, (9, 10, 13))
+    counts, controls = np.bincount(used), np.bincount(used, is_control)
+    letters = np.bincount(used, (glyphs.codes >= ord("a")) & (glyphs.codes <= ord("z")))
+    garbled = (counts >= _FEW_CHARACTERS) & (controls > _CONTROL_SHARE * counts) & (letters < 0.2 * counts)
+    # The fonts of formulas have such codes too, in short runs.
+    garbled &= (
+        counts
+        > 8 * np.bincount([fonts[run.font] for run in glyphs.runs], minlength=len(counts))[: len(counts)]
+    )
+    return {run.handle for run in glyphs.runs if fonts[run.font] < len(garbled) and garbled[fonts[run.font]]}
 
 
 def _has_wrong_letters(text: str) -> bool:

@@ -116,15 +116,18 @@ def _pieces(glyphs: Glyphs, frame: Frame, rules: Sequence[Box]) -> Iterator[_Pie
     kept = _without_loose_accents(codes, np.column_stack([lefts, rights, baselines[owners], sizes[owners]]))
     places, codes, owners, lefts, rights = (one[kept] for one in (places, codes, owners, lefts, rights))
     # A guessed space has no width.
-    typed = np.cumsum(is_space & (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1))
+    has_width = (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1)
+    typed = np.cumsum(is_space & has_width)
     is_typed = np.diff(typed[places], append=typed[-1]) > 0
     gaps = (lefts[1:] - rights[:-1]) / sizes[owners[1:]]
+    # Some programs follow a ligature with a space that takes no room.
+    is_typed[1:-1] &= ~((lefts[1:-1] == lefts[:-2]) & (gaps[1:] < 0.05))
     spacing = _letter_spacing(gaps, codes, is_typed)
     # Listings set a typewriter's letters loosely, but its space is as wide as any of them.
     is_listing = np.array([run.font.monospaced for run in glyphs.runs])[owners[1:]] & (np.diff(owners) == 0)
     spacing[is_listing & (gaps < 0.25)] = 0.25
     # PDFium also breaks its line at a raised letter.
-    is_guessed = np.diff(np.cumsum(glyphs.codes == 32)[places]) > 0
+    is_guessed = np.diff(np.cumsum((glyphs.codes == 32) & ~has_width)[places]) > 0
     is_gap = is_typed[:-1] | (gaps - spacing > _SPACE + 0.03 * (spacing > 0)) | (is_guessed & (spacing == 0))
     struck = _struck((lefts + rights) / 2, baselines[owners], sizes[owners], rules) & (angles[owners] == 0)
     cuts = np.flatnonzero(is_gap | (np.diff(owners) != 0) | (gaps < -1.5) | (struck[1:] != struck[:-1])) + 1

@@ -21,7 +21,8 @@ def run_on(text: str, line: str, is_spaced: bool | None = None, known: Container
 def joint(text: str, line: str, is_spaced: bool | None = None, known: Container[str] = ()) -> tuple[str, str]:
     """The text, less a hyphen that only broke a word, and what goes between it and the line.
 
-    `known` has the document's own words, in lower case. `is_spaced` is what the file says, if anything.
+    `known` has the document's own words and prefixes, such as "non-", in lower case.
+    `is_spaced` is what the file says, if anything.
     """
     last = text[text.rfind(" ") + 1 :]
     if len(last) > 1 and (broken := _BROKEN.fullmatch(last[-80:])):
@@ -48,6 +49,8 @@ def _is_one_word(start: str, rest: str, known: Container[str]) -> bool:
     if start + rest in known or f"{start}-{rest}" in known:
         return start + rest in known
     english = _english()
+    if f"{start}-" in known and len(rest) > 5 and rest in english:
+        return False
     return start + rest in english or not (start in english and rest in english and len(rest) > 2)
 
 
