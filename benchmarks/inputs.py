@@ -2,6 +2,7 @@
 
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 from benchmarks.scores import truth
 
@@ -31,12 +32,26 @@ def join_speech(corpus: Path, target: Path, seconds: float | None = None) -> str
     return " ".join(said)
 
 
-def scan_pdfs(source: Path, target: Path) -> None:
+def _worn(page: Any, seed: str) -> Any:
+    """Up to a degree askew, a little grey, and with noise."""
+    import numpy as np
+    from PIL import Image
+
+    chance = np.random.default_rng(list(seed.encode()))
+    askew = page.convert("L").rotate(chance.uniform(-1, 1), Image.Resampling.BICUBIC, fillcolor=255)
+    noisy = 0.94 * np.asarray(askew) + chance.normal(8, 6, askew.size[::-1])
+    return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
+
+
+def scan_pdfs(source: Path, target: Path, *, is_worn: bool = False) -> None:
     """Write each PDF of a folder again as a scanner would: a colour JPEG for each page, and no text."""
     import pypdfium2 as pdfium
 
     target.mkdir()
     for path in source.glob("*.pdf"):
         with pdfium.PdfDocument(path) as document:
-            first, *rest = (page.render(_SCAN_DPI / 72).to_pil() for page in document)
+            pages = [page.render(_SCAN_DPI / 72).to_pil() for page in document]
+        first, *rest = (
+            _worn(page, f"{path.name} {at}") if is_worn else page for at, page in enumerate(pages)
+        )
         first.save(target / path.name, save_all=True, append_images=rest, resolution=_SCAN_DPI)

@@ -155,10 +155,14 @@ def _set_levels(headings: Sequence[Block], body: Type, is_scan: bool) -> None:
     for block, own in zip(headings, styles, strict=True):
         if block.level:
             told.setdefault(own, block.level)
+    # An outline leaves out the title, which is above its first level.
+    below_title = bool(told) and min(styles)[0] < min(told)[0]
     levels, level = {}, 0
     for own in sorted(set(styles)):
         # A scan's pages are read one by one, so its levels go by size alone.
-        level = told.get(own) or (3 + int(own[0]) + own[1] if is_scan else level + 1)
+        level = (
+            told[own] + below_title if own in told else (3 + int(own[0]) + own[1] if is_scan else level + 1)
+        )
         levels[own] = level
     for block, own in zip(headings, styles, strict=True):
-        block.level = min(block.level or levels[own], _DEEPEST)
+        block.level = min(block.level + below_title if block.level else levels[own], _DEEPEST)

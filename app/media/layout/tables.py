@@ -199,12 +199,20 @@ def _extended(grid: Grid, box: Box, lines: Sequence[Line], rules: Rules, below: 
             elif _fits(phrases, grid, em, rows is lower, bool(lone)):
                 added += [line for one in (*lone, row) for line in one]
                 lone = []
+            elif rows is lower and not lone and place.top - edge < 0.7 * em and _ends_cell(phrases, grid):
+                added += row
             elif len(phrases) == 1 and len(lone) < _MOST_LONE_ROWS and place.width < 0.8 * own.width:
                 lone.append(row)
             else:
                 break
             edge = place.top if rows is upper else place.bottom
     return (added and grid_of([*grid.lines, *added], rules)) or grid
+
+
+def _ends_cell(phrases: Sequence[Line], grid: Grid) -> bool:
+    return all(
+        o.text[0].islower() and bisect(grid.edges, o.left) == bisect(grid.edges, o.right) for o in phrases
+    )
 
 
 def _heads_columns(phrases: Sequence[Line], grid: Grid, gap: float, em: float) -> bool:

@@ -38,7 +38,7 @@ def is_garbage(text: str) -> bool:
 
 
 def garbled_runs(glyphs: Glyphs) -> set[int]:
-    """The handles of those in a font that gives glyph numbers for letters, on a page whose others are sound."""
+    """The handles of those in a font that gives glyph numbers for letters, beside sound ones."""
     fonts = {run.font: at for at, run in enumerate(glyphs.runs)}
     used = np.array([*(fonts[run.font] for run in glyphs.runs), len(glyphs.runs)])[glyphs.owners]
     is_control = (glyphs.codes < 32) & ~np.isin(glyphs.codes, (9, 10, 13))
