@@ -5,7 +5,7 @@ from fixtures.ocr import HARBOUR, page, unknown_script
 from fixtures.scripts import TEXTS, install, printed
 from tidemill.errors import SetupError
 from tidemill.media.images.scans import scan_of
-from tidemill.models.ocr import tesseract
+from tidemill.models.ocr import rereading, tesseract
 from tidemill.models.ocr.geometry import Strip
 from tidemill.models.ocr.scripts import misspelt_language, package_for_neighbour
 from tidemill.testing import run_steps
@@ -66,6 +66,16 @@ def test_models_of_other_scripts_invent_nothing(read, script):
     image = printed(TEXTS[script], script) if script in TEXTS else unknown_script()
     trial = read(image, "rus", "ell", "ara", "heb", "tha", "kor")
     assert (trial.outcome.problem.code, trial.text) == ("partial", "")
+
+
+def test_a_language_that_is_installed_is_not_asked_for(read, monkeypatch):
+    """The page is read as a script, but for its first line."""
+    monkeypatch.setattr(
+        rereading, "unread_lines", lambda _, lines: [] if any(one.model for one in lines) else lines[1:]
+    )
+    monkeypatch.setattr(rereading, "_is_better", lambda new, old, was_lost, script: was_lost)
+    trial = read(printed(TEXTS["ell"]), "ell")
+    assert (trial.outcome.status, lines(trial)) == ("done", TEXTS["ell"].splitlines())
 
 
 def test_english_starts_no_process(read, monkeypatch):

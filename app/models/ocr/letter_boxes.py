@@ -96,7 +96,7 @@ def _spelled(row: list[Strip], letters: list[Pixels | None], recogniser: Recogni
         edges = cells[0].x - cells[0].length / 2, cells[-1].x + cells[-1].length / 2
         extents.append(((edges[0] - start) / (end - start), (edges[1] - start) / (end - start)))
     text = " ".join(word.text for word in words)
-    if _READ_AS_TICKS.fullmatch(text) or (len(row) == 1 and not text.isascii()):
+    if _READ_AS_TICKS.fullmatch(text) or (min(len(row), len(text)) == 1 and not text.isascii()):
         return None
     confidence = sum(word.confidence * len(word.text) for word in words) / sum(len(w.text) for w in words)
     if confidence < (0.7 if len(text) > 2 else 0.95):

@@ -45,10 +45,10 @@ def reread(scan: Scan, readings: list[Reading], angle: float, alphabet: Collecti
     """A page that PP-OCR has read well starts no process."""
     language = misspelt_language(" ".join(one.text for one in readings if one.confidence > 0.7), alphabet)
     lost = unread_lines(scan, readings)
-    models = tesseract.installed_models() if language or lost else {}
-    while lost and (found := _in_other_script(scan.pixels, readings, lost, angle, models)):
+    models = untried = tesseract.installed_models() if language or lost else {}
+    while lost and (found := _in_other_script(scan.pixels, readings, lost, angle, untried)):
         readings, angle, script = found
-        models = {name: path for name, path in models.items() if name not in script.models(models)}
+        untried = {name: path for name, path in untried.items() if name not in script.models(models)}
         lost = unread_lines(scan, readings)
         rest = " ".join(one.text for one in readings if one.confidence > 0.7 and not one.model)
         language = misspelt_language(rest, alphabet)
@@ -59,8 +59,10 @@ def reread(scan: Scan, readings: list[Reading], angle: float, alphabet: Collecti
         return Reread(readings, lost, angle)
     if name := next((name for name in language.models if name in models), None):
         english = models.get("eng") if name == "ell" else None
-        again = tesseract.read(scan.pixels, [one.strip for one in readings], models[name], english)
-        readings = [_respelt(*pair, language) for pair in zip(readings, again, strict=True)]
+        left = [one for one in readings if not one.model]
+        again = tesseract.read(scan.pixels, [one.strip for one in left], models[name], english)
+        readings = [one for one in readings if one.model]
+        readings += [_respelt(old, new, language) for old, new in zip(left, again, strict=True)]
         return Reread(readings, unread_lines(scan, readings), angle)
     # What is made of an unknown script may look like anything.
     is_garbage = 2 * len(lost) > len(readings) and language.name != "Greek"
@@ -130,7 +132,7 @@ def _is_better(new: Reading, old: Reading, was_lost: bool, script: Script) -> bo
 
 def _respelt(old: Reading, new: Reading, language: Language) -> Reading:
     """PP-OCR is the better at figures and plain letters, so only words that gain a marked letter change."""
-    if old.model or new.confidence < _LEAST_TO_RESPELL:
+    if new.confidence < _LEAST_TO_RESPELL:
         return old
     theirs, ours = new.text.split(), old.text.split()
     words: list[tuple[str, tuple[float, float]]] = []
