@@ -9,7 +9,7 @@ from tidemill.media.layout.table_columns import is_figure
 _SURE = 0.5
 # In square ems. A smaller picture is an icon or a logo.
 _LEAST_AREA = 40
-_MOST_CHARTS = 20
+_MOST_CHARTS, _MOST_PIECES = 20, 200
 
 
 def figures(sheet: Sheet, lines: list[Line], em: float) -> Iterator[Block]:
@@ -63,7 +63,7 @@ def _holds_labels(box: Box, lines: Sequence[Line], em: float) -> bool:
 def _merged(boxes: list[Box]) -> list[Box]:
     """Those that mostly overlap are one."""
     merged: list[Box] = []
-    for box in sorted(boxes, key=lambda box: -box.area):
+    for box in sorted(boxes, key=lambda box: -box.area)[:_MOST_PIECES]:
         at = next((at for at, one in enumerate(merged) if one.within(box).area > 0.3 * box.area), None)
         if at is None:
             merged.append(box)

@@ -10,30 +10,35 @@ from tidemill.media.text.page_numbers import is_page_number, without_page_number
 
 # The share of a page's height, at either end, in which running heads and footers stand.
 _MARGIN = 0.16
-_MOST_ROWS = 3
+_MOST_ROWS, _MOST_LINES = 3, 16
 _FEWEST_LINE_NUMBERS = 8
 _NUMBER = re.compile(r"\d{1,4}")
 
 
 def repeated_lines(sheets: Sequence[Sheet]) -> set[Line]:
     """Those near an edge that other pages have at the same height, but for a page number."""
-    places: dict[str, list[tuple[int, float, Line]]] = defaultdict(list)
-    for page, sheet in enumerate(sheets):
-        for line in sheet.lines:
+    # By words and page, each line with its height as a share of the page's.
+    places: dict[str, dict[int, list[tuple[float, Line]]]] = defaultdict(lambda: defaultdict(list))
+    for page, sheet in enumerate(sheets if len(sheets) > 1 else ()):
+        ordered = sorted(sheet.lines, key=lambda line: line.top)
+        for line in dict.fromkeys([*ordered[:_MOST_LINES], *ordered[-_MOST_LINES:]]):
             height = line.middle / sheet.height
             if min(height, 1 - height) < _MARGIN:
-                places[without_page_number(line.text)].append((page, height, line))
+                places[without_page_number(line.text)][page].append((height, line))
     repeated, sizes = set(), [usual_size(sheet.lines) for sheet in sheets]
-    for found in places.values():
-        # A title is one where it first stands.
-        is_title = found[0][2].size > 1.3 * sizes[found[0][0]]
-        for page, height, line in found[is_title:]:
+    for pages in places.values():
+        for page, found in pages.items():
             # A chapter's head stands on a few neighbouring pages, or on every second one.
-            if any(
-                0 < abs(other - page) <= 2 and abs(there - height) < 0.01 and abs(twin.size - line.size) < 0.5
-                for other, there, twin in found
-            ):
-                repeated.add(line)
+            twins = [
+                one for other in (page - 2, page - 1, page + 1, page + 2) for one in pages.get(other, ())
+            ]
+            for height, line in found:
+                # A title is one where it first stands.
+                is_title = page == next(iter(pages)) and line.size > 1.3 * sizes[page]
+                if not is_title and any(
+                    abs(y - height) < 0.01 and abs(o.size - line.size) < 0.5 for y, o in twins
+                ):
+                    repeated.add(line)
     return repeated
 
 

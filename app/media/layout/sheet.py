@@ -244,6 +244,8 @@ def spans(stretches: Iterable[tuple[float, float]], gap: float) -> list[tuple[fl
 def _stands_in(row: list[Line], line: Line, slack: float) -> bool:
     if line.top > row[-1].bottom:
         return False
+    if abs(line.top - row[-1].top) < 0.05 * line.size and line.left >= row[-1].right:
+        return True
     nearest = min(row[-40:], key=lambda other: max(other.left - line.right, line.left - other.right))
     is_below = min(nearest.right, line.right) - max(nearest.left, line.left) > line.size
     return not is_below and line.middle - nearest.middle < slack / 2 * (nearest.size + line.size)

@@ -114,7 +114,7 @@ def _pieces(glyphs: Glyphs, frame: Frame, rules: Sequence[Box]) -> Iterator[_Pie
     halves = (boxes[:, 2:] - boxes[:, :2])[np.arange(len(codes)), (abs(sin) > abs(cos))[owners] * 1] / 2
     lefts, rights = middles - halves, middles + halves
     kept = _without_loose_accents(codes, np.column_stack([lefts, rights, baselines[owners], sizes[owners]]))
-    places, codes, owners, lefts, rights = (one[kept] for one in (places, codes, owners, lefts, rights))
+    places, codes, owners, lefts, rights = places[kept], codes[kept], owners[kept], lefts[kept], rights[kept]
     # A guessed space has no width.
     has_width = (glyphs.boxes[:, :2] != glyphs.boxes[:, 2:]).all(axis=1)
     typed = np.cumsum(is_space & has_width)
@@ -233,9 +233,11 @@ def _with_stretched_lines(lines: list[list[_Piece]]) -> Iterator[list[_Piece]]:
             if abs(first.baseline - last.baseline) > 0.5 or not 0 < own < 6 or abs(own - (gap or own)) > 0.12:
                 break
             end, gap = end + 1, own
-        if end - at < 3 or 2 * sum(line[0].text[0].islower() for line in lines[at:end]) < end - at:
-            end = at + 1
-        yield [piece for line in lines[at:end] for piece in line]
+        if end - at > 2 and 2 * sum(line[0].text[0].islower() for line in lines[at:end]) >= end - at:
+            yield [piece for line in lines[at:end] for piece in line]
+        else:
+            end = max(at + 1, end - 1)
+            yield from lines[at:end]
         at = end
 
 

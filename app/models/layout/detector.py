@@ -1,6 +1,6 @@
 """A PicoDet layout detector, as PaddleOCR trains them: from a page's pixels to its regions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,19 +50,22 @@ class Detector:
         reach = odds @ np.arange(odds.shape[2]) / odds.sum(axis=2) * self._strides[cells, None]
         boxes = np.tile(self._centres[cells], 2) + reach * (-1, -1, 1, 1)
         boxes *= (width / self.size[0], height / self.size[1]) * 2
-        found: list[Region] = []
-        for score, kind, edges in sorted(
-            zip(scores[cells, classes].tolist(), classes, boxes.tolist(), strict=True)
-        )[::-1]:
-            region = Region(self._kinds[kind], Box(*edges), score)
-            if not any(_are_one(region, other) for other in found):
-                found.append(region)
-        return found
+        order = np.argsort(-scores[cells, classes])
+        kinds = np.array(self._kinds)[classes[order]]
+        return list(_distinct(kinds, boxes[order], scores[cells, classes][order]))
 
 
-def _are_one(one: Region, other: Region) -> bool:
-    shared = one.box.within(other.box).area
-    return one.kind == other.kind and shared > _MOST_OVERLAP * min(one.box.area, other.box.area)
+def _distinct(kinds: NDArray[Any], boxes: NDArray[Any], scores: NDArray[Any]) -> Iterator[Region]:
+    """From the surest down, each without those of its kind that mostly overlap it."""
+    areas, left = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), np.ones(len(boxes), bool)
+    while left.any():
+        at = int(left.argmax())
+        yield Region(str(kinds[at]), Box(*boxes[at].tolist()), float(scores[at]))
+        sides = np.minimum(boxes[:, 2:], boxes[at, 2:]) - np.maximum(boxes[:, :2], boxes[at, :2])
+        left &= (kinds != kinds[at]) | (
+            sides.clip(0).prod(axis=1) <= _MOST_OVERLAP * np.minimum(areas, areas[at])
+        )
+        left[at] = False
 
 
 def _graph(path: Path) -> tuple[Any, list[str]]:
