@@ -64,12 +64,12 @@ class LooseInk:
             if not (is_expected or room):
                 continue
             box = _strip_of(*mark).facing(self._angle)._replace(angle=self._angle)
+            # The recogniser may pass over a box and join the words around it, but no letter is this tall.
+            if room < 2 and _is_in_word(box, [r for r in readings if box.height < 0.85 * r.strip.height]):
+                continue
             wider = box._replace(length=box.length + 4, height=box.height + 4)
             tick = tick_of(in_grey(crop(self._pixels, wider, round(wider.length), round(wider.height))))
-            label = self._row_of(box, [r.strip for r in readings if len(r.text) > 1], 0.8) if tick else None
-            if not (tick and label):
-                continue
-            if room == 2 or box.height > 0.85 * label.height or not _is_in_word(box, readings):
+            if tick and (label := self._row_of(box, [r.strip for r in readings if len(r.text) > 1], 0.8)):
                 yield Reading(self._in_line(wider, label), tick, 1, 1, words=_WHOLE)
 
     def _room(self, left: int, top: int, right: int, bottom: int) -> int:
@@ -84,7 +84,7 @@ class LooseInk:
 
         if not (is_blank(right, right + room) and is_blank(left - room, left)):
             return 0
-        return int(is_blank(right, right + 2 * room)) + int(is_blank(left - 2 * room, left))
+        return int(is_blank(right, right + 3 * room)) + int(is_blank(left - 3 * room, left))
 
     def with_signs(self, lines: list[Reading]) -> list[Reading]:
         """The detector passes over some digits and signs that stand alone, as in a table."""
