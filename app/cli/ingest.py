@@ -69,7 +69,7 @@ dry_run_option = click.option(
     metavar="A,B",
     callback=comma_list,
     help="By default parse, ocr, transcribe, embed-text, embed-image, label and thumbnail. There are also "
-    "caption, summarize, extract, entities, minutes, figures, and your own as module:Class.",
+    "caption, summarize, extract, entities, minutes, figures, reread, and your own as module:Class.",
 )
 @model_option
 @set_option

@@ -5,6 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
+from tidemill.datatypes.replacements import with_replacements
 from tidemill.datatypes.results import Placed, Segment
 
 TEXT_STEPS = ("parse", "ocr", "transcribe")
@@ -14,11 +15,13 @@ _PASSAGE_SECONDS = 30
 
 def placed_segments(outputs: Iterable[Placed]) -> list[Segment]:
     """Every segment, with its page or its time in the file."""
+    outputs = with_replacements(outputs)
     return _in_order(located(placed, segment) for placed in outputs for segment in placed.output.segments)
 
 
 def passages(outputs: Iterable[Placed]) -> list[Segment]:
     """The same text in the units that are embedded and searched: pages, sections and runs of speech."""
+    outputs = with_replacements(outputs)
     return _in_order(located(placed, passage) for placed in outputs for passage in _passages_of(placed))
 
 

@@ -104,6 +104,8 @@ class Output(msgspec.Struct, omit_defaults=True):
     provisional: bool = False
     # Indexed, so that sources which name the same thing can be found. Rows do not show them.
     mentions: list[Mention] = []
+    # Its `text`, if it has any, takes the place of what `parse` or `ocr` read in the same part.
+    replaces: bool = False
 
 
 class Placed(NamedTuple):

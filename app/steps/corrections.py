@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from tidemill.datatypes.media_info import Part
 from tidemill.datatypes.passages import located, passages
+from tidemill.datatypes.replacements import with_replacements
 from tidemill.datatypes.results import Output, Placed, Segment
 from tidemill.media.layout.document import has_blocks
 from tidemill.media.text.sections import sections
@@ -31,7 +32,7 @@ def amended(outputs: Sequence[Placed], amendments: Sequence[Amendment]) -> list[
 
 
 def text_at(outputs: Sequence[Placed], place: Part) -> str:
-    within = passages(Placed(placed.part, _within(placed, place)) for placed in outputs)
+    within = passages(Placed(placed.part, _within(placed, place)) for placed in with_replacements(outputs))
     return "\n\n".join(passage.text for passage in within)
 
 

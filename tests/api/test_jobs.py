@@ -104,6 +104,8 @@ def test_exports_stream_in_every_format(service):
     assert pyarrow.parquet.read_table(io.BytesIO(exported("parquet")))["text"].to_pylist() == texts
     with zipfile.ZipFile(io.BytesIO(exported("markdown"))) as archive:
         assert sorted(archive.read(name).decode().strip() for name in archive.namelist()) == texts
+    with zipfile.ZipFile(io.BytesIO(exported("figures"))) as archive:
+        assert archive.namelist() == []
 
 
 def test_a_stream_goes_on_from_the_last_event_with_nothing_missed_or_repeated(open_service, site):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tidemill.datatypes.blocks import StoredBlock
 from tidemill.datatypes.passages import passages
+from tidemill.datatypes.replacements import with_replacements
 from tidemill.datatypes.results import Placed, Segment
 from tidemill.media.layout.markdown import markdown_of
 from tidemill.media.text.line_ends import joint
@@ -24,7 +25,7 @@ _SENTENCE_END = re.compile(
 
 def whole_text(outputs: Iterable[Placed]) -> str:
     """Furniture stands once: the first page's head at the start, and the rest at the end."""
-    outputs = list(outputs)
+    outputs = with_replacements(outputs)
     pages = _pages(outputs)
     if not pages:
         return "\n\n".join(passage.text for passage in passages(outputs))
@@ -42,7 +43,7 @@ def whole_text(outputs: Iterable[Placed]) -> str:
 
 def prose(outputs: Iterable[Placed]) -> list[Segment]:
     """The same without furniture, in the units that are cut into chunks: pages, sections, runs of speech."""
-    outputs = list(outputs)
+    outputs = with_replacements(outputs)
     pages = _pages(outputs)
     return (_prose(pages) if pages else []) or passages(outputs)
 

@@ -1,0 +1,1 @@
+"""What the step `reread` sends to a document model, and what it believes of the answer."""
