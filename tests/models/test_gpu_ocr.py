@@ -9,10 +9,12 @@ import pytest
 import torch
 from PIL import Image, ImageDraw
 
-from fixtures.ocr import sheet, write
+from fixtures.ocr import report, sheet, write
 from harness.capture import capture_strictly
 from harness.doubling import double
 from tidemill.media.images.scans import scan_of
+from tidemill.models.layout.detector import Detector
+from tidemill.models.layout.files import BUNDLED_FILE
 from tidemill.models.ocr.files import BUNDLED, find_networks, pin_networks
 from tidemill.models.ocr.graphs import detector_graph, recogniser_graphs
 from tidemill.models.ocr.reader import Reader
@@ -75,6 +77,22 @@ def test_helpers_read_each_page_as_the_worker_alone_does(monkeypatch, caplog):
         together[1].lines[0].confidence, abs=1e-4
     )
     assert captured == {"_odds", "_ranked"}
+    assert "without CUDA graphs" not in caplog.text
+
+
+def test_the_layout_detector_is_captured_and_finds_the_cpus_regions(monkeypatch, caplog):
+    captured = capture_strictly(monkeypatch)
+    on_device, on_cpu = (Detector(BUNDLED_FILE, device) for device in (Device("torch-cpu"), Device()))
+    image = report()
+    pixels = np.asarray(image.resize(on_cpu.size))
+    expected = sorted(on_cpu.regions(pixels, *image.size))
+    assert "table" in {region.kind for region in expected}
+    for _ in range(3):
+        for found, wanted in zip(sorted(on_device.regions(pixels, *image.size)), expected, strict=True):
+            assert found.kind == wanted.kind
+            # The CPU's runtime may compute in bf16.
+            assert tuple(found.box) == pytest.approx(tuple(wanted.box), abs=10)
+    assert captured
     assert "without CUDA graphs" not in caplog.text
 
 
