@@ -449,7 +449,11 @@ class History:
             job, spec = self._follow(tenant, one), one.spec()
             steps = {step: spec.params.get(f"{step}.level", 0) for step in spec.steps}
             for name in _outermost({self._name(row.source) for row in one.results()}):
-                self._open(job, tenant.model.repeat(name, steps))
+                self._open(job, run := tenant.model.repeat(name, steps))
+                record, now = tenant.model.records[name], self.disk.get(name)
+                if now and now.content != record.content:
+                    # It takes the file to be as it was last read.
+                    job.open[name] = run, _File(record.content, record.version)
                 listed.add(name)
         self._touched.add(id(tenant))
         return listed

@@ -106,6 +106,10 @@ class Record:
             return "done"
         return "pending"
 
+    def is_behind(self, run):
+        """A repeat is as old as the record, unless it has had to read the file anew."""
+        return run.listing > self.listing or (run.listing == self.listing and not run.repeats)
+
     def note(self, run, steps):
         self.steps |= {step: run.steps[step] for step in steps}
         self.asked_with |= dict.fromkeys(steps, run.steps)
@@ -140,7 +144,7 @@ class Model:
 
     def see_anew(self, run):
         """Its file has changed since it was listed. If a reindex has missed it meanwhile, it is back."""
-        run.listing, run.repeats = self.tick(), False
+        run.listing = self.tick()
         self.records.setdefault(run.name, Record(run.meta))
 
     def repeat(self, name, steps):
@@ -185,7 +189,7 @@ class Model:
                 record.incident = "skipped" if is_skipped else None
             elif record.incident in ("skipped", "cancelled"):
                 record.incident = record.incident if is_skipped else None
-            elif is_latest and not run.repeats and (run.has_looked or record.incident != "unreached"):
+            elif record.is_behind(run) and (run.has_looked or record.incident != "unreached"):
                 record.incident = None
             self._take_bytes(run, record)
             self._take_outputs(run, record)
@@ -211,7 +215,7 @@ class Model:
                 # Chunks of all the text do not give way to those of some of it.
                 continue
             if old and new.failed and old.output:
-                record.incident = "failed"
+                record.incident = "failed" if run.listing >= record.listing else record.incident
                 continue
             if old and old.failed and old.listing == record.listing > run.listing:
                 record.incident = "failed"
@@ -221,7 +225,7 @@ class Model:
                 record.results[step] = new
 
     def _take_bytes(self, run, record):
-        if run.listing >= record.listing and not run.repeats:
+        if record.is_behind(run):
             record.listing, record.version = run.listing, run.version
         if run.content == record.content:
             return

@@ -1,5 +1,7 @@
 """What a record shows when jobs, reindexing and changes to its file cross one another."""
 
+from itertools import permutations
+
 import pytest
 from PIL import Image
 
@@ -59,3 +61,17 @@ def test_an_ingest_with_other_steps_does_not_go_on_with_a_paused_job(nightly):
     paused.pause()
     nightly.job(inbox, steps=["parse"])
     assert (paused.counts().state, nightly.mill.result(inbox / "a.txt").text) == ("paused", "tide")
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_overlapping_jobs_leave_the_same_record_whichever_ends_first(nightly, order):
+    inbox = nightly.site.write({"a.txt": "sour1"})
+    asked = (["weigh"], {}), (["weigh"], {"weigh.level": 1}), (["parse"], {})
+    jobs = [nightly.mill.ingest(inbox, steps=steps, params=params) for steps, params in asked]
+    for job in jobs:
+        job.pause()
+    for at in order:
+        jobs[at].resume()
+        nightly.run()
+    [row] = nightly.mill.export()
+    assert (row.status, row.text, row.outputs["weigh"]["level"]) == ("done", "sour1", 0)

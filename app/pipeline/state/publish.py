@@ -213,7 +213,7 @@ class _Publication:
                     return
                 fills_a_gap |= is_earlier
                 if old.state == "done" and new.stop in spoiled:
-                    has_failed = True
+                    has_failed = item.listing >= item.old_listing
                     continue
             taken.append(new._replace(listing=old.listing) if old and repeats else new)
         self._outputs += taken
@@ -321,7 +321,8 @@ class _Publication:
     def _outlasts(self, failure: Any, item: _Ended, fills_a_gap: bool) -> bool:
         """A later listing's error stands beside what an earlier one has read, whichever ends first."""
         if failure.listing > item.listing:
-            return not failure.content_id or item.last_run_failed or fills_a_gap
+            is_last = failure.listing >= item.old_listing
+            return not failure.content_id or (is_last and (item.last_run_failed or fills_a_gap))
         # A repeat has the record's own listing. It mends only a run that it has gone through again, and well.
         if failure is item or failure.listing < item.listing:
             return False
