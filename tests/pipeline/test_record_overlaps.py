@@ -35,7 +35,9 @@ def test_a_correction_hides_no_error_of_another_step(nightly, steps, code):
     inbox = nightly.site.write({"a.txt": "sour1"})
     nightly.job(inbox, steps=["parse", "chunk", "weigh"])
     failed = nightly.job(inbox, steps=[*steps, "weigh"], params={"weigh.level": 1})
-    nightly.mill.correct(inbox / "a.txt", "sweet")
+    [repeat] = nightly.mill.correct(inbox / "a.txt", "sweet")
+    nightly.run()
+    nightly.mill.retry(repeat.id)
     nightly.run()
     [row] = nightly.mill.export()
     assert (row.text, row.stale, row.error and row.error.code) == ("sweet", [], code)
@@ -75,3 +77,16 @@ def test_overlapping_jobs_leave_the_same_record_whichever_ends_first(nightly, or
         nightly.run()
     [row] = nightly.mill.export()
     assert (row.status, row.text, row.outputs["weigh"]["level"]) == ("done", "sour1", 0)
+
+
+def test_retrying_a_reindex_does_not_undo_a_later_parameter(nightly):
+    nightly.job(nightly.site.write({"a.txt": "sour1"}), steps=["weigh"])
+    [failed] = nightly.mill.reindex(params={"weigh.level": 1}).start()
+    nightly.run()
+    nightly.mill.reindex(params={"weigh.level": 2}).start()
+    nightly.job(nightly.site.write({"a.txt": "sour1"}) / "a.txt", steps=["weigh"], params={"weigh.level": 1})
+    assert nightly.mill.retry(failed.id) == 1
+    nightly.run()
+    inbox = nightly.site.write({"b.txt": "tide"})
+    nightly.reindex()
+    assert nightly.mill.result(inbox / "b.txt").outputs["weigh"]["level"] == 2

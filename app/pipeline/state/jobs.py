@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from msgspec.structs import replace
 from pyroaring import BitMap64
 from sqlalchemy import exists, func, select
 
@@ -101,7 +102,9 @@ def finish_if_whole(tx: Transaction, job_id: int) -> None:
     job = tx.first(finishing.returning(*jobs.c["staged", "tenant", "order"]))
     if job and job.staged:
         publish(tx, job_id, let_go_of_held(tx, job_id), is_whole=True)
-        apply_overrides(tx, job.tenant, JobSpec.of(job))
+        apply_overrides(tx, job.tenant, spec := JobSpec.of(job))
+        # Once only, or a retry would undo what has been asked since.
+        tx.update(jobs, [{"order": replace(spec, overrides=None).as_column(), "id": job_id}])
 
 
 def let_go_of_held(tx: Transaction, job_id: int) -> list[int]:

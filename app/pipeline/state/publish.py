@@ -197,14 +197,16 @@ class _Publication:
         record, given, repeats = self._records[item.source_id], self._given(item), self._job.repeats
         spoiled = self._spoiled(item) if item.status == "failed" else ()
         taken, has_failed, fills_a_gap = [], False, False
+        is_latest = item.listing >= item.old_listing
         for new in given:
             old = record.get(new.step)
             if old and old.item_id:
                 is_earlier, is_another_recipe = new.listing < old.listing, new.recipe_id != old.recipe_id
                 is_upgrade = old.recipe_id in self._route.recipe_ids[: new.stop]
-                if (is_earlier and (old.state, new.state) != ("failed", "done")) or (
-                    repeats and is_another_recipe and not is_upgrade
-                ):
+                if is_earlier and (old.state, new.state) != ("failed", "done"):
+                    continue
+                if repeats and is_another_recipe and not is_upgrade:
+                    has_failed |= is_latest and item.last_run_failed and new.stop in spoiled
                     continue
                 if (new.state == "empty" or not is_another_recipe) and self._has_read_more(item, old, new):
                     continue
@@ -213,12 +215,12 @@ class _Publication:
                     return
                 fills_a_gap |= is_earlier
                 if old.state == "done" and new.stop in spoiled:
-                    has_failed = item.listing >= item.old_listing
+                    has_failed = is_latest
                     continue
             taken.append(new._replace(listing=old.listing) if old and repeats else new)
         self._outputs += taken
         record |= {new.step: new for new in taken}
-        clears_an_error = item.last_run_failed and item.listing >= item.old_listing
+        clears_an_error = item.last_run_failed and is_latest
         if has_failed or clears_an_error or any(new.item_id for new in taken):
             is_alone = len(taken) == len(given) and all(
                 one.item_id in (None, item.id) for one in record.values()
