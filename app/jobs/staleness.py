@@ -143,11 +143,15 @@ class Survey:
         """Everything of the group that must go through its route."""
         yield from group.changed
         yield from group.new
-        last = select(*sources.c["name", "stamp"], items.c.size).where(items.c.id == sources.c.item_id)
+        last = select(*sources.c["id", "name", "stamp"], items.c.size).where(items.c.id == sources.c.item_id)
         for page in chunked(group.outdated, _PAGE):
             with self._store.read() as tx:
                 found = tx.among(last.order_by(sources.c.id), sources.c.id, page)
-            yield from (Found(name, size, stamp, as_last_read=True) for name, stamp, size in found)
+            yield from map(self._as_last_read, found)
+
+    def _as_last_read(self, record: Any) -> Found:
+        unseen = record.id in self.unavailable
+        return Found(record.name, record.size, record.stamp, as_last_read=True, out_of_reach=unseen)
 
     def spec_of(self, group: Group) -> JobSpec:
         mounts = sorted(self._wants.mounts | self._mounted)
@@ -257,8 +261,7 @@ class Survey:
         if lacks == "outdated":
             group.outdated.add(record.id)
         else:
-            again = Found(record.name, record.size, record.stamp, as_last_read=True)
-            (group.new if lacks == "missing" else group.changed).append(again)
+            (group.new if lacks == "missing" else group.changed).append(self._as_last_read(record))
 
     def _has_changed(self, record: _Record, now: Found) -> bool:
         """A failure is tried again only if something speaks for another outcome."""

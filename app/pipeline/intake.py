@@ -148,6 +148,7 @@ class _Admission:
         content_id = source.content_id if is_unchanged else one.content_id
         if one.outcome or self._job.stale_through or (source and source.id in to_unpack):
             content_id = None
+        is_unseen = one.out_of_reach or (self._job.repeats and not self._within)
         return {
             "status": "waiting" if content_id else "new",
             "content_id": content_id,
@@ -157,8 +158,8 @@ class _Admission:
             "meta": self._within.meta if self._within else merged_meta(source and source.meta, one.meta),
             "guarded": one.guarded,
             "depth": one.depth,
-            # A repeat has not looked at the file, so it overtakes no item that has.
-            "listing": source.listing if self._job.repeats and not self._within else self._listing,
+            # What has not seen the file overtakes no item that has.
+            "listing": source.listing if is_unseen and source else self._listing,
         }
 
     def _note_sources(self, rows: dict[bytes, dict[str, Any]]) -> dict[bytes, int]:

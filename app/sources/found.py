@@ -21,6 +21,8 @@ class Found(NamedTuple):
     meta: str | None = None
     # Set to take the content that it last held, without looking.
     as_last_read: bool = False
+    # Set if it is taken as last read because a reindex could not see it.
+    out_of_reach: bool = False
     # Set if a caller over HTTP led to it.
     guarded: bool = False
     # Set if it is known what its bytes are, though its name is new.

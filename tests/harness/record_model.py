@@ -156,7 +156,7 @@ class Model:
         """A reindex's run on a file that is out of reach: its own steps, on the bytes that it last had."""
         record = self.records[name]
         steps = record.steps | ({"weigh": level} if level is not None and "weigh" in record.steps else {})
-        return Run(name, with_required(steps), self.tick(), has_looked=False, meta=record.meta)
+        return Run(name, with_required(steps), record.listing, has_looked=False, meta=record.meta)
 
     def unpack(self, run):
         """The runs of an archive's members."""
@@ -225,7 +225,7 @@ class Model:
                 record.results[step] = new
 
     def _take_bytes(self, run, record):
-        if record.is_behind(run):
+        if record.is_behind(run) and (run.has_looked or run.version):
             record.listing, record.version = run.listing, run.version
         if run.content == record.content:
             return

@@ -90,3 +90,15 @@ def test_retrying_a_reindex_does_not_undo_a_later_parameter(nightly):
     inbox = nightly.site.write({"b.txt": "tide"})
     nightly.reindex()
     assert nightly.mill.result(inbox / "b.txt").outputs["weigh"]["level"] == 2
+
+
+def test_a_reindex_that_cannot_see_a_file_hides_no_error_of_a_job_that_tried(nightly):
+    file = nightly.site.write({"a.txt": "tide", "b.txt": "tide"}) / "a.txt"
+    nightly.job(file.parent, steps=["weigh"])
+    nightly.mill.ingest(file, steps=["parse"])
+    file.unlink()
+    file.symlink_to(file)
+    nightly.mill.reindex(params={"weigh.level": 1}).start()
+    nightly.run()
+    row = nightly.mill.result(file)
+    assert (row.error and row.error.code, row.outputs["weigh"]["level"]) == ("unreadable", 1)
