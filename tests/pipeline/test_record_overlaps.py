@@ -95,6 +95,7 @@ def test_retrying_a_reindex_does_not_undo_a_later_parameter(nightly):
 def test_a_reindex_that_cannot_see_a_file_hides_no_error_of_a_job_that_tried(nightly):
     file = nightly.site.write({"a.txt": "tide", "b.txt": "tide"}) / "a.txt"
     nightly.job(file.parent, steps=["weigh"])
+    nightly.job(file.with_name("b.txt"), steps=["weigh"], params={"weigh.level": 1})
     nightly.mill.ingest(file, steps=["parse"])
     file.unlink()
     file.symlink_to(file)
