@@ -9,7 +9,7 @@ import secrets
 import shutil
 import zipfile
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from unittest import mock
 
 from harness.feed import Mirror
@@ -376,7 +376,8 @@ class History:
         names = [name for name in failures(job) if name in unmended]
         _agree("items retried", job.tenant.mill.retry(job.job.id), len(names))
         for name in names:
-            self._open(job, job.tenant.model.list(name, job.ended[name][0].steps))
+            failed = job.ended[name][0]
+            self._open(job, replace(job.tenant.model.list(name, failed.steps), repeats=failed.repeats))
         job.stopped = None if names else job.stopped
         return self._observe()
 

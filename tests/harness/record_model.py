@@ -189,6 +189,9 @@ class Model:
                 record.incident = "skipped" if is_skipped else None
             elif record.incident in ("skipped", "cancelled"):
                 record.incident = record.incident if is_skipped else None
+            elif record.incident and run.repeats and record.is_behind(run) and self._fails(run):
+                # To fail again mends nothing.
+                record.incident = "failed"
             elif record.is_behind(run) and (run.has_looked or record.incident != "unreached"):
                 record.incident = None
             self._take_bytes(run, record)
@@ -246,6 +249,10 @@ class Model:
             correction = self.corrections.get(run.content)
             return Result(run.listing, level, [correction] if correction else read)
         return Result(run.listing, level, texts[step])
+
+    def _fails(self, run):
+        steps = (step for step in run.steps if applies(step, run.content))
+        return any(self._result(run, step, run.steps[step]).failed for step in steps)
 
     def _drop(self, name):
         self.records = {one: record for one, record in self.records.items() if not is_within(one, name)}
