@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tidemill.datatypes.passages import TEXT_STEPS, passages
+from tidemill.datatypes.passages import TEXT_STEPS
 from tidemill.datatypes.results import Earlier, Placed, Requirement, Segment
+from tidemill.media.layout.document import joined
 from tidemill.steps.base import AnyStep
 
 # No user can set it, since it is no field of any step's parameters.
@@ -30,4 +31,4 @@ def is_first_pass(step: AnyStep) -> bool:
 
 def passages_read(earlier: Earlier, *but: str) -> list[Segment]:
     outputs: list[Placed] = [one for name, own in earlier.items() if name not in but for one in own]
-    return passages(outputs)
+    return joined(outputs)

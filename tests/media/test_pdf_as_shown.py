@@ -199,3 +199,24 @@ def test_bold_that_is_printed_twice_is_read_once(path):
                 canvas.drawString(72 + shift, 700 - 14 * at, line)
 
     assert text_of(path, page).split() == ["one", "two", "three", "four", "five", "six", "seven"]
+
+
+def test_only_the_painted_part_of_a_number_goes(path):
+    def page(canvas):
+        canvas.drawString(72, 700, "12345678")
+        box(canvas, "black", 70, 696, 2 + stringWidth("1234", "Helvetica", 12), 16)
+
+    assert text_of(path, page) == "5678"
+
+
+@pytest.mark.parametrize("over", ["a level watermark", "half an OCR layer"])
+def test_print_that_the_page_s_text_does_not_explain_goes_to_ocr(path, over):
+    def page(canvas):
+        paste(canvas, scan_of(f"{LINE}. " * 12))
+        if over == "half an OCR layer":
+            write(canvas, f"{LINE}. " * 2, 48, 757, mode=3)
+        for row in range(12 * (over == "a level watermark")):
+            canvas.setFontSize(30)
+            canvas.drawString(40, 60 * row + 20, "Office copy, not to be passed on")
+
+    assert left_for_ocr(parsed(drawn_pdf(path, page)))

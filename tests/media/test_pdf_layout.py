@@ -9,6 +9,7 @@ from fixtures.documents import drawn_pdf, parsed, paste, scan_of, write
 from tidemill.errors import UsageError
 from tidemill.models.layout.files import BUNDLED_FILE
 from tidemill.steps.route import build_route
+from tidemill.steps.two_passes import passages_read
 from tidemill.testing import run_steps
 
 PROSE = "The gates shut by themselves when the tide turns, and the pond stays full until the ebb. "
@@ -204,3 +205,20 @@ def test_the_layout_model_can_be_replaced(path, tmp_path):
     assert run_steps([path], ["parse"], models={"parse": str(folder)})[0].text == lines_of(rows)
     (folder / "my_layout.onnx").write_bytes(b"not a model")
     assert build_route(["parse"], {"parse": str(folder)}) != build_route(["parse"])
+
+
+def test_a_sideways_table_under_an_upright_running_head(path):
+    rows = [["Boat", "Berth", "Fee"], *([f"Boat {at}", f"B{at}", f"{at}.00"] for at in range(6))]
+
+    def page(canvas):
+        canvas.drawString(250, 780, "Annals")
+        canvas.translate(100, 100)
+        canvas.rotate(90)
+        table(canvas, rows, FLOORS, top=-100)
+
+    assert lines_of(rows) in parsed(drawn_pdf(path, page)).text
+
+
+def test_the_passages_that_later_steps_count_in_are_those_of_the_text(path):
+    trial = parsed(book(path))
+    assert "\n\n".join(one.text for one in passages_read(trial.outputs, "entities")) == trial.text

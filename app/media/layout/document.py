@@ -18,27 +18,32 @@ from tidemill.media.text.page_numbers import without_page_number
 
 Pages = dict[int, list[StoredBlock]]
 
+_LONGEST_RUNNING_HEAD = 120
 _SENTENCE_END = re.compile(
     r"(?<!\b[A-Za-z])(?<!\b[A-Z][a-z])[.?!][\"'”’)]*(?:<sup>[^<]*</sup>)? (?=[^a-z\d])|[。！？]"
 )
 
 
 def whole_text(outputs: Iterable[Placed]) -> str:
-    """Furniture stands once: the first page's head at the start, and the rest at the end."""
+    return "\n\n".join(passage.text for passage in joined(outputs))
+
+
+def joined(outputs: Iterable[Placed]) -> list[Segment]:
+    """The whole text's passages. Furniture stands once: the first page's head first, the rest last."""
     outputs = with_replacements(outputs)
     pages = _pages(outputs)
     if not pages:
-        return "\n\n".join(passage.text for passage in passages(outputs))
+        return passages(outputs)
     first = next(iter(pages.values()))
     head = first[: next((at for at, one in enumerate(first) if one["kind"] != "furniture"), len(first))]
-    furniture: dict[str, StoredBlock] = {}
-    for block in (one for blocks in pages.values() for one in blocks if one["kind"] == "furniture"):
-        words = without_page_number(block["text"])
-        if len(pages) == 1 or any(map(str.isalpha, words)):
-            furniture.setdefault(words or block["text"], block)
-    start = [one["text"] for one in furniture.values() if one in head]
-    end = [one["text"] for one in furniture.values() if one not in head]
-    return "\n\n".join([*start, *(one.text for one in _prose(pages)), *end])
+    furniture: dict[str, tuple[bool, Segment]] = {}
+    for number, blocks in pages.items():
+        for block in (one for one in blocks if one["kind"] == "furniture"):
+            words = without_page_number(block["text"])
+            if len(pages) == 1 or any(map(str.isalpha, words)):
+                furniture.setdefault(words or block["text"], (block in head, Segment(block["text"], number)))
+    start = [one for is_head, one in furniture.values() if is_head]
+    return [*start, *_prose(pages), *(one for is_head, one in furniture.values() if not is_head)]
 
 
 def prose(outputs: Iterable[Placed]) -> list[Segment]:
@@ -75,7 +80,24 @@ def _pages(outputs: Sequence[Placed]) -> Pages:
             marks = (at for at, one in enumerate(page) if one.get("picture", 0) == placed.part.picture)
             at = next(marks, len(page))
             page[at:at] = blocks
+    _mark_repeated(pages)
     return dict(sorted(pages.items()))
+
+
+def _mark_repeated(pages: Pages) -> None:
+    """Scans are read page by page, so only here does it show that their first or last line is the same."""
+    for end in (0, -1):
+        lines = {
+            number: own[end]
+            for number, blocks in pages.items()
+            if len(own := [one for one in blocks if one["kind"] != "furniture"]) > 1
+            and "page" not in own[end]
+            and own[end]["kind"] in ("paragraph", "footnote")
+            and len(own[end]["text"]) < _LONGEST_RUNNING_HEAD
+        }
+        for number, block in lines.items():
+            if any(lines[n]["text"] == block["text"] for n in (number - 1, number + 1) if n in lines):
+                block["kind"] = "furniture"
 
 
 def _prose(pages: Pages) -> list[Segment]:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from tidemill.media.layout.sheet import Block, Line, Sheet, around, rows_of, text_of, usual_size
 from tidemill.media.text.page_numbers import is_page_number, without_page_number
@@ -11,7 +11,7 @@ from tidemill.media.text.page_numbers import is_page_number, without_page_number
 # The share of a page's height, at either end, in which running heads and footers stand.
 _MARGIN = 0.16
 _MOST_ROWS, _MOST_LINES = 3, 16
-_FEWEST_LINE_NUMBERS = 8
+_FEWEST_LINE_NUMBERS = 4
 _NUMBER = re.compile(r"\d{1,4}")
 
 
@@ -53,7 +53,8 @@ def furniture(sheet: Sheet, lines: list[Line], repeated: set[Line], em: float) -
     level = [line for line in lines if not line.slant]
     rows = rows_of(set(level) - set(numbers))
     head = list(_at_edge(rows, sheet, repeated, em))
-    found += [*head, *_at_edge(rows[len(head) :][::-1], sheet, repeated, em)]
+    rows = [row for row in rows if not any(row[0] in one for one in head)]
+    found += [*head, *_at_edge(rows[::-1], sheet, repeated, em)]
     taken = {line for row in found for line in row}
     lines[:] = [line for line in lines if line not in taken]
     return [Block.of("furniture", row, text_of(row)) for row in found]
@@ -91,7 +92,9 @@ def _at_edge(rows: list[list[Line]], sheet: Sheet, repeated: set[Line], em: floa
             return
         held.append(row)
         if max(rest.top - box.bottom, box.top - rest.bottom) > 1.1 * em:
-            yield from held
+            # A page number stands alone, so that the words beside it are the same on every page.
+            parts = (groupby(row, lambda line: is_page_number(line.text)) for row in held)
+            yield from (list(part) for own in parts for _, part in own)
             held = []
 
 
@@ -110,13 +113,16 @@ def _number_and_rest(line: Line) -> list[Line]:
 def _line_numbers(lines: Sequence[Line], sheet: Sheet, em: float) -> list[Line]:
     """They count evenly down the margin, beside blank lines too, and nothing else stands there."""
     numbers = [line for line in lines if _NUMBER.fullmatch(line.text)]
-    if len(numbers) < _FEWEST_LINE_NUMBERS or len(numbers) == len(lines):
+    if not 1 < len(numbers) < len(lines):
         return []
     text = around(line for line in lines if not _NUMBER.fullmatch(line.text))
     for side in ([o for o in numbers if o.right < text.left], [o for o in numbers if o.left > text.right]):
         side.sort(key=lambda line: line.top)
         steps = [int(b.text) - int(a.text) for a, b in pairwise(side)]
-        if len(side) < _FEWEST_LINE_NUMBERS or max(steps.count(1), steps.count(5)) < 0.9 * len(steps):
+        is_fifths = all(int(line.text) % 5 == 0 for line in side)
+        if len(side) < (2 if is_fifths else _FEWEST_LINE_NUMBERS) or max(
+            steps.count(1), steps.count(5)
+        ) < 0.9 * len(steps):
             continue
         # The rows of a table or a list are numbered too, but each starts afresh.
         rows = [
@@ -125,7 +131,9 @@ def _line_numbers(lines: Sequence[Line], sheet: Sheet, em: float) -> list[Line]:
         is_running = sum(
             len(row) == 1 and (row[0].text[0].islower() or len(row[0].text) > 55) for row in rows
         )
-        if 2 * is_running > len(rows) or (
+        # Numbered paragraphs have more lines than numbers.
+        is_each = is_fifths or len(rows) < 1.3 * len(side)
+        if (is_each and 2 * is_running > len(rows)) or (
             around(side).height > 0.7 * sheet.height
             and 4 * sum(len(row) > 1 for row in rows) < len(rows) < len(side)
         ):

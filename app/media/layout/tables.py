@@ -152,7 +152,7 @@ def _widened(grid: Grid, lines: Sequence[Line], rules: Rules) -> Grid:
     added = []
     for side in ([o for o in level if o.right < own.left + em], [o for o in level if o.left > own.right]):
         columns = spans([(one.left, one.right) for one in side], em)
-        is_left = bool(side) and side[0].left < own.left
+        is_left = bool(side and side[0].left < own.left)
         left, right = columns[-is_left] if columns else (0, 0)
         column = [one for one in side if left <= one.left < right]
         kept = sum(any(abs(one.middle - y) < 0.2 * em for one in column) for y in heights)

@@ -18,7 +18,7 @@ _CHOICES = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
 # These show words, hide words or strike them out. The others only point at them.
 _PRINTED = (
     *(raw.FPDF_ANNOT_FREETEXT, raw.FPDF_ANNOT_STAMP, raw.FPDF_ANNOT_WATERMARK),
-    *(raw.FPDF_ANNOT_SQUARE, raw.FPDF_ANNOT_STRIKEOUT),
+    *(raw.FPDF_ANNOT_SQUARE, raw.FPDF_ANNOT_STRIKEOUT, raw.FPDF_ANNOT_INK, raw.FPDF_ANNOT_LINE),
 )
 _SILENT = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP, raw.FPDF_ANNOT_WIDGET)
 
@@ -48,6 +48,9 @@ def annotated_page(document: pdfium.PdfDocument, number: int) -> Annotated:
         kind, is_seen = raw.FPDFAnnot_GetSubtype(note), not raw.FPDFAnnot_GetFlags(note) & _UNSEEN
         if is_seen and kind == raw.FPDF_ANNOT_WIDGET and document.formenv:
             answers += _answer(document.formenv.raw, note)
+            # A signature shows its words only in its appearance.
+            if raw.FPDFAnnot_GetFormFieldType(document.formenv.raw, note) == raw.FPDF_FORMFIELD_SIGNATURE:
+                kind = raw.FPDF_ANNOT_STAMP
         elif is_seen and kind not in _SILENT:
             comments.append(" ".join(_string(raw.FPDFAnnot_GetStringValue, note, b"Contents").split()))
         unprinted += [] if is_seen and kind in _PRINTED else [at]

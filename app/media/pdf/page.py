@@ -55,14 +55,14 @@ def survey(annotated: Annotated) -> tuple[Survey, Drawing]:
         if is_right_to_left(shown.text):
             from tidemill.media.pdf.right_to_left import lines_from_the_right
 
-            lines = lines_from_the_right(text, shown, frame)
+            lines = lines_from_the_right(text, shown, frame, strokes.rules)
         else:
             lines = lines_of(shown, frame, strokes.lines)
     is_drawn = (
         bool(drawing.images or drawn) or sum(path.segments for path in drawing.paths) >= LETTER_SEGMENTS
     )
     lines = [] if is_garbled else lines
-    areas = pictures(drawing, lines, has_layer, [mark.box for mark in drawn])
+    areas = pictures(page, drawing, lines, has_layer, [mark.box for mark in drawn])
     lines += tick_lines(page, drawing, lines)
     if not is_garbled:
         lines = with_answers(lines, annotated.answers, frame, usual_size(lines))

@@ -1,12 +1,16 @@
 """The areas of a PDF page that may show text which its text layer lacks."""
 
 from collections.abc import Sequence
+from functools import cache
+
+import pypdfium2 as pdfium
 
 from tidemill.media.layout.sheet import Box, Line, around
 from tidemill.media.pdf.drawing import Drawing
+from tidemill.media.pdf.visibility import has_print
 
 # In points. A smaller picture is an icon, or too small for a legible word.
-_LEAST_WIDTH, _LEAST_HEIGHT, _LEAST_AREA = 60, 7, 900
+_LEAST_WIDTH, _LEAST_HEIGHT, _LEAST_AREA = 44, 7, 500
 _JOINING_GAP = 8
 # A letter's outline has some 25 segments. Bars, rules and arrows have few.
 LETTER_SEGMENTS, _WORDS_SEGMENTS = 14, 250
@@ -16,14 +20,18 @@ _BACKDROP_COVER = 0.1
 
 
 def pictures(
-    drawing: Drawing, lines: Sequence[Line], has_ocr_layer: bool, garbled: Sequence[Box]
+    page: pdfium.PdfPage, drawing: Drawing, lines: Sequence[Line], has_ocr_layer: bool, garbled: Sequence[Box]
 ) -> list[Box]:
     """From the top down. The same page always gives the same list, so a place in it names a picture."""
     level = [line for line in lines if not line.slant]
 
+    @cache
     def is_explained(box: Box) -> bool:
         covered = sum((line.right - line.left) * 0.8 * line.size for line in level if box.holds(line))
-        return covered > (0 if has_ocr_layer else _BACKDROP_COVER * box.area)
+        if has_ocr_layer:
+            return covered > 0
+        # A letterhead, or a scan under a watermark, has print of its own.
+        return covered > _BACKDROP_COVER * box.area and not has_print(page, drawing, box)
 
     # Backdrops go first, or they would swallow the charts that lie on them.
     boxes = _joined(

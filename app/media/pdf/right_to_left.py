@@ -5,7 +5,7 @@ PDFium orders such a line run by run, which moves its stops, brackets and number
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pypdfium2 as pdfium
 import pypdfium2.raw as raw
 
-from tidemill.media.layout.sheet import Line
+from tidemill.media.layout.sheet import Box, Line
 from tidemill.media.pdf.frame import Frame
 from tidemill.media.pdf.glyphs import Glyphs, Run
 from tidemill.media.text.writing_systems import in_logical_order, is_right_to_left
@@ -39,9 +39,11 @@ class _Glyph(NamedTuple):
     run: Run
 
 
-def lines_from_the_right(text: pdfium.PdfTextPage, glyphs: Glyphs, frame: Frame) -> list[Line]:
+def lines_from_the_right(
+    text: pdfium.PdfTextPage, glyphs: Glyphs, frame: Frame, rules: Sequence[Box]
+) -> list[Line]:
     rows = _rows(_with_words(_with_ligatures(list(_characters(text, glyphs, frame)))))
-    runs = [run for row in rows for run in _runs(row) if any(glyph.text.strip() for glyph in run)]
+    runs = [run for row in rows for run in _runs(row, rules) if any(glyph.text.strip() for glyph in run)]
     return [_line(number, run) for number, run in enumerate(runs)]
 
 
@@ -122,16 +124,17 @@ def _is_mark(glyph: _Glyph) -> bool:
     return bool(glyph.text) and all(map(unicodedata.combining, glyph.text))
 
 
-def _runs(row: list[_Glyph]) -> list[list[_Glyph]]:
+def _runs(row: list[_Glyph], rules: Sequence[Box]) -> list[list[_Glyph]]:
     """The row's stretches of words. A space is put wherever there is room for one."""
     runs: list[list[_Glyph]] = []
+    walls = [rule.left for rule in rules if rule.top < row[0].baseline < rule.bottom]
     is_spaced = False
     for glyph in row:
         if glyph.text.isspace():
             is_spaced = True
             continue
         gap = (glyph.left - runs[-1][-1].right) / glyph.size if runs else float("inf")
-        if gap > _CELL_GAP:
+        if gap > _CELL_GAP or any(runs[-1][-1].right <= x <= glyph.left for x in walls):
             runs.append([glyph])
         else:
             runs[-1].append(glyph._replace(text=" " * (is_spaced or gap > _WORD_GAP) + glyph.text))

@@ -1,6 +1,7 @@
 """Leaves out text that a PDF page does not show. It is rendered only where its objects raise a doubt."""
 
 from collections.abc import Sequence
+from ctypes import c_float, c_ulong
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tidemill.media.pdf.rendering import grey
 _SCALE = 1.5
 # In levels of 255.
 _FAINTEST, _SCANNED_INK = 8, 50
+_FEWEST_LETTERS = 15
 _MOST_COMPARED = 4_000_000
 
 
@@ -50,12 +52,14 @@ def shown_glyphs(page: pdfium.PdfPage, drawing: Drawing, glyphs: Glyphs) -> tupl
 
 
 def _are_doubtful(texts: Sequence[Mark], colours: NDArray[Any], drawing: Drawing) -> NDArray[np.bool_]:
-    """Text that is clipped, that something is painted over, or that has the colour of its ground."""
+    """Text that is clipped, in a layer, painted over, or in the colour of its ground."""
     clips = (raw.FPDFPageObj_GetClipPath(mark.handle) for mark in texts)
     doubtful: NDArray[np.bool_] = np.array([raw.FPDFClipPath_CountPaths(clip) > 0 for clip in clips], bool)
+    doubtful |= np.array([_is_optional(mark) for mark in texts], bool)
     # A picture's colour is not known, so nothing counts as the same.
     covers: list[tuple[Mark, tuple[int, ...]]] = [(mark, (-255, -255, -255)) for mark in drawing.images]
     covers += [(path.mark, path.fill[:3]) for path in drawing.paths if path.fill]
+    covers += [(o.mark, (-255, -255, -255)) for o in drawing.paths if o.is_stroked and _is_broad(o.mark)]
     covers = [(mark, colour) for mark, colour in covers if min(mark.box.width, mark.box.height) > 4]
     covers = sorted(covers, key=lambda one: -one[0].box.area)[: _MOST_COMPARED // max(len(texts), 1)]
     grounds = np.full(colours.shape, 255)
@@ -72,6 +76,21 @@ def _are_doubtful(texts: Sequence[Mark], colours: NDArray[Any], drawing: Drawing
     return doubtful | is_alike
 
 
+def _is_broad(stroke: Mark) -> bool:
+    width = c_float()
+    return bool(raw.FPDFPageObj_GetStrokeWidth(stroke.handle, width)) and width.value > 4
+
+
+def _is_optional(text: Mark) -> bool:
+    """Whether it is in a layer, which may be switched off."""
+    for at in range(raw.FPDFPageObj_CountMarks(text.handle)):
+        name, size = (raw.FPDF_WCHAR * 3)(), c_ulong()
+        raw.FPDFPageObjMark_GetName(raw.FPDFPageObj_GetMark(text.handle, at), name, 6, size)
+        if bytes(name) == "OC\0".encode("utf-16-le"):
+            return True
+    return False
+
+
 def _have_any(mask: NDArray[Any], boxes: NDArray[Any], area: Box, scale: float) -> NDArray[np.bool_]:
     """Within the middle of each box, since its neighbours' ink reaches its edges."""
     sums = np.pad(mask.cumsum(axis=0, dtype=np.int32).cumsum(axis=1), ((1, 0), (1, 0)))
@@ -86,22 +105,37 @@ def _have_any(mask: NDArray[Any], boxes: NDArray[Any], area: Box, scale: float) 
 
 
 def _mostly(shown: NDArray[np.bool_], glyphs: Glyphs) -> NDArray[np.bool_]:
-    """A word stays or goes as a whole."""
+    """A word that hardly shows goes whole. In another, a faint sign stays, but no hidden stretch."""
     inked = glyphs.codes > 32
     words = np.cumsum(~inked | (np.diff(glyphs.owners, prepend=-1) != 0))
-    mostly: NDArray[np.bool_] = (3 * np.bincount(words, shown & inked) > np.bincount(words, inked))[words]
-    return mostly
+    mostly = (3 * np.bincount(words, shown & inked) > np.bincount(words, inked))[words]
+    hidden = ~shown & inked & ~np.isin(glyphs.codes, [ord(sign) for sign in ".,_-'"])
+    kept: NDArray[np.bool_] = mostly & ~(hidden & (np.roll(hidden, 1) | np.roll(hidden, -1)))
+    return kept
+
+
+def has_print(page: pdfium.PdfPage, drawing: Drawing, area: Box, known: NDArray[Any] | None = None) -> bool:
+    """Whether the area shows rows of letters that are no text of the page, outside the `known` boxes."""
+    from tidemill.media.images.ink import in_words, ink_of
+
+    drawing.hide(drawing.texts)
+    pixels, scale = grey(page, drawing.frame, area, 2)
+    drawing.hide(drawing.texts, False)
+    marks = ink_of(pixels).marks
+    if known is None:
+        return len(in_words(marks)) >= _FEWEST_LETTERS
+    is_known = np.zeros(pixels.shape, bool)
+    for left, top, right, bottom in ((known + np.array([-4, -4, 4, 4])) * scale).clip(0).astype(int).tolist():
+        is_known[top:bottom, left:right] = True
+    x, y = ((marks[:, :2] + marks[:, 2:]) // 2).astype(int).T
+    return len(in_words(marks[~is_known[y, x]])) >= max(_FEWEST_LETTERS, min(0.2 * len(marks), 400))
 
 
 def _matches_ink(page: pdfium.PdfPage, drawing: Drawing, boxes: NDArray[Any]) -> bool:
-    """Whether most of these characters lie on scanned or drawn print, and cover a fair part of it."""
+    """Whether most of these characters lie on scanned or drawn print, and leave little of it unread."""
     drawing.hide(drawing.texts)
     pixels, scale = grey(page, drawing.frame, drawing.box, 1)
     drawing.hide(drawing.texts, False)
     strokes = np.abs(np.diff(pixels.astype(np.int16), axis=1, prepend=pixels[:, :1])) > _SCANNED_INK
-    if _have_any(strokes, boxes + np.array([-2, -2, 2, 2]), drawing.box, scale).mean() < 0.5:
-        return False
-    bare = strokes.copy()
-    for left, top, right, bottom in ((boxes + np.array([-4, -4, 4, 4])) * scale).clip(0).astype(int).tolist():
-        bare[top:bottom, left:right] = False
-    return bool(bare.sum() < 0.8 * strokes.sum())
+    is_on_print = _have_any(strokes, boxes + np.array([-2, -2, 2, 2]), drawing.box, scale).mean() >= 0.5
+    return bool(is_on_print) and not has_print(page, drawing, drawing.box, boxes)

@@ -31,6 +31,9 @@ _LIGATURES = {
     code: unicodedata.normalize("NFKC", chr(code))
     for code in (*range(0xFB00, 0xFB07), *range(0x2F00, 0x2FD6))
 }
+# TeX's bitmap fonts have no names and no maps, and keep these among the control codes.
+_TEX = {0x10: "“", 0x11: "”", 0x15: "–", 0x16: "—", 0x0B: "ff", 0x0C: "fi", 0x0E: "ffi", 0x0F: "ffl"}
+_TEX |= {0x1B: "ff", 0x1C: "fi", 0x1D: "fl", 0x1E: "ffi", 0x1F: "ffl"}
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f]")
 # What the letters of Wingdings and its like show.
 _DINGBATS = str.maketrans("þýxR¨oq£üûP§Øvl·", "☒☒☒☒☐☐☐☐✓✗✓▪➢❖●•")
@@ -261,7 +264,7 @@ def _line(pieces: list[_Piece], types_spaces: bool) -> Line:
             text = _tidied(piece)
         if piece.run.size < 0.92 * size and abs(rise := (main.baseline - piece.baseline) / size) > 0.1:
             tag = "sup" if rise > 0 else "sub"
-            text = text if reads_as_plain(text) else f"<{tag}>{text}</{tag}>"
+            text = text if reads_as_plain(text) or is_wide(text[:1]) else f"<{tag}>{text}</{tag}>"
         if piece.is_struck:
             text = f"~~{text}~~"
         if last and words and not piece.follows_space and piece.is_struck == last.is_struck:
@@ -295,6 +298,7 @@ def _tidied(piece: _Piece) -> str:
     text = piece.text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     if _DINGBAT_FONT.search(piece.run.font.family):
         return "".join(chr(ord(one) & 0xFF) if one >= "\uf000" else one for one in text).translate(_DINGBATS)
+    text = text if piece.run.font.family else text.translate(_TEX)
     return unicodedata.normalize("NFC", _CONTROLS.sub("", text.translate(_LIGATURES)))
 
 
@@ -303,4 +307,5 @@ def _on_page(box: Box, angle: int) -> Box:
         return box
     turn = np.exp(-1j * np.radians(angle))
     corners = np.array([complex(x, y) for x in box[::2] for y in box[1::2]]) * turn
-    return Box(corners.real.min(), corners.imag.min(), corners.real.max(), corners.imag.max())
+    xs, ys = corners.real.tolist(), corners.imag.tolist()
+    return Box(min(xs), min(ys), max(xs), max(ys))
