@@ -103,3 +103,16 @@ def test_a_reindex_that_cannot_see_a_file_hides_no_error_of_a_job_that_tried(nig
     nightly.run()
     row = nightly.mill.result(file)
     assert (row.error and row.error.code, row.outputs["weigh"]["level"]) == ("unreadable", 1)
+
+
+@pytest.mark.parametrize("text", ["tide", "pond"])
+def test_retrying_a_repeat_mends_its_own_error(nightly, text):
+    file = nightly.site.write({"a.txt": "tide"}) / "a.txt"
+    nightly.job(file, steps=["parse"])
+    file.unlink()
+    [repeat] = nightly.mill.clear(nightly.mill.result(file).sha256, reprocess=True).jobs
+    nightly.run()
+    file.write_text(text)
+    assert nightly.mill.retry(repeat) == 1
+    nightly.run()
+    assert [(row.status, row.text) for row in nightly.mill.export()] == [("done", text)]

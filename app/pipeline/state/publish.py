@@ -326,12 +326,13 @@ class _Publication:
             is_last = failure.listing >= item.old_listing
             return not failure.content_id or (is_last and (item.last_run_failed or fills_a_gap))
         # A repeat has the record's own listing. It mends only a run that it has gone through again, and well.
-        if failure is item or failure.listing < item.listing:
+        if failure is item or failure.listing < item.listing or failure.job_id == self._job.id:
             return False
         asked = self._routes[failure.job_id]
         covers = set(self._route.recipe_ids).issuperset(asked.recipe_ids[asked.positions().start :])
         mends = covers and failure.content_id and item.status == "done"
-        return self._job.repeats and item.last_run_failed and not mends
+        has_other_bytes = item.content_id not in (None, item.old_content_id)
+        return self._job.repeats and item.last_run_failed and not (mends or has_other_bytes)
 
 
 def _outcome(item: _Ended) -> Outcome:
