@@ -80,7 +80,7 @@ def main(folder: str, count: str = "100000", nights: str = "30") -> None:
             seconds = [run.seconds for run in runs]
             print(
                 f"{nights} rescans, {changes} files touched before each: median {median(seconds):.1f} s, "
-                f"slowest {max(seconds):.1f} s (target: 60 s for 1,000,000); "
+                f"slowest {max(seconds):.1f} s (target: 20 s for 1,000,000); "
                 f"peak {max(run.peak_bytes for run in runs) / 2**20:,.0f} MiB; "
                 f"database grew {(size - before) / 1024:,.0f} KiB, {(size - before) / before:.3%} "
                 "(target: nothing for an unchanged file)"
