@@ -90,7 +90,7 @@ def test_a_worker_of_another_version_stores_nothing(site):
     [
         (["nowhere"], "does not exist"),
         (["in", "--steps", "prase"], "no step called 'prase'"),
-        (["in", "--steps", "parse", "--model", "parse=x"], "uses no model"),
+        (["in", "--steps", "chunk", "--model", "chunk=x"], "uses no model"),
         (["in", "--steps", "parse", "--set", "ocr.language=en"], "not among the steps"),
         (["in", "--steps", ECHO, "--set", f"{ECHO}.fits=many"], "Expected `int`"),
         (["in", "--set", "nonsense"], "STEP.PARAM=VALUE"),

@@ -107,7 +107,7 @@ def test_the_command_forgets_for_a_tenant_and_on_a_server(service, embedded):
     service.done(service.caller("default"), FILES)
     server = {"TIDEMILL_SERVER_URL": service.url, "TIDEMILL_API_KEY": api.key}
     assert "2 sources" in embedded.run("forget", "--tenant", "ours", "docs").said
-    assert "1 sources" in embedded.run("forget", "docs2", env=server).said
+    assert "1 source forgotten" in embedded.run("forget", "docs2", env=server).said
     assert (
         "the key decides" in embedded.run("forget", "--tenant", "default", "docs", env=server, expect=2).said
     )
