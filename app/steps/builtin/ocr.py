@@ -79,7 +79,7 @@ class Ocr(Step[NoParams, "Scan", "Reader"]):
             return tuple(round(a * b) for a, b in zip(box, scales, strict=True))
 
         segments = [replace(one, box=one.box and scaled(one.box)) for one in output.segments]
-        data = output.data | {"width": width, "height": height}
+        data: dict[str, Any] = output.data | {"width": width, "height": height}
         if "blocks" in data:
             data["blocks"] = [one | {"box": scaled(one["box"])} for one in data["blocks"]]
         return replace(output, segments=segments, data=data)
