@@ -1,6 +1,5 @@
 """A job, as its user holds it."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from tidemill.pipeline.state.job_spec import JobSpec
 from tidemill.pipeline.state.jobs import set_state
 from tidemill.pipeline.timings import Timing, timings_of
 from tidemill.store.database import Transaction
+from tidemill.store.faults import is_nearly_full
 from tidemill.store.queries.job_items import find_job
 from tidemill.store.queries.rows import Row, rows_of_job
 from tidemill.store.schema.core import jobs
@@ -27,7 +27,6 @@ Watcher = Callable[[Progress], None]
 # Each look takes processor time from the workers, so the pause grows with the wait.
 _FIRST_POLL_SECONDS, _POLL_SHARE = 0.004, 0.01
 _REPORT_SECONDS = 0.25
-_NEARLY_FULL_BYTES = 4 << 20
 
 
 class StoppedEarly(SetupError):
@@ -60,10 +59,7 @@ class Job:
         with self._store.read() as tx:
             progress = progress_of(tx, find_job(tx, self.tenant, self.id))
         # On a full disk no worker can write down why it waits.
-        if (
-            progress.state == "running"
-            and shutil.disk_usage(self._store.settings.home).free < _NEARLY_FULL_BYTES
-        ):
+        if progress.state == "running" and is_nearly_full(self._store.settings.home):
             return replace(progress, waiting=DISK_FULL, needs_help=False, lacks_workers=False)
         return progress
 

@@ -20,10 +20,9 @@ from sqlalchemy.pool import NullPool
 
 from tidemill.errors import Outage, SetupError
 from tidemill.settings import DATABASE_FILE, Settings
-from tidemill.store import bulk, read_only
+from tidemill.store import bulk, faults, read_only
 from tidemill.store.schema.core import counters
 from tidemill.system.files import open_file, opening_sqlite
-from tidemill.system.outages import DISK_FULL
 from tidemill.system.startup import WRITING
 
 T = TypeVar("T")
@@ -144,6 +143,7 @@ class Database:
         self._stall_ms = int(1000 * max(settings.lease_seconds, 10))
         self.is_read_only = self.is_sqlite and read_only.is_read_only(Path(self.url.database or ""))
         if self.is_sqlite:
+            faults.require_sqlite()
             self.file = Path(self.url.database or "")
             if self.is_read_only:
                 self.engine = create_engine(
@@ -161,6 +161,7 @@ class Database:
             self.engine = create_engine(self.url, connect_args=tuning, pool_size=8, max_overflow=48)
         except ImportError:
             raise SetupError("PostgreSQL needs its driver. Install Tidemill's `servers` extra.") from None
+        event.listen(self.engine, "do_connect", faults.connect_to_postgresql)
 
     def _connect_to_sqlite(self, dialect: Any, _: Any, arguments: Any, options: Any) -> Any:
         with opening_sqlite(self.file):
@@ -256,15 +257,15 @@ class Database:
         is_altered = getattr(error.orig, "sqlstate", None) in _NO_SUCH or cause.startswith("no such ")
         if is_altered:
             return SetupError(f"The database is not as this release left it: {cause}. Restore a backup.")
+        if fault := (
+            faults.sqlite_fault(error.orig, cause, self.file)
+            if self.is_sqlite
+            else faults.postgresql_fault(error.orig, cause)
+        ):
+            return fault
         if not self.is_sqlite:
             return away if error.connection_invalidated or isinstance(error, exc.OperationalError) else None
         code = getattr(error.orig, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_FULL:
-            return Outage(DISK_FULL)
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return SetupError(f"The database {self.file} is damaged: {cause}. Restore it from a backup.")
-        if code == sqlite3.SQLITE_READONLY:
-            return SetupError(f"The database {self.file} cannot be written. Check its permissions.")
         passing = (
             sqlite3.SQLITE_BUSY,
             sqlite3.SQLITE_IOERR,
