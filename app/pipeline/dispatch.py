@@ -1,19 +1,16 @@
-"""Forms a batch whenever a queue has room: by priority, then for the job served longest ago."""
+"""Forms a batch whenever a queue has room, for the job whose turn it is."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Select, func, select
 
 from tidemill.pipeline.leases import Origin, Ticket, open_batch
 from tidemill.pipeline.queues import POOL, Queue, live_workers, queues_of
-from tidemill.pipeline.state.early_stop import sample_of
+from tidemill.pipeline.turns import Turns, WaitingJob
 from tidemill.store.database import Transaction
 from tidemill.store.schema.core import batches, items, jobs, needs, recipes, results, route_steps
 
-_BATCHES_PER_CONSUMER = 2
-_SCRATCH_PER_CONSUMER = 1 << 30
 _MOST_INPUTS = 1000
 # Identifying a file costs about as much as hashing this many bytes of it.
 _BYTES_PER_IDENTIFICATION = 32 << 10
@@ -39,6 +36,7 @@ _FIRST_NEW = (
 _BACKLOG = (
     select(*jobs.c["id", "priority", "pool_turn", "device_turn", "sample"], _FIRST_NEW.label("first_new"))
     .add_columns(
+        jobs.c.tenant,
         recipes.c.id.label("recipe_id"),
         *recipes.c["step", "infers", "calls_server", "reuses_copies", "batch_work"],
         _OLDEST.label("oldest"),
@@ -49,16 +47,6 @@ _BACKLOG = (
     .where(jobs.c.state == "running")
     .order_by(jobs.c.id)
 )
-
-
-class _Job(NamedTuple):
-    id: int
-    priority: int
-    has_new: bool
-    # The recipes that it has results queued for.
-    backlog: list[Any]
-    # The items that go first, since they decide whether it stops early.
-    sample: list[int]
 
 
 def dispatch(tx: Transaction) -> list[Ticket]:
@@ -88,69 +76,23 @@ class _Filling:
         in_flight: Sequence[Any],
     ) -> None:
         self.tx, self.queue = tx, queue
-        self.is_pool = queue.name == POOL
-        self.turn = "pool_turn" if self.is_pool else "device_turn"
-        self.slots = _BATCHES_PER_CONSUMER * queue.consumers
-        if queue.has_gpu:
-            # It takes the whole pool to keep GPUs fed.
-            gpus = sum(other.consumers for other in queues.values() if other.has_gpu)
-            self.slots += queues[POOL].consumers * queue.consumers // gpus
-        # One batch at a time probes a fault of the set-up, and takes no room meanwhile.
-        faulty = {(batch.job_id, batch.recipe_id) for batch in in_flight if batch.fault}
-        taking_room = [
-            batch
-            for batch in in_flight
-            if batch.lane == queue.name and not batch.fault and (self.is_pool or batch.stage != "store")
-        ]
-        self.taken = [(batch.priority, batch.scratch_bytes) for batch in taking_room]
-        self.lowest_priority = min(row.priority for row in rows)
-        by_job = [list(group) for _, group in groupby(rows, lambda row: row.id)]
-        self.waiting_jobs = [
-            _Job(
-                first.id,
-                first.priority,
-                self.is_pool and first.first_new is not None and (first.id, None) not in faulty,
-                sorted(
-                    (
-                        row
-                        for row in (first, *rest)
-                        if self._serves(row) and (row.id, row.recipe_id) not in faulty
-                    ),
-                    key=lambda row: (not self.is_pool and row.recipe_id not in queue.loaded, row.oldest),
-                ),
-                sample_of(first.sample),
-            )
-            for first, *rest in sorted(by_job, key=lambda group: getattr(group[0], self.turn))
-        ]
+        self.turns = Turns(queue, queues, rows, in_flight)
 
     def fill(self) -> list[Ticket]:
         tickets = []
-        while self.waiting_jobs:
-            job = max(self.waiting_jobs, key=lambda job: job.priority)
-            if not self._has_room(job.priority):
-                break
-            self.waiting_jobs.remove(job)
+        while job := self.turns.next_job():
             if (
                 ticket := self._batch_of_sample(job)
                 or self._batch_of_results(job)
                 or self._batch_of_items(job)
+                or self._batch_of_shared(job)
             ):
                 tickets.append(ticket)
-                self.tx.update(jobs, [{self.turn: ticket.batch_id, "id": job.id}])
-                self.taken.append((job.priority, 0))
-                self.waiting_jobs.append(job)
+                self.tx.update(jobs, [{self.turns.column: ticket.batch_id, "id": job.id}])
+                self.turns.note_served(job)
         return tickets
 
-    def _serves(self, row: Any) -> bool:
-        is_served = self.queue.infers(row.step, row.calls_server) if row.infers else self.is_pool
-        return row.oldest is not None and is_served
-
-    def _has_room(self, priority: int) -> bool:
-        """Batches of lower priority take no room, so an urgent job never waits for a slot."""
-        scratch = [size for other, size in self.taken if other >= priority]
-        return len(scratch) < self.slots and sum(scratch) < _SCRATCH_PER_CONSUMER * self.queue.consumers
-
-    def _batch_of_sample(self, job: _Job) -> Ticket | None:
+    def _batch_of_sample(self, job: WaitingJob) -> Ticket | None:
         if not job.sample:
             return None
         needed = select(needs.c.result_id).where(needs.c.item_id.in_(job.sample))
@@ -163,17 +105,12 @@ class _Filling:
         chosen = self.tx.scalars(new) if job.has_new else []
         return self._open(job, None, "identify", chosen) if chosen else None
 
-    def _batch_of_results(self, job: _Job) -> Ticket | None:
+    def _batch_of_results(self, job: WaitingJob) -> Ticket | None:
         multiple = min(one.batch_multiple for one in self.queue.abilities) if self.queue.has_gpu else 1
         while job.backlog:
             recipe = job.backlog[0]
             # Many small jobs fill a batch together.
-            peers = [
-                other
-                for other in self.waiting_jobs
-                if other.priority == job.priority
-                and any(row.recipe_id == recipe.recipe_id for row in other.backlog)
-            ]
+            peers = self.turns.peers(job, recipe.recipe_id)
             queued = (
                 select(results.c.id, results.c.work).where(_IS_QUEUED).filter_by(recipe_id=recipe.recipe_id)
             )
@@ -189,7 +126,7 @@ class _Filling:
             job.backlog.pop(0)
         return None
 
-    def _batch_of_items(self, job: _Job) -> Ticket | None:
+    def _batch_of_items(self, job: WaitingJob) -> Ticket | None:
         if not job.has_new:
             return None
         most = _WAITING_PER_CONSUMER * self.queue.consumers
@@ -204,6 +141,17 @@ class _Filling:
         chosen = self._choose([new.order_by(items.c.id)], _MOST_INPUTS, _MOST_INPUTS)
         return self._open(job, None, "identify", chosen) if chosen else None
 
+    def _batch_of_shared(self, job: WaitingJob) -> Ticket | None:
+        """Results that it awaits, which another tenant's priorities would otherwise hold back."""
+        for recipe in job.shared:
+            waiting = select(items.c.id).filter_by(job_id=job.id, status="waiting")
+            needed = select(needs.c.result_id).where(needs.c.item_id.in_(waiting))
+            queued = select(results.c.id, results.c.work).where(_IS_QUEUED, results.c.id.in_(needed))
+            queued = queued.filter_by(recipe_id=recipe.recipe_id)
+            if chosen := self._choose([queued], recipe.batch_work, _MOST_INPUTS):
+                return self._open(job, recipe.recipe_id, recipe.step, chosen)
+        return None
+
     def _choose(self, queries: Sequence[Select[Any, Any]], budget: float, most: int) -> list[int]:
         """The first candidates that fit. The last of the work is shared out, so that no consumer idles."""
         candidates: list[Any] = []
@@ -215,7 +163,7 @@ class _Filling:
             if total >= budget or len(candidates) == most:
                 break
         if len(candidates) < most:
-            idle = max(1, self.queue.consumers - len(self.taken))
+            idle = max(1, self.queue.consumers - len(self.turns.taken))
             budget = min(budget, max(total / idle, budget / 16))
         chosen = []
         for member_id, work in candidates:
@@ -224,8 +172,8 @@ class _Filling:
                 break
         return chosen
 
-    def _open(self, job: _Job, recipe_id: int | None, step: str, chosen: list[int]) -> Ticket:
-        urgent = job.priority > self.lowest_priority
+    def _open(self, job: WaitingJob, recipe_id: int | None, step: str, chosen: list[int]) -> Ticket:
+        urgent = self.turns.is_urgent(job)
         return open_batch(
             self.tx, Origin(job.id, job.priority, urgent, recipe_id, step, self.queue.name), chosen
         )

@@ -220,7 +220,8 @@ def _join(tx: Transaction, job: _Job, claims: Sequence[_Claim]) -> list[int]:
     found = tx.among(current, results.c.input_hash, {claim.input_hash for claim in claims})
     known = {(hashed, recipe_id): (result_id, owner) for hashed, recipe_id, result_id, owner in found}
     owners = {owner for _, owner in known.values() if owner not in (None, job.id)}
-    is_slower = (jobs.c.state != "running") | (jobs.c.priority < job.priority)
+    is_lower = (jobs.c.tenant == job.tenant) & (jobs.c.priority < job.priority)
+    is_slower = (jobs.c.state != "running") | is_lower
     slower = {job_id for (job_id,) in tx.among(select(jobs.c.id).where(is_slower), jobs.c.id, owners)}
 
     free_ids = iter(tx.new_ids(results, len(claims)))
