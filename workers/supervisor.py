@@ -21,6 +21,7 @@ from billiard.util import get_pdeathsig
 from sqlalchemy import select
 
 from tidemill.broker.celery_app import make_app
+from tidemill.broker.connections import check_broker
 from tidemill.broker.doorbell import bells_beside, ring
 from tidemill.datatypes.results import Recipe
 from tidemill.errors import Outage, SetupError
@@ -78,6 +79,7 @@ class Supervisor:
         self._stop_requests = 0
         # So that a wrong broker URL or storage is one clear message, not a worker that fails for ever.
         app = make_app(settings)
+        check_broker(app, [spec.queue for spec in self.specs])
         self._broker_file = app.conf.broker_transport_options.get("path")
         _ = self.store.storage
         # Imported once here rather than in each worker, and then left alone by the collector.

@@ -9,11 +9,13 @@ from celery.schedules import crontab
 from kombu import Queue
 from kombu.transport import TRANSPORT_ALIASES
 
+from tidemill.broker.connections import tls_setting
 from tidemill.broker.isolated_app import IsolatedApp
 from tidemill.broker.overrides import operators_overrides
 from tidemill.errors import SetupError
 from tidemill.pipeline.queues import CALLS, INFERENCE, POOL
 from tidemill.settings import Settings
+from tidemill.system.tls import split_tls
 
 TOP_PRIORITY = 9
 
@@ -58,15 +60,18 @@ _DEFAULTS: dict[str, Any] = {
 
 def make_app(settings: Settings) -> Celery:
     app = IsolatedApp()
-    broker, overrides = _broker(settings), operators_overrides()
+    overrides = operators_overrides()
+    broker = _broker(settings, overrides.pop("broker_use_ssl", None))
     # Merged, since Tidemill's own hold the key prefix and the embedded broker's path.
     options = broker["broker_transport_options"] | overrides.get("broker_transport_options", {})
     app.conf.update(_DEFAULTS | broker | overrides | {"broker_transport_options": options})
     return app
 
 
-def _broker(settings: Settings) -> dict[str, Any]:
-    url = settings.broker_url or "tidemill://localhost"
+def _broker(settings: Settings, operators_tls: Any) -> dict[str, Any]:
+    # Taken out of the URL, from which Flower would not read them and kombu would take them alone.
+    url, tls = split_tls(settings.broker_url or "tidemill://localhost")
+    tls = tls_setting(url, tls, operators_tls)
     scheme = urlsplit(url).scheme
     # A publisher gives up quickly, since the sweeper sends again.
     options: dict[str, Any] = {"max_retries": 1, "interval_start": 0.1}
@@ -88,4 +93,4 @@ def _broker(settings: Settings) -> dict[str, Any]:
         raise SetupError(
             "TIDEMILL_BROKER_URL must be redis://HOST/NUMBER or amqp://USER:PASSWORD@HOST/VHOST."
         )
-    return {"broker_url": url, "broker_transport_options": options}
+    return {"broker_url": url, "broker_use_ssl": tls, "broker_transport_options": options}

@@ -12,6 +12,7 @@ from celery.backends.base import DisabledBackend
 from celery.loaders.app import AppLoader
 from kombu import Connection
 
+from tidemill.broker.connections import AMQP, keep_flower_on_tls
 from tidemill.system import forks
 
 
@@ -32,6 +33,7 @@ class _Loader(AppLoader):  # type: ignore[misc]
         modules: list[Any] = super().import_default_modules()
         if self.app.is_guest:
             self.app.is_guest = False
+            keep_flower_on_tls(self.app)
             for module in modules:
                 for name, function in getattr(module, "TASKS", {}).items():
                     self.app.task(function, name=name, bind=True, shared=False, lazy=False)
@@ -40,7 +42,8 @@ class _Loader(AppLoader):  # type: ignore[misc]
 
 class IsolatedApp(Celery):  # type: ignore[misc]
     def __init__(self, main: str = "tidemill", **options: Any) -> None:
-        super().__init__(main, **options | {"set_as_current": False, "fixups": [], "loader": _Loader})
+        own = {"set_as_current": False, "fixups": [], "loader": _Loader, "amqp": AMQP}
+        super().__init__(main, **options | own)
         object.__setattr__(self._conf, "__class__", _Settings)
         # Until it is known to have the process to itself.
         self.is_guest = True

@@ -1,11 +1,13 @@
 """Sends each committed batch on its way, as one chain."""
 
+import functools
 import logging
 from collections.abc import Iterable
 
 from celery import Celery, chain
 
 from tidemill.broker.celery_app import TOP_PRIORITY
+from tidemill.broker.connections import refusal
 from tidemill.pipeline.leases import Stage, Ticket, queue_of
 from tidemill.pipeline.queues import POOL
 
@@ -34,7 +36,14 @@ def publish(app: Celery, tickets: Iterable[Ticket]) -> None:
             chain(*links, app=app).apply_async()
         except Exception as error:
             log.info("The broker took no message for batch %s: %s", ticket.batch_id, error)
+            if fault := refusal(error):
+                _warn_once(str(fault))
             return
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _priority(app: Celery, ticket: Ticket, stage: Stage) -> int:

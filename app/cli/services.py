@@ -2,6 +2,7 @@
 
 import os
 import threading
+from typing import Any
 
 import click
 
@@ -66,15 +67,15 @@ def worker(
 @click.command()
 def beat() -> None:
     """Run the scheduled rescans, and the upkeep. Two at once do no harm."""
-    from tidemill.broker.celery_app import make_app
     from tidemill.client.scheduler import run_rescans
     from tidemill.settings import Settings
 
     settings = Settings.load()
     # So that a wrong set-up stops it here.
     local_client(ignore_server=True)
+    app = _checked_app()
     threading.Thread(target=run_rescans, args=(settings,), daemon=True).start()
-    make_app(settings).start(["beat", "--loglevel=INFO"])
+    app.start(["beat", "--loglevel=INFO"])
 
 
 @click.command()
@@ -84,15 +85,22 @@ def beat() -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=5555, show_default=True)
 def flower(address: str, port: int) -> None:
     """Show workers, queues and tasks in a browser. FLOWER_BASIC_AUTH=USER:PASSWORD asks for a password."""
-    from tidemill.broker.celery_app import make_app
-    from tidemill.settings import Settings
-
     if not is_loopback(address) and ":" not in os.environ.get("FLOWER_BASIC_AUTH", ""):
         raise click.UsageError(
             f"Anyone who reaches {address} could stop workers. Set FLOWER_BASIC_AUTH=USER:PASSWORD."
         )
     # As arguments these overrule Flower's variables and its file, which could widen the address.
-    make_app(Settings.load()).start(["flower", f"--address={address}", f"--port={port}"])
+    _checked_app().start(["flower", f"--address={address}", f"--port={port}"])
+
+
+def _checked_app() -> Any:
+    from tidemill.broker.celery_app import make_app
+    from tidemill.broker.connections import check_broker
+    from tidemill.settings import Settings
+
+    app = make_app(Settings.load())
+    check_broker(app)
+    return app
 
 
 COMMANDS = (worker, beat, flower)

@@ -81,6 +81,11 @@ class Servers:
         with psycopg.connect(self.postgres_url(), autocommit=True) as connection:
             connection.execute(statement)
 
+    def rabbitmqctl(self, *arguments):
+        _, environment, _ = self._amqp()
+        program = _program("rabbitmqctl", "usr/lib/rabbitmq/bin/rabbitmqctl")
+        subprocess.run([program, *arguments], env=os.environ | environment, check=True, capture_output=True)
+
     def s3(self):
         import boto3
 

@@ -22,6 +22,7 @@ from tidemill.store.database import chunked
 from tidemill.store.queries import pages
 from tidemill.store.schema.core import contents, items, outputs, sources
 from tidemill.store.store import Store
+from tidemill.system.tls import VERIFIED, split_tls
 
 log = logging.getLogger(__name__)
 
@@ -135,8 +136,10 @@ class _Redis:
         from redis.backoff import NoBackoff
         from redis.retry import Retry
 
-        timeouts = {"socket_timeout": _REDIS_TIMEOUT, "socket_connect_timeout": _REDIS_TIMEOUT}
-        self._client: Any = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **timeouts)
+        url, tls = split_tls(url)
+        options: dict[str, Any] = {} if tls is None else VERIFIED | tls
+        options |= {"socket_timeout": _REDIS_TIMEOUT, "socket_connect_timeout": _REDIS_TIMEOUT}
+        self._client: Any = redis.Redis.from_url(url, retry=Retry(NoBackoff(), 0), **options)
         self._faults = redis.RedisError, OSError
         self.away_until = 0.0
 
