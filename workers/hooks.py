@@ -2,20 +2,20 @@
 
 import functools
 import os
+from dataclasses import replace
 from typing import Any
 
 from celery import bootsteps, signals
 
 from tidemill.broker.publish import publish
 from tidemill.errors import TidemillError
-from tidemill.models.runtime.devices import SpareCores
 from tidemill.monitoring import logs, tracing
 from tidemill.pipeline.queues import Offer
 from tidemill.settings import Settings
 from tidemill.system import hardware
 from tidemill.system.processes import process_name
 from tidemill.workers import pool_process
-from tidemill.workers.layout import WorkerSpec, lay_out
+from tidemill.workers.layout import WorkerSpec, workers_here
 from tidemill.workers.pool_process import Assignment
 from tidemill.workers.watchdog import Watchdog
 
@@ -31,18 +31,18 @@ def pin(spec: WorkerSpec) -> None:
     # transformers would draw its loading of weights into the log.
     os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     if spec.gpu:
-        others = tuple(core for core in hardware.allowed_cores() if core not in spec.cores)
-        SpareCores(hardware.core_count() - 1, others).export()
+        spec.spare.export()
+        # For a step that runs torch itself, which would otherwise want a C compiler.
+        os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
     if spec.cores and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, spec.cores)
 
 
 def _assign_plain_worker(processes: int) -> Assignment:
     """`celery worker` gets the first device, and its processes share the cores."""
-    cores = hardware.core_count()
-    spec = lay_out(Settings.load().device, None, hardware.gpus(), hardware.allowed_cores(), cores)[:2][-1]
-    threads = max(1, cores // processes)
-    pin(WorkerSpec(spec.name, spec.queue, processes, threads, spec.device, spec.gpu))
+    spec = workers_here(Settings.load().device, None, on_demand=True)[:2][-1]
+    threads = max(1, hardware.core_count() // processes)
+    pin(replace(spec, threads=threads, cores=()))
     return Assignment(spec.device, threads)
 
 

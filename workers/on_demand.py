@@ -23,7 +23,7 @@ def supervise(settings: Settings) -> None:
     from tidemill.workers.supervisor import Supervisor
 
     logs.configure(settings)
-    supervisor = Supervisor(settings)
+    supervisor = Supervisor(settings, on_demand=True)
     trusted_until = 0.0
 
     def is_needed() -> bool:

@@ -37,7 +37,7 @@ from tidemill.system import hardware, lifeline
 from tidemill.system.processes import is_stopped
 from tidemill.workers.forking_pool import FIRST_START, ForkingPool
 from tidemill.workers.hooks import pin
-from tidemill.workers.layout import WorkerSpec, calls_worker, lay_out
+from tidemill.workers.layout import WorkerSpec, calls_worker, workers_here
 from tidemill.workers.pool_process import Assignment
 
 log = logging.getLogger(__name__)
@@ -60,11 +60,10 @@ class Supervisor:
         log_level: str = "WARNING",
         *,
         calls: bool | None = None,
+        on_demand: bool = False,
     ) -> None:
         """`calls` says whether to run the worker that waits on servers. By default, once a job needs it."""
-        self.specs = lay_out(
-            settings.device, steps, hardware.gpus(), hardware.allowed_cores(), hardware.core_count()
-        )
+        self.specs = workers_here(settings.device, steps, on_demand=on_demand)
         self._calls = calls_worker(steps, hardware.core_count())
         self._awaits_calls, self._calls_check_due = calls is None, 0.0
         if calls:

@@ -9,7 +9,7 @@ from functools import partial
 from tidemill.datatypes.route import Route
 from tidemill.generation.writer import Writer
 from tidemill.jobs.defaults import Defaults, Work, absolute_models
-from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.device_choice import device_for_questions
 from tidemill.pipeline.execution.model_calls import resident_router
 from tidemill.steps.route import build_route
 from tidemill.store.store import Store
@@ -31,9 +31,9 @@ class Resources:
     """Any number of threads and tenants may share it."""
 
     def __init__(self, store: Store) -> None:
-        self.store, cores = store, core_count()
-        self.at_once = min(cores, _MOST_READERS)
-        self.router = resident_router(store, Device(threads=cores))
+        self.store = store
+        self.at_once = min(core_count(), _MOST_READERS)
+        self.router = resident_router(store, device_for_questions(store.settings.device))
         start = partial(ChildProcess, store.settings.environment() | _ONE_THREAD)
         pool = partial(ProcessPool, stall_seconds=store.settings.stall_seconds, start=start)
         self.readers = pool(self.at_once, spare=_SPARE_READERS)

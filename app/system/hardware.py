@@ -3,12 +3,23 @@
 import ctypes
 import math
 import os
+import re
 import subprocess
+from itertools import pairwise, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
+
+
+class Gpu(NamedTuple):
+    # The value of CUDA_VISIBLE_DEVICES that shows only it.
+    id: str
+    # Its number among all those that have a claim on this process's cores, and how many they are.
+    place: int
+    among: int
 
 
 def allowed_cores() -> list[int]:
@@ -41,28 +52,36 @@ def _cgroup_values(name: str) -> list[str]:
     return [path.read_text().strip() for path in paths if path.exists()]
 
 
-def gpus() -> list[str]:
-    """For each usable GPU, the value of CUDA_VISIBLE_DEVICES that shows only it. Imports no runtime."""
+def gpus() -> list[Gpu]:
+    """Those that this process may use. Imports no runtime."""
+    listed = _listed_gpus()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = listed if visible is None or not listed else [name.strip() for name in visible.split(",")]
+    # As in CUDA, the list ends at its first invalid entry.
+    names = list(
+        takewhile(
+            lambda name: name.startswith(("GPU-", "MIG-")) or name in map(str, range(len(listed))), names
+        )
+    )
+    if core_count() != os.cpu_count():
+        # Whoever has limited its cores has given it its share, so the hidden GPUs have no claim on them.
+        return [Gpu(name, place, len(names)) for place, name in enumerate(names)]
+    places = [
+        next((at for at, own in enumerate(listed) if name == str(at) or own.startswith(name)), 0)
+        for name in names
+    ]
+    return [Gpu(name, place, len(listed)) for name, place in zip(names, places, strict=True)]
+
+
+def _listed_gpus() -> list[str]:
+    """A GPU that is cut into MIG slices can only be used by the slice."""
     try:
-        listed = subprocess.run(
-            ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"],
-            capture_output=True,
-            text=True,
-            timeout=30,
-            check=True,
-        ).stdout.split()
+        # Its status is ignored, since one broken GPU makes it fail after it has listed the others.
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30).stdout
     except (OSError, subprocess.SubprocessError):
         return []
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is None:
-        return listed
-    usable = []
-    for name in (name.strip() for name in visible.split(",")):
-        # As in CUDA, the list ends at its first invalid entry.
-        if not (name.startswith(("GPU-", "MIG-")) or (name.isdigit() and int(name) < len(listed))):
-            break
-        usable.append(name)
-    return usable
+    names = re.findall(r"\(UUID: ((?:GPU|MIG)-[^)]+)\)", listing)
+    return [name for name, after in pairwise([*names, ""]) if (name[:3], after[:3]) != ("GPU", "MIG")]
 
 
 def return_free_memory() -> None:

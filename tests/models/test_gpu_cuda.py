@@ -15,11 +15,13 @@ from transformers import (
 )
 
 from fixtures.ocr import page, photographed, report, scene
+from fixtures.tiny_chat import tiny_llama, written
 from tidemill.media.images.scans import scan_of
 from tidemill.models.layout.detector import Detector
 from tidemill.models.layout.files import BUNDLED_FILE
 from tidemill.models.ocr.files import BUNDLED, pin_networks
 from tidemill.models.ocr.reader import Reader
+from tidemill.models.runtime.device_choice import device_for_questions, fault_of
 from tidemill.models.runtime.devices import Device
 from tidemill.models.runtime.padding import padded_calls
 from tidemill.models.runtime.torch_device import torch_device
@@ -30,6 +32,7 @@ from tidemill.models.vision.gpu import TorchImageNetwork
 from tidemill.models.vision.inputs import Picture, coded
 from tidemill.models.vision.resizing import Fitting
 from tidemill.models.whisper.gpu_decoder import Steps
+from tidemill.system.hardware import gpus
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -171,3 +174,25 @@ def test_regions_are_found_as_on_the_cpu(caplog):
             assert ours.kind == theirs.kind
             assert tuple(ours.box) == pytest.approx(tuple(theirs.box), abs=2)
     assert "without CUDA graphs" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("precision", "gain"), [(torch.bfloat16, 1), (torch.float16, 1), (torch.float16, 300)]
+)
+def test_a_generative_model_writes_as_in_full_precision(tmp_path, monkeypatch, precision, gain):
+    model = tiny_llama(tmp_path, gain)
+    expected = written(model, Device("torch-cpu"))
+    monkeypatch.setattr("tidemill.models.chat.gpu.precision_for", lambda _: precision)
+    assert written(model, GPU) == expected
+
+
+def test_a_question_is_answered_on_the_gpu(tmp_path, caplog):
+    device, model = device_for_questions("auto"), tiny_llama(tmp_path)
+    assert device.is_gpu
+    assert written(model, device) == written(model, Device("torch-cpu"))
+    assert "runs on the CPU" not in caplog.text
+
+
+def test_a_gpu_passes_its_trial_and_a_missing_one_does_not():
+    assert fault_of("cuda:0", gpus()[0].id) is None
+    assert "cannot use cuda:1" in fault_of("cuda:1", "GPU-00000000")

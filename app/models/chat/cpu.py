@@ -12,6 +12,7 @@ from tidemill.models.chat.tokens import Encoded
 from tidemill.models.hub import read_json
 from tidemill.models.runtime.conversion import converted
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.networks import overflow
 from tidemill.models.runtime.openvino import openvino, precision
 from tidemill.system import activity
 
@@ -66,7 +67,9 @@ class CpuChat:
             logits = self._read(request, vectors[:, at : at + step], at, starts, rows)
         while True:
             for one, scores in zip(batch, logits, strict=True):
-                if not one.is_over:
+                if not np.isfinite(scores.max()):
+                    one.end(overflow())
+                elif not one.is_over:
                     one.add(one.choose(scores))
             if not (rows := [row for row, one in enumerate(batch) if not one.is_over]):
                 return

@@ -1,5 +1,6 @@
 """Any chat model that transformers knows, on a GPU or the CPU."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,33 +13,60 @@ from tidemill.models.chat.decoding import Writing
 from tidemill.models.chat.tokens import ChatTokens, Encoded
 from tidemill.models.hub import fetch
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.networks import overflow
 from tidemill.models.runtime.torch_device import torch_device
+
+
+class _Overflow(Exception):
+    pass
 
 
 class TorchChat:
     def __init__(self, model: ModelRef, device: Device, tokens: ChatTokens) -> None:
         logging.disable_progress_bar()
         self._tokens, self._where = tokens, torch_device(device).place if device.is_gpu else "cpu"
-        kind = AutoModelForImageTextToText if tokens.sees else AutoModelForCausalLM
-        self._model = kind.from_pretrained(fetch(model), dtype=precision_for(device), use_safetensors=True)
-        self._model.to(self._where).eval()
-        # The model's own defaults would sample, and so change answers from run to run.
-        self._model.generation_config = GenerationConfig(pad_token_id=tokens.padding)
+        self._folder, self._precision = fetch(model), precision_for(device)
+        self._loading = threading.Lock()
+        self._model: Any = None
+        self._loaded()
+
+    def _loaded(self) -> Any:
+        with self._loading:
+            if self._model is None or self._model.dtype != self._precision:
+                # Two copies might not fit.
+                self._model = None
+                kind = AutoModelForImageTextToText if self._tokens.sees else AutoModelForCausalLM
+                model = kind.from_pretrained(self._folder, dtype=self._precision, use_safetensors=True)
+                # The model's own defaults would sample, and so change answers from run to run.
+                model.generation_config = GenerationConfig(pad_token_id=self._tokens.padding)
+                self._model = model.to(self._where).eval()
+            return self._model
 
     def write(self, batch: Sequence[Writing]) -> None:
-        """Keys and values grow with each token, so memory can run out late. Each half then goes on alone."""
+        """Memory can run out late, and then each half goes on alone. After an overflow, all go on in fp32."""
+        parts = [batch]
         try:
             return self._write(batch)
+        except _Overflow:
+            self._precision = torch.float32
         except torch.OutOfMemoryError as error:
             if len(batch) == 1:
                 return batch[0].end(error.with_traceback(None))
-        going = [one for one in batch if not one.is_over]
-        for half in filter(None, (going[::2], going[1::2])):
-            self.write(half)
+            parts = [batch[::2], batch[1::2]]
+        for part in parts:
+            if going := [one for one in part if not one.is_over]:
+                self.write(going)
         return None
 
     def _write(self, batch: Sequence[Writing]) -> None:
+        model = self._loaded()
+
         def choose(_: Any, scores: Any) -> Any:
+            for writing, is_finite in zip(batch, scores.amax(1).isfinite().tolist(), strict=True):
+                if not (is_finite or writing.is_over):
+                    if model.dtype == torch.float16:
+                        raise _Overflow
+                    writing.end(overflow())
             for row, writing in enumerate(batch):
                 if not (writing.is_over or writing.takes_the_likeliest):
                     scores[row, writing.choose(scores[row].cpu().numpy())] = torch.inf
@@ -51,11 +79,11 @@ class TorchChat:
             return torch.tensor([writing.is_over for writing in batch], device=ids.device)
 
         inputs = {
-            key: value.to(self._where, self._model.dtype if value.is_floating_point() else None)
+            key: value.to(self._where, model.dtype if value.is_floating_point() else None)
             for key, value in _together(batch, self._tokens.padding).items()
         }
         with torch.inference_mode():
-            self._model.generate(
+            model.generate(
                 **inputs,
                 max_new_tokens=max(one.most for one in batch),
                 logits_processor=[choose],
@@ -65,7 +93,8 @@ class TorchChat:
 
 def precision_for(device: Device) -> Any:
     if device.is_gpu:
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        has_bf16 = torch.cuda.get_device_capability(torch_device(device).place) >= (8, 0)
+        return torch.bfloat16 if has_bf16 else torch.float16
     is_fast = device.name == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
     return torch.bfloat16 if is_fast else torch.float32
 

@@ -1,6 +1,7 @@
 """A local model that writes text. Calls from many threads are run together, in batches."""
 
 import functools
+import logging
 import os
 import threading
 import time
@@ -17,6 +18,8 @@ from tidemill.system.tracebacks import first_line
 if TYPE_CHECKING:
     from tidemill.models.chat.decoding import Writing
     from tidemill.models.chat.tokens import ChatTokens, Encoded
+
+log = logging.getLogger(__name__)
 
 # Calls that come this close together start together.
 _GATHERING_SECONDS = 0.03
@@ -94,7 +97,14 @@ class ChatModel:
             return CpuChat(self._model, self._device)
         from tidemill.models.chat.gpu import TorchChat
 
-        return TorchChat(self._model, self._device, self.tokens)
+        try:
+            return TorchChat(self._model, self._device, self.tokens)
+        except (SetupError, RuntimeError) as error:
+            if not self._device.borrowed:
+                raise
+            log.warning("%s runs on the CPU. %s", self._model.name, first_line(error))
+        self._device = Device(threads=self._device.threads)
+        return self._runtime()
 
     def _once(self, what: str, make: Any) -> Any:
         if what not in self._loaded:

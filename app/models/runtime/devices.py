@@ -58,6 +58,8 @@ class Device:
     # "cpu", "cuda" or "cuda:N"; "torch-cpu" runs the GPU's code on the processor, for tests.
     name: str = "cpu"
     threads: int = 1
+    # The GPU's id, in a process that is not pinned to it. A model that cannot run there takes the CPU.
+    borrowed: str = ""
 
     @property
     def is_gpu(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from tidemill.errors import InputError
 from tidemill.models.runtime.compiled import Network
 from tidemill.models.runtime.devices import Device
 
@@ -33,6 +34,11 @@ class CompiledNetwork:
 
     def map(self, calls: Iterable[Sequence[NDArray[Any]]]) -> list[Floats]:
         return self._device.map(lambda inputs: self._network(*inputs)[0], calls)
+
+
+def overflow() -> InputError:
+    """For scores that are not finite. What they would spell is no answer, and must not be kept as one."""
+    return InputError("model_failed", "The model's numbers overflow on this input. Choose another model.")
 
 
 def unit_rows(vectors: Floats) -> Floats:

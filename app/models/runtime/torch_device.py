@@ -1,8 +1,9 @@
 """A device as torch sees it. With `torch_replay`, this holds every call that only CUDA has."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,15 @@ class TorchDevice:
     def __init__(self, device: Device) -> None:
         self.is_gpu = device.is_gpu
         self.abilities = device.abilities
-        self.place = torch.device("cuda:0" if self.is_gpu else "cpu")
+        self.place = torch.device("cuda", _number_of(device)) if self.is_gpu else torch.device("cpu")
         self.dtype = torch.float16 if self.is_gpu else torch.float32
         self.memory = _STAND_IN_MEMORY
         if self.is_gpu:
+            _do_without_compiler()
             self._require_kernels(device)
             # What is free, since other programs may share it.
-            self.memory = torch.cuda.mem_get_info(0)[0]
-            self._side = torch.cuda.Stream()
+            self.memory = torch.cuda.mem_get_info(self.place)[0]
+            self._side = torch.cuda.Stream(self.place)
             # An H100 would prefer cuDNN's attention, which builds a plan for each batch size and length.
             torch.backends.cuda.enable_cudnn_sdp(False)
         self.abilities.memory = self.memory
@@ -93,6 +95,26 @@ class TorchDevice:
         copies = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
         self.finish()
         return [copy.numpy() for copy in copies]
+
+
+def _number_of(device: Device) -> int:
+    """CUDA numbers the GPUs as CUDA_VISIBLE_DEVICES lists them, or else by their speed."""
+    if not device.borrowed:
+        return 0
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return int(device.name.removeprefix("cuda:"))
+    count = torch.cuda.device_count()
+    ids = [str(torch.cuda.get_device_properties(at).uuid) for at in range(count)]
+    return next((at for at, own in enumerate(ids) if device.borrowed.endswith(own)), 0)
+
+
+def _do_without_compiler() -> None:
+    """Newer releases of torch build some kernels on first use, with a C compiler that few machines have."""
+    with suppress(ImportError):
+        from torch.backends import python_native
+
+        for language in python_native.available_dsls:
+            getattr(python_native, language).disable()
 
 
 @functools.cache

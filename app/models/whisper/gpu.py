@@ -10,6 +10,7 @@ from transformers import AutoTokenizer, NoRepeatNGramLogitsProcessor, WhisperFor
 from tidemill.datatypes.model_ref import ModelRef
 from tidemill.models.hub import fetch
 from tidemill.models.runtime.devices import Device
+from tidemill.models.runtime.networks import overflow
 from tidemill.models.runtime.torch_device import rounded_rows, torch_device
 from tidemill.models.runtime.torch_replay import Replayer
 from tidemill.models.whisper.base import MOST_TOKENS, Clip, Decoded, Vocabulary
@@ -133,7 +134,9 @@ class TorchWhisper:
                     self._steps.keep(kept)
                     clips, state = clips[kept], state[:, kept]
             logits = self._steps.logits(state[0], len(opening) + step)
-        found = (array[: len(prompts)] for array in self._device.fetch([tokens, scores, no_speech]))
+        found = [array[: len(prompts)] for array in self._device.fetch([tokens, scores, no_speech])]
+        if np.isnan(found[1:]).any():
+            raise overflow()
         return [
             Decoded(said := row[row != end].tolist(), float(score) / max(1, len(said)), float(silent))
             for row, score, silent in zip(*found, strict=True)
