@@ -207,15 +207,16 @@ class Model:
             old = record.results.get(step)
             is_anothers = run.repeats and record.asked_with.get(step, run.steps) != run.steps
             new = self._result(run, step, run.steps[step]) if applies(step, run.content) else None
-            if old and (is_anothers or (old.listing > run.listing and not (old.failed and not new.failed))):
+            has_chunks = step == "chunk" and old and old.output
+            read = {one for one in TEXT_STEPS if has_chunks and one in record.asked_with[step]}
+            reads = TEXT_STEPS & run.steps.keys()
+            # Chunks of all the text prevail over those of some of it.
+            if has_chunks and reads < {one for one in read if record.output(one)}:
                 continue
-            read = TEXT_STEPS & record.asked_with[step].keys() if old and step == "chunk" else set()
-            if (
-                old
-                and old.output
-                and TEXT_STEPS & run.steps.keys() < {one for one in read if record.output(one)}
-            ):
-                # Chunks of all the text do not give way to those of some of it.
+            is_better = old and (
+                (old.failed and not new.failed) or (has_chunks and read < reads and not run.repeats)
+            )
+            if old and (is_anothers or (old.listing > run.listing and not is_better)):
                 continue
             if old and new.failed and old.output:
                 record.incident = "failed" if run.listing >= record.listing else record.incident

@@ -429,3 +429,14 @@ def test_a_folder_that_is_watched_no_more_keeps_its_records(local):
     local.reindex()
     assert (local.mill.watches(), views(local.mill)[0]) == ([], ["mill"])
     assert [local.mill.forget(inbox) for _ in range(2)] == [1, 0]
+
+
+def test_chunks_of_all_the_text_prevail_when_their_earlier_job_ends_last(local):
+    inbox = local.site.write({"a.txt": "tide"})
+    earlier = local.mill.ingest(inbox, steps=["parse", "reverse", "chunk"])
+    earlier.pause()
+    local.job(inbox, steps=["parse", "chunk"])
+    earlier.resume()
+    local.run()
+    assert views(local.mill)[1] == ["tide", "edit"]
+    assert not local.mill.reindex().start()

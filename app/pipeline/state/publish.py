@@ -203,17 +203,19 @@ class _Publication:
             if old and old.item_id:
                 is_earlier, is_another_recipe = new.listing < old.listing, new.recipe_id != old.recipe_id
                 is_upgrade = old.recipe_id in self._route.recipe_ids[: new.stop]
-                if is_earlier and (old.state, new.state) != ("failed", "done"):
+                mends = (old.state, new.state) == ("failed", "done")
+                # The fuller output stands, whichever job ends first.
+                if is_earlier and not mends and (repeats or not self._is_fuller(item, new, old)):
                     continue
                 if repeats and is_another_recipe and not is_upgrade:
                     has_failed |= is_latest and item.last_run_failed and new.stop in spoiled
                     continue
-                if (new.state == "empty" or not is_another_recipe) and self._has_read_more(item, old, new):
+                if self._is_fuller(item, old, new):
                     continue
                 if is_another_recipe and self._holds_back:
                     self._held.append(item.id)
                     return
-                fills_a_gap |= is_earlier
+                fills_a_gap |= is_earlier and mends
                 if old.state == "done" and new.stop in spoiled:
                     has_failed = is_latest
                     continue
@@ -230,15 +232,18 @@ class _Publication:
         else:
             self._seen.append(item)
 
-    def _has_read_more(self, item: _Ended, old: _Output, new: _Output) -> bool:
-        """Whether the old output is of all that the new one read, and of more, such as a scan's text."""
-        record = self._records[item.source_id]
-        before, now = self._routes[old.job_id].steps[old.stop].reads, self._route.steps[new.stop].reads
-        if old.state != "done" or any(
-            (item.id, now[step]) in self._with_needs for step in now.keys() - before
-        ):
+    def _is_fuller(self, item: _Ended, one: _Output, other: _Output) -> bool:
+        """Whether an output is of all that the other read, and of more, such as a scan's text."""
+        if one.state != "done" or (one.recipe_id != other.recipe_id and other.state != "empty"):
             return False
-        return any(record[step].state == "done" for step in before.keys() - now if step in record)
+        return self._has_read_besides(item, one, other) and not self._has_read_besides(item, other, one)
+
+    def _has_read_besides(self, item: _Ended, one: _Output, other: _Output) -> bool:
+        reads, others = (self._routes[each.job_id].steps[each.stop].reads for each in (one, other))
+        record, besides = self._records[item.source_id], reads.keys() - others
+        if one is not record[one.step]:
+            return any((item.id, reads[step]) in self._with_needs for step in besides)
+        return any(record[step].state == "done" for step in besides if step in record)
 
     def _undone(self, item: _Ended, output: _Output) -> _Output:
         """As it stands before it has run on the item's bytes."""
