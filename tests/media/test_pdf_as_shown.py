@@ -181,6 +181,18 @@ def test_japanese_in_columns_is_read_down_and_from_the_right(path):
     assert text_of(path, page) == "".join(columns)
 
 
+def test_clipped_japanese_is_read_where_its_font_is_not_installed(path):
+    registerFont(UnicodeCIDFont("HeiseiMin-W3"))
+
+    def page(canvas):
+        (cell := canvas.beginPath()).ellipse(20, 600, 400, 200)
+        canvas.clipPath(cell, stroke=0)
+        canvas.setFont("HeiseiMin-W3", 14)
+        canvas.drawString(100, 700, "水車が静かに回り始めます。")
+
+    assert text_of(path, page) == "水車が静かに回り始めます。"
+
+
 @pytest.mark.parametrize("words", ["If n is a set of a kind", "a b of it in 1 or 2"])
 def test_short_words_keep_spaces_that_the_file_does_not_type(path, words):
     def page(canvas):

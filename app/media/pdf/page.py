@@ -10,6 +10,7 @@ from tidemill.media.pdf.annotations import Annotated, with_answers
 from tidemill.media.pdf.drawing import Drawing
 from tidemill.media.pdf.frame import Frame
 from tidemill.media.pdf.glyphs import address_of, glyphs_of
+from tidemill.media.pdf.missing_fonts import widen_undrawn
 from tidemill.media.pdf.outline import tagged_headings
 from tidemill.media.pdf.pictures import LETTER_SEGMENTS, pictures
 from tidemill.media.pdf.text_layer import garbled_runs, has_noise, is_garbage
@@ -33,13 +34,15 @@ class Survey(NamedTuple):
         return box.turned(self.rotation - self.frame.quarters, *self.frame.size)
 
 
-def survey(annotated: Annotated) -> tuple[Survey, Drawing]:
+def survey(annotated: Annotated, *, is_widened: bool = False) -> tuple[Survey, Drawing]:
     page: pdfium.PdfPage = annotated.page
     rotation = page.get_rotation() // 90
     with closing(page.get_textpage()) as text:
         glyphs = glyphs_of(text)
         frame = Frame(page.get_bbox(), main_direction(glyphs) if glyphs.runs else rotation)
         drawing = Drawing(page, frame)
+        if not is_widened and widen_undrawn(drawing.texts):
+            return survey(annotated, is_widened=True)
         strokes = drawing.strokes()
         is_noise = has_noise(text)
         lines: list[Line]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from ctypes import c_float, c_ulong
+from itertools import compress, filterfalse
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from tidemill.media.layout.sheet import Box, around
 from tidemill.media.pdf.drawing import Drawing, Mark
 from tidemill.media.pdf.glyphs import Glyphs, address_of
+from tidemill.media.pdf.missing_fonts import lacks_font
 from tidemill.media.pdf.rendering import grey
 
 _SCALE = 1.5
@@ -35,7 +37,7 @@ def shown_glyphs(page: pdfium.PdfPage, drawing: Drawing, glyphs: Glyphs) -> tupl
         if not (run.is_painted and run.colour[3]) or any(mark.order < scan.order for scan in scans)
     ]
     is_doubtful = _are_doubtful(texts, np.array([run.colour[:3] for run in own]).reshape(-1, 3), drawing)
-    doubtful = [*layer, *(mark for mark, holds in zip(texts, is_doubtful, strict=True) if holds)]
+    doubtful = [*layer, *filterfalse(lacks_font, compress(texts, is_doubtful))]
     if not doubtful:
         return glyphs, False
     area = around(mark.box for mark in doubtful).grown(2).within(drawing.box)
