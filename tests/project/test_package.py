@@ -31,10 +31,11 @@ def test_the_wheel_holds_every_file_and_runs_elsewhere(tmp_path):
         for path in (source / folder).rglob("*")
         if path.is_file()
     }
+    # Without setup.py, whose one file is in the source by now, so that nothing need be installed.
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     subprocess.run(
-        [sys.executable, "-m", "build", "--wheel", "--no-isolation"],
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--skip-dependency-check"],
         cwd=source,
         check=True,
         capture_output=True,

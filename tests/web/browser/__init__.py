@@ -1,0 +1,1 @@
+"""A package, so that the browser closes after its last test. Its event loop would stop any other."""
