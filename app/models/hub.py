@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tidemill.datatypes.model_ref import ModelRef
-from tidemill.errors import SetupError, UsageError
+from tidemill.errors import Outage, SetupError, UsageError
 from tidemill.models.cache import cache_folder
 from tidemill.system import activity
 from tidemill.system.files import write_atomically
@@ -57,7 +57,7 @@ def fetch(model: ModelRef) -> Path:
             )
         return Path(model.name)
     key = f"snapshot {model.name} {model.revision}"
-    if not Path(_remembered(key, lambda: _download(model))).is_dir():
+    if not _has_weights(_remembered(key, lambda: _download(model))):
         _memo(key).unlink(missing_ok=True)
     return Path(_remembered(key, lambda: _download(model)))
 
@@ -128,8 +128,12 @@ def _hub_revision(repository: str, wanted: str) -> str:
         return str(model_info(repository, revision=wanted or None).sha)
 
 
+def _has_weights(folder: str) -> bool:
+    return any(Path(folder).rglob("*.safetensors"))
+
+
 def _download(model: ModelRef) -> str:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import list_repo_files, snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
     with activity.loading(f"Downloading {model.name}") as reword, _reaching_hub(model.name):
@@ -146,13 +150,19 @@ def _download(model: ModelRef) -> str:
                 if self.counts_bytes and (self.total or 0) > 1e6:
                     reword(f"Downloading {model.name}: {self.seen / 1e6:,.0f} of {self.total / 1e6:,.0f} MB")
 
-        return snapshot_download(
+        download = functools.partial(
+            snapshot_download,
             model.name,
             revision=model.revision,
             allow_patterns=_FILES,
             ignore_patterns=_OTHER_RUNTIMES,
             tqdm_class=Progress,
         )
+        # When the hub cannot list the files, it gives what is here, which may be only the configuration.
+        if not _has_weights(folder := download()):
+            list_repo_files(model.name, revision=model.revision)
+            folder = download()
+        return folder
 
 
 @contextmanager
@@ -163,7 +173,23 @@ def _reaching_hub(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise SetupError(
-            f"The model {name} cannot be downloaded: {first_line(error)}. "
-            "Check its name and the network, or pass a local folder with --model."
-        ) from error
+        raise _hub_fault(name, error) from error
+
+
+def _hub_fault(name: str, error: Exception) -> SetupError:
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError
+
+    opening = f"The model {name} cannot be downloaded"
+    answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+    if isinstance(answer, GatedRepoError):
+        return SetupError(
+            f"{opening}: it is gated. Accept its terms on its Hugging Face page, and set HF_TOKEN."
+        )
+    if isinstance(answer, HfHubHTTPError) and (
+        (status := answer.response.status_code) == 429 or status >= 500
+    ):
+        return Outage(f"{opening} just now: the hub answers {status}.")
+    return SetupError(
+        f"{opening}: {first_line(error)}. "
+        "Check its name and the network, or pass a local folder with --model."
+    )
