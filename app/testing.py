@@ -24,6 +24,7 @@ from tidemill.steps.base import AnyStep
 from tidemill.steps.outputs import holds_value, value_of
 from tidemill.steps.registry import lent, step_for
 from tidemill.steps.route import build_route
+from tidemill.system.hardware import core_count
 
 _models: dict[tuple[AnyStep, Device], Any] = {}
 
@@ -172,7 +173,7 @@ def _as_carried(step: AnyStep, prepared: Any) -> Any:
 
 
 def _model(step: AnyStep, device: Device | None) -> Any:
-    device = device or Device(threads=os.cpu_count() or 1)
+    device = device or Device(threads=core_count())
     if (step, device) not in _models:
         _models[step, device] = step.load(device)
     return _models[step, device]

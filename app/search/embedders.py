@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import os
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from tidemill.models.runtime.devices import Device
 from tidemill.search.channels import Closeness
 from tidemill.steps.registry import at_installed_version, step_for
 from tidemill.store.store import Store
+from tidemill.system.hardware import core_count
 
 if TYPE_CHECKING:
     from tidemill.generation.router import Router
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tidemill")
 
-DEVICE = Device(threads=os.cpu_count() or 1)
+DEVICE = Device(threads=core_count())
 
 
 class Embedder:

@@ -1,7 +1,6 @@
 """A tenant's current contents, and what is worked out once about each of them and about pairs of them."""
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -25,13 +24,14 @@ from tidemill.store.queries.records import MAY_BE_OPENED, is_tenants
 from tidemill.store.schema.core import contents, sources
 from tidemill.store.schema.reuse import comparisons, likenesses
 from tidemill.store.store import Store
+from tidemill.system.hardware import core_count
 
 Pair = tuple[bytes, bytes]
 
 # Work is saved this often, so that an interrupted run is not lost.
 _AT_ONCE = 64
 # Decoders release the interpreter's lock. More threads would hold too many large pictures at once.
-_THREADS = min(os.cpu_count() or 1, 8)
+_THREADS = min(core_count(), 8)
 
 
 class Likeness(msgspec.Struct, array_like=True):
