@@ -1,6 +1,7 @@
 """S3, as storage and as a place that sources come from. Credentials and endpoint are boto3's own settings."""
 
 import functools
+import logging
 import os
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,8 @@ from tidemill.errors import Outage, SetupError
 from tidemill.store.blobs.base import Stored
 from tidemill.system import activity
 from tidemill.system.files import atomic_writer
+
+log = logging.getLogger(__name__)
 
 _CHUNK_BYTES = 1 << 20
 _LAST_CHARACTER = "\U0010ffff"
@@ -122,6 +125,15 @@ def object_chunks(bucket: str, key: str) -> Iterator[bytes]:
             yield chunk
 
 
+@functools.cache
+def _warn_of_versions(bucket: str) -> None:
+    log.warning(
+        "s3://%s keeps old versions of what is deleted or forgotten. "
+        "Allow s3:ListBucketVersions and s3:DeleteObjectVersion, or let a lifecycle rule expire them.",
+        bucket,
+    )
+
+
 class S3Storage:
     def __init__(self, url: str, downloads: Path) -> None:
         self._bucket, prefix = split_url(url)
@@ -137,10 +149,9 @@ class S3Storage:
             # The managed upload starts threads, which costs more than sending a small file.
             self.write(key, path.read_bytes())
             return
-        with _calling(self._bucket) as client:
-            client.upload_file(
-                str(path), self._bucket, self._prefix + key, Callback=lambda _: activity.tick()
-            )
+        # Not `upload_file`, which hides S3's answer in an error of its own.
+        with path.open("rb") as file, _calling(self._bucket) as client:
+            client.upload_fileobj(file, self._bucket, self._prefix + key, Callback=lambda _: activity.tick())
 
     def read(self, key: str) -> bytes:
         return b"".join(self.chunks(key))
@@ -184,7 +195,23 @@ class S3Storage:
     def delete(self, key: str) -> None:
         self._download(key).unlink(missing_ok=True)
         with _calling(self._bucket) as client:
-            client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+            deleted = client.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+        if deleted.get("DeleteMarker"):
+            try:
+                self._delete_versions(self._prefix + key)
+            except Refusal:
+                _warn_of_versions(self._bucket)
+
+    def _delete_versions(self, key: str) -> None:
+        """A bucket with versions only hides what is deleted. The markers go last, or it would reappear."""
+        with _calling(self._bucket) as client:
+            pages = client.get_paginator("list_object_versions").paginate(Bucket=self._bucket, Prefix=key)
+            found = pages.build_full_result()
+            # A latest version was written since, by someone who needs it.
+            hidden = [one for one in found.get("Versions", ()) if not one["IsLatest"]]
+            for one in (*hidden, *found.get("DeleteMarkers", ())):
+                if one["Key"] == key:
+                    client.delete_object(Bucket=self._bucket, Key=key, VersionId=one["VersionId"])
 
     def under(self, folder: str) -> Iterator[Stored]:
         for entry in list_objects(self._bucket, f"{self._prefix}{folder}/"):
