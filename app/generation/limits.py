@@ -12,6 +12,8 @@ from tidemill.generation.registry import Entry
 
 log = logging.getLogger(__name__)
 
+NARROW_SECONDS = 600
+
 
 @dataclass
 class Turn:
@@ -23,6 +25,8 @@ class Turn:
     patience: float
     # Whether waiting for the configured rates uses up its patience too.
     is_hurried: bool = False
+    # It has timed out once, so it waits until no other call is under way.
+    is_alone: bool = False
 
 
 class Limiter:
@@ -31,14 +35,16 @@ class Limiter:
     def __init__(self) -> None:
         self._slots: dict[tuple[str, int, bool], threading.Semaphore] = {}
         self._paused_until: dict[str, float] = {}
+        self._narrow_until: dict[str, float] = {}
         self._one_at_a_time: dict[str, threading.Lock] = {}
 
     @contextmanager
     def turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
         key = entry.quota, entry.concurrency, turn.urgent
+        is_alone = turn.is_alone or time.monotonic() < self._narrow_until.get(entry.quota, 0)
         with (
             self._slots.setdefault(key, threading.Semaphore(entry.concurrency)),
-            self._one_at_a_time.get(entry.quota) or nullcontext(),
+            self._one_at_a_time.setdefault(entry.quota, threading.Lock()) if is_alone else nullcontext(),
         ):
             while (seconds := self._paused_until.get(entry.quota, 0) - time.monotonic()) > 0:
                 wait_within(turn, entry, seconds)
@@ -50,14 +56,12 @@ class Limiter:
         until = time.monotonic() + seconds
         self._paused_until[entry.quota] = max(until, self._paused_until.get(entry.quota, 0))
 
-    def narrow(self, entry: Entry) -> None:
-        """From now on this process makes one call of it at a time."""
-        if self._one_at_a_time.setdefault(entry.quota, lock := threading.Lock()) is lock:
-            log.warning(
-                "Calls to %s overflow the context that they share, so they now go one at a time. "
-                "Give its server a larger context, or lower its concurrency.",
-                entry.name,
-            )
+    def narrow(self, entry: Entry, why: str) -> None:
+        """For a while it gets one call at a time."""
+        now = time.monotonic()
+        if entry.concurrency > 1 and now > self._narrow_until.get(entry.quota, 0):
+            log.warning("Calls to %s %s, so they go one at a time. Lower its concurrency.", entry.name, why)
+        self._narrow_until[entry.quota] = now + NARROW_SECONDS
 
     @contextmanager
     def _shared_turn(self, entry: Entry, turn: Turn) -> Iterator[None]:

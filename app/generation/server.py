@@ -10,6 +10,7 @@ import os
 import random
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -39,6 +40,19 @@ _PAST_CONTEXT = re.compile(
 )
 # llama.cpp's words when the calls under way, each of which fits, together fill the context that they share.
 _CROWDED = "Context size has been exceeded"
+# OpenAI's and Groq's words for a request that is larger than a whole minute's allowance.
+_NEVER_FITS = re.compile(r"request too large", re.IGNORECASE)
+_UNSUPPORTED = re.compile(r"unsupported|not support|unknown|unrecognized", re.IGNORECASE)
+# Fields that hosted reasoning and image models refuse, and that a call can do without.
+_DISPENSABLE = {
+    "/chat/completions": ("max_tokens", "temperature"),
+    "/images/generations": ("response_format",),
+}
+# A model that refuses `max_tokens` counts its hidden thoughts in `max_completion_tokens`.
+_TOKENS_FOR_THOUGHTS = 4000
+
+# Those that each server's model has refused.
+_refused_fields: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
 
 
 class WaitPolicy(NamedTuple):
@@ -99,7 +113,7 @@ class Server:
         failures = refusals = 0
         is_healthy = False
         while True:
-            has_begun = False
+            has_begun, left_out = False, _refused_fields[self.entry.quota]
             try:
                 with self._response(path, body, turn) as reply:
                     pieces = read(reply, turn) if is_shown else list(read(reply, turn))
@@ -112,6 +126,9 @@ class Server:
                 refusals += 1
                 self._wait_policy.limiter.pause(self.entry, max(busy.seconds or _pause(refusals + 1), 0.05))
             except Refused as refusal:
+                if named := _unsupported_fields(path, str(refusal)) - left_out:
+                    _refused_fields[self.entry.quota] |= named
+                    continue
                 if probe is None or self._takes(path, probe, read):
                     raise InputError("refused", f"{refusal} Choose another model for this input.") from None
                 raise SetupError(f"{refusal} Check its table in tidemill.toml.") from None
@@ -119,6 +136,10 @@ class Server:
                 failures += 2 if isinstance(fault, Silent) else 1
                 if has_begun or (is_hurried and isinstance(fault, Silent)):
                     raise
+                if isinstance(fault, Silent):
+                    # A server that takes one call at a time is silent to those that wait their turn.
+                    turn.is_alone = True
+                    self._wait_policy.limiter.narrow(self.entry, "time out, perhaps behind each other")
                 if is_healthy and isinstance(fault, Broken):
                     cause = str(fault).removesuffix(" Check the server.")
                     break
@@ -173,7 +194,7 @@ class Server:
         from urllib3 import Timeout, exceptions
 
         entry = self.entry
-        fields = {"model": entry.model, **body, **entry.options}
+        fields = {"model": entry.model, **_without(body, _refused_fields[entry.quota]), **entry.options}
         data = msgspec.json.encode({key: value for key, value in fields.items() if key not in entry.omit})
         headers = {"Content-Type": "application/json"}
         if key := self._key():
@@ -220,6 +241,12 @@ class Server:
         said = self._complaint(response.read(1 << 16))
         opening = f"The server of {entry.name} answered {status}"
         retry_after = _retry_after(response.headers)
+        if status in (413, 429) and _NEVER_FITS.search(said):
+            raise InputError(
+                "too_long",
+                f"The request is past the rate limit of {entry.name}, however long it waits. "
+                "Give it less, lower its context, or have the limit raised.",
+            )
         if (status == 429 and "insufficient_quota" not in said) or (status == 503 and retry_after):
             raise _Busy(retry_after)
         if status in (401, 402, 403, 407, 429):
@@ -242,7 +269,7 @@ class Server:
 
     def _context_fault(self, said: str) -> InputError | Broken | None:
         if _CROWDED in said:
-            self._wait_policy.limiter.narrow(self.entry)
+            self._wait_policy.limiter.narrow(self.entry, "overflow the context that they share")
             return self.broken("has too small a context for the calls that share it")
         return too_long(self.entry.name, None) if _PAST_CONTEXT.search(said) else None
 
@@ -268,6 +295,17 @@ class Server:
         if key := self._key():
             said = said.replace(key, "***")
         return " ".join(said.split())[:_LONGEST_COMPLAINT].rstrip(".") or "no reason given"
+
+
+def _unsupported_fields(path: str, said: str) -> set[str]:
+    return {field for field in _DISPENSABLE.get(path, ()) if field in said and _UNSUPPORTED.search(said)}
+
+
+def _without(body: Mapping[str, Any], refused: frozenset[str]) -> dict[str, Any]:
+    kept = {field: value for field, value in body.items() if field not in refused}
+    if "max_tokens" in refused and "max_tokens" in body:
+        kept["max_completion_tokens"] = body["max_tokens"] + _TOKENS_FOR_THOUGHTS
+    return kept
 
 
 @functools.cache

@@ -47,6 +47,8 @@ BROKEN = [
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
     monkeypatch.setattr(calling, "_FIRST_PAUSE", 0.001)
+    # A later server may get the same port.
+    calling._refused_fields.clear()
 
 
 @pytest.fixture
@@ -345,3 +347,40 @@ def test_a_web_page_in_place_of_an_answer_is_named(writer, server):
     server.reply = lambda _: Raw(b"<html>Sign in</html>", "text/html")
     with pytest.raises(ModelDown, match="sent a web page"):
         writer().complete(HELLO)
+
+
+def test_fields_that_a_reasoning_model_refuses_are_left_out_from_then_on(writer, server):
+    def reply(body):
+        if "max_tokens" in body:
+            return Status(400, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+        if "temperature" in body:
+            return Status(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+        return "Hello"
+
+    server.reply, model = reply, writer()
+    assert [one.text for one in model.complete_all([HELLO] * 4)] == ["Hello"] * 4
+    server.requests.clear()
+    model.complete(HELLO)
+    assert [sent["max_completion_tokens"] for sent in server.requests] == [HELLO.max_tokens + 4000]
+
+
+def test_a_refused_field_that_the_table_asks_for_is_for_a_person_to_mend(writer, server):
+    server.reply = lambda _: Status(400, "Unsupported value: 'temperature' does not support 2.")
+    with pytest.raises(SetupError, match=r"temperature.*Check its table"):
+        writer(options={"temperature": 2}).complete(HELLO)
+
+
+def test_an_image_model_need_not_know_response_format(server, tmp_path):
+    server.register(tmp_path, output="image")
+    server.stage(Status(400, "Unknown parameter: 'response_format'."))
+    assert (
+        Router(Settings.load(home=tmp_path)).image_generator("ask").paint("a mill").media_type == "image/png"
+    )
+    assert ["response_format" in sent for sent in server.requests] == [True, False]
+
+
+def test_a_request_that_no_wait_would_let_through_is_too_long(writer, server):
+    server.stage(Status(429, "Request too large on tokens per min (TPM): Limit 30000, Requested 31538."))
+    with pytest.raises(InputError) as caught:
+        writer().complete(HELLO)
+    assert (caught.value.problem.code, len(server.requests)) == ("too_long", 1)

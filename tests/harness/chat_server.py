@@ -86,7 +86,7 @@ class ChatServer:
         self.times: list[float] = []
         self.most_at_once = 0
         self.port = 0
-        self._running = 0
+        self.running = 0
         self._staged: deque[Any] = deque()
         self._lock = threading.Lock()
         self._server: _Listener | None = None
@@ -155,13 +155,13 @@ class _Handler(BaseHTTPRequestHandler):
             owner.headers.append(dict(self.headers))
             owner.times.append(time.monotonic())
             fault = owner._staged.popleft() if owner._staged else None
-            owner._running += 1
-            owner.most_at_once = max(owner.most_at_once, owner._running)
+            owner.running += 1
+            owner.most_at_once = max(owner.most_at_once, owner.running)
         time.sleep(owner.seconds)
         is_chat = self.path.endswith("/chat/completions")
         reply = owner.reply(body) if callable(owner.reply) and is_chat else owner.reply
         with owner._lock:
-            owner._running -= 1
+            owner.running -= 1
         if is_chat and (not isinstance(reply, str) or reply in (MID_STREAM_ERROR, NO_END, HANG_UP, CUT_OFF)):
             fault, reply = reply, "It is fine."
         with suppress(ConnectionError):

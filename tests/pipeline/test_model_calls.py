@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 from sqlalchemy import select
 
-from harness.chat_server import CUT_OFF, PAST_CONTEXT, ChatServer, Status, busy, images_of, text_of
+from harness.chat_server import CUT_OFF, PAST_CONTEXT, ChatServer, Silence, Status, busy, images_of, text_of
 from harness.generating import DESCRIBE, RETELL
 from harness.inline import Inline
 from tidemill.generation import server as calling
@@ -175,6 +175,16 @@ def test_every_process_shares_the_limits(site, server):
         with pytest.raises(ModelDown, match="rate limit"):
             limited(site.store, urgent).complete(Prompt.of("a"))
     assert len(server.requests) == 7
+
+
+def test_a_server_that_takes_one_call_at_a_time_fails_no_input(site, server):
+    """Calls that meet another time out, as the last in a long line does."""
+    server.register(site.home, timeout=2)
+    server.seconds = 0.05
+    server.reply = lambda _: Silence(3) if server.running > 1 else "Hello"
+    with ThreadPoolExecutor(3) as pool:
+        found = pool.map(lambda _: limited(site.store).complete_all([Prompt.of("a")] * 2), range(3))
+    assert [one.text for some in found for one in some] == ["Hello"] * 6
 
 
 @pytest.mark.parametrize("rate", [{}, {"tokens_per_minute": 10**6}], ids=["free", "rated"])

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import func, select
 
 from tidemill.errors import Outage
-from tidemill.generation.limits import Limiter, Turn, wait_within
+from tidemill.generation.limits import NARROW_SECONDS, Limiter, Turn, wait_within
 from tidemill.generation.registry import Entry
 from tidemill.store.database import Transaction
 from tidemill.store.schema.usage import calls, pauses
@@ -27,6 +27,8 @@ _WINDOW_SECONDS = 60
 _POLL_SECONDS = 0.05
 # Bulk work leaves this share of a rate to those who wait for an answer.
 _RESERVE = 0.05
+# Ends the name of a pause that holds back only a second call.
+_NARROW = " narrow"
 
 
 @dataclass(eq=False)
@@ -54,10 +56,17 @@ class SharedLimiter(Limiter):
 
     def pause(self, entry: Entry, seconds: float) -> None:
         super().pause(entry, seconds)
+        self._share_pause(entry.quota, seconds)
+
+    def narrow(self, entry: Entry, why: str) -> None:
+        super().narrow(entry, why)
+        self._share_pause(entry.quota + _NARROW, NARROW_SECONDS)
+
+    def _share_pause(self, name: str, seconds: float) -> None:
         with self._store.write() as tx:
-            until = max(tx.now + seconds, _paused_until(tx, entry))
-            tx.run(pauses.delete().where((pauses.c.quota == entry.quota) | (pauses.c.due_at < tx.now)))
-            tx.insert(pauses, [{"quota": entry.quota, "due_at": until}])
+            until = max(tx.now + seconds, _paused_until(tx, name))
+            tx.run(pauses.delete().where((pauses.c.quota == name) | (pauses.c.due_at < tx.now)))
+            tx.insert(pauses, [{"quota": name, "due_at": until}])
 
     @contextmanager
     def _shared_turn(self, entry: Entry, turn: Turn) -> Iterator[None]:
@@ -116,7 +125,7 @@ class SharedLimiter(Limiter):
     def _sit_out_pause(self, entry: Entry, turn: Turn) -> None:
         while True:
             with self._store.read() as tx:
-                seconds = _paused_until(tx, entry) - tx.now
+                seconds = _paused_until(tx, entry.quota) - tx.now
             if seconds <= 0:
                 return
             wait_within(turn, entry, seconds)
@@ -138,7 +147,9 @@ class SharedLimiter(Limiter):
             tx.run(calls.delete().filter_by(quota=entry.quota).where(is_old, is_over))
             lease = {"started_at": tx.now, "holder": process_name(), "due_at": tx.now + self._lease}
             for call in line[:free]:
-                if taken and (call.entry != entry or _wait_for_rates(tx, entry, call.turn) > 0):
+                if taken and (
+                    call.entry != entry or call.turn.is_alone or _wait_for_rates(tx, entry, call.turn) > 0
+                ):
                     break
                 row = {
                     "key": call.key,
@@ -179,7 +190,9 @@ def _room(tx: Transaction, entry: Entry, turn: Turn) -> tuple[float | None, int]
     running = select(calls.c.holder, func.count()).filter_by(quota=entry.quota, urgent=turn.urgent)
     running = running.where(calls.c.holder.is_not(None), calls.c.due_at > tx.now).group_by(calls.c.holder)
     taken = sum(count for holder, count in tx.rows(running) if not has_ended(holder))
-    return (0, entry.concurrency - taken) if taken < entry.concurrency else (None, 0)
+    is_narrow = turn.is_alone or _paused_until(tx, entry.quota + _NARROW) > tx.now
+    most = 1 if is_narrow else entry.concurrency
+    return (0, most - taken) if taken < most else (None, 0)
 
 
 def _wait_for_rates(tx: Transaction, entry: Entry, turn: Turn) -> float:
@@ -206,5 +219,5 @@ def _is_rated(entry: Entry) -> bool:
     return bool(entry.requests_per_minute or entry.tokens_per_minute)
 
 
-def _paused_until(tx: Transaction, entry: Entry) -> float:
-    return float(tx.scalar(select(pauses.c.due_at).filter_by(quota=entry.quota)) or 0)
+def _paused_until(tx: Transaction, name: str) -> float:
+    return float(tx.scalar(select(pauses.c.due_at).filter_by(quota=name)) or 0)
