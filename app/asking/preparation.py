@@ -18,6 +18,7 @@ from tidemill.datatypes.passages import passages
 from tidemill.datatypes.results import Input, Output, Placed
 from tidemill.errors import InputError, Problem, SetupError
 from tidemill.generation.messages import Picture
+from tidemill.pipeline.execution import isolated
 from tidemill.pipeline.plan import Finished, input_hash, plan
 from tidemill.sources.fetch import changed
 from tidemill.steps.base import AnyStep
@@ -143,7 +144,7 @@ class Preparer:
         for hashed, input in batch.items():
             try:
                 given = self._resources.readers.call(
-                    subject.allowance, subprocess_calls.prepare, step.recipe, input, *file
+                    subject.allowance, isolated.prepare, step.recipe, input, *file
                 )
             except InputError as error:
                 given = error.problem

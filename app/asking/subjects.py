@@ -20,6 +20,7 @@ from tidemill.datatypes.media_info import MediaInfo
 from tidemill.datatypes.results import File
 from tidemill.errors import InputError, SetupError
 from tidemill.media import containers
+from tidemill.pipeline.execution import isolated
 from tidemill.pipeline.intake import DEEPEST_NESTING
 from tidemill.sources.content_lookup import Held, holder_of
 from tidemill.sources.fetch import UPLOAD, download, hash_file, is_url, read_steadily
@@ -132,7 +133,7 @@ class Identifier:
         ending = os.path.basename(name.partition(b"?")[0] if name.startswith(b"http") else name)
         key = self._cache.key("shape", sha256, name)
         if not (shape := self._cache.recall(key, MediaInfo)):
-            shape = self._resources.readers.call(allowance, subprocess_calls.sniff, os.fsencode(path), ending)
+            shape = self._resources.readers.call(allowance, isolated.sniff, os.fsencode(path), ending)
             self._cache.note(key, shape)
         return shape
 

@@ -3,8 +3,6 @@
 import functools
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,28 +11,15 @@ import msgspec
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo, Part
 from tidemill.datatypes.model_ref import ModelRef
-from tidemill.datatypes.results import File, Input, Output, Recipe
+from tidemill.datatypes.results import Output, Recipe
 from tidemill.errors import InputError, Problem
 from tidemill.generation.messages import Picture
 from tidemill.models.runtime.devices import Device
+from tidemill.pipeline.execution.isolated import blaming
 
 if TYPE_CHECKING:
     from tidemill.steps.base import AnyStep
     from tidemill.workers.model_host import ModelHost
-
-
-@contextmanager
-def _blaming() -> Iterator[None]:
-    """Makes any error an `InputError` or a `SetupError`."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        from tidemill.steps.blame import blame_input
-
-        problem = blame_input(error)
-        raise InputError(problem.code, problem.message) from None
 
 
 class Unpacked(msgspec.Struct):
@@ -43,14 +28,7 @@ class Unpacked(msgspec.Struct):
     problem: Problem | None = None
 
 
-@_blaming()
-def sniff(path: bytes, name: bytes) -> MediaInfo:
-    from tidemill.media import sniff
-
-    return sniff.sniff(_path(path), os.fsdecode(name))
-
-
-@_blaming()
+@blaming()
 def unpack(path: bytes, shape: MediaInfo, folder: bytes, most: int) -> list[Unpacked]:
     from tidemill.media.containers import members
 
@@ -69,24 +47,14 @@ def unpack(path: bytes, shape: MediaInfo, folder: bytes, most: int) -> list[Unpa
     return found
 
 
-@_blaming()
+@blaming()
 def picture(path: bytes, shape: MediaInfo, part: Part, model: ModelRef) -> Picture:
     from tidemill.generation.image_inputs import picture_of
 
     return picture_of(_path(path), shape, part, model)
 
 
-@_blaming()
-def prepare(recipe: Recipe, input: Input, path: bytes | None, shape: MediaInfo) -> bytes | Output | Problem:
-    from tidemill.pipeline.execution.step_code import prepare_input
-
-    step = _step(recipe)
-    given = prepare_input(step, step.prepare, input, File(_path(path), shape) if path else None)
-    # As it would come from the store.
-    return codec.decode(codec.encode(given), Output) if isinstance(given, Output) else given
-
-
-@_blaming()
+@blaming()
 def infer(recipe: Recipe, batch: list[bytes]) -> list[Output | Problem]:
     from tidemill.pipeline.execution.step_code import infer_inputs
 
@@ -94,7 +62,7 @@ def infer(recipe: Recipe, batch: list[bytes]) -> list[Output | Problem]:
     return infer_inputs(_host(), step, [codec.decode(one, step.prepared_type()) for one in batch])
 
 
-@_blaming()
+@blaming()
 def relevances(recipe: Recipe, query: str, vectors: bytes) -> list[float] | None:
     """Of each vector to the query, from 0 to 1."""
     import numpy as np
@@ -106,7 +74,7 @@ def relevances(recipe: Recipe, query: str, vectors: bytes) -> list[float] | None
     return [float(one) for one in step.relevance(cosines)]
 
 
-@_blaming()
+@blaming()
 def speak(text: str, voice: str) -> bytes:
     from tidemill.models import speaking
 

@@ -2,11 +2,10 @@
 
 import os
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,12 +14,12 @@ from sqlalchemy import bindparam, select
 from tidemill.datatypes import codec
 from tidemill.datatypes.media_info import MediaInfo
 from tidemill.datatypes.outcomes import Outcome
-from tidemill.datatypes.results import File, Input, Output, Segment
+from tidemill.datatypes.results import Input, Output, Segment
 from tidemill.datatypes.route import Route
-from tidemill.errors import InputError
+from tidemill.errors import InputError, TidemillError
 from tidemill.jobs.submit import unlocked_copy
 from tidemill.media.containers import is_archive
-from tidemill.media.sniff import sniff
+from tidemill.pipeline.execution import isolated
 from tidemill.pipeline.intake import known_sources
 from tidemill.pipeline.plan import Finished, Need, input_hash, plan
 from tidemill.pipeline.timings import seconds_per_work
@@ -33,6 +32,8 @@ from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.records import source_key
 from tidemill.store.schema.core import contents, recipes, results
 from tidemill.store.store import Store
+from tidemill.system.child_process import ChildProcess
+from tidemill.system.process_pool import ProcessPool, Watcher
 
 # Steps with no model are really run for this long, since they tell how much the later ones have to read.
 _TRIAL_SECONDS = 3
@@ -61,13 +62,27 @@ class Forecast(msgspec.Struct):
     seconds: float = 0
 
 
+class _Trials(Watcher):
+    """Ends a trial once they have used up their time."""
+
+    seconds_left: float = _TRIAL_SECONDS
+
+    def spend(self, seconds: float) -> None:
+        self.seconds_left -= seconds
+        if self.seconds_left < 0:
+            raise TimeoutError
+
+
 class Forecaster:
     def __init__(self, store: Store, tenant: str, cores: int, passwords: Sequence[str] = ()) -> None:
         self._store, self._tenant, self._cores = store, tenant, cores
         self._passwords = passwords
         self.forecast = Forecast()
         self._seen: set[int] = set()
-        self._trial_seconds = 0.0
+        self._trials = _Trials()
+        # Files are opened in another process, so that one which crashes or stalls a reader costs only itself.
+        start = partial(ChildProcess, store.settings.environment())
+        self._reader = ProcessPool(1, stall_seconds=store.settings.stall_seconds, start=start)
 
     def add(self, route: Route, found: Iterable[Found], *, force: bool = False) -> None:
         steps = [step_for(route_step.recipe) for route_step in route]
@@ -84,13 +99,11 @@ class Forecaster:
                 for one in chunk:
                     source = None if force else known.get(source_key(self._tenant, one.name))
                     with self._opened(one) as opened:
-                        identified = _identify(tx, opened, source)
+                        identified = _identify(tx, self._reader, opened, source)
                         if isinstance(identified, str):
                             fates[identified] += 1
                             continue
-                        file = (
-                            None if one.as_last_read or is_url(one.name) else Path(os.fsdecode(opened.name))
-                        )
+                        file = None if one.as_last_read or is_url(one.name) else opened.name
                         fate, missing = self._follow(tx, route, steps, recipe_ids, *identified, file)
                     fates[fate] += 1
                     for position, input in missing:
@@ -121,7 +134,7 @@ class Forecaster:
         recipe_ids: list[int | None],
         sha256: bytes,
         shape: MediaInfo,
-        file: Path | None,
+        file: bytes | None,
     ) -> tuple[str, list[Need]]:
         """Plans one content to its end, with a stand-in for each result that is missing."""
         identity = hash((sha256, shape.format, id(route)))
@@ -149,16 +162,11 @@ class Forecaster:
                 finished.setdefault(need.position, []).append(end)
         return "new" if missing else "reused" if decision.status == "done" else decision.status, missing
 
-    def _stand_in(self, step: AnyStep, input: Input, shape: MediaInfo, file: Path | None) -> Output:
-        if file and not step.infers and self._trial_seconds < _TRIAL_SECONDS:
-            started = time.monotonic()
-            try:
-                output: Output = step.prepare(input, File(file, shape))
-                return output
-            except InputError:
-                return Output()
-            finally:
-                self._trial_seconds += time.monotonic() - started
+    def _stand_in(self, step: AnyStep, input: Input, shape: MediaInfo, file: bytes | None) -> Output:
+        if file and not step.infers and self._trials.seconds_left > 0:
+            with suppress(TimeoutError, TidemillError):
+                tried = self._reader.call(self._trials, isolated.prepare, step.recipe, input, file, shape)
+                return tried if isinstance(tried, Output) else Output()
         if not step.gives_text:
             return Output(vectors=bytes(4))
         part = input.part
@@ -174,7 +182,7 @@ class Forecaster:
         return Output([Segment("?" * length)] * pages)
 
 
-def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, MediaInfo] | str:
+def _identify(tx: Transaction, reader: ProcessPool, one: Found, source: Any) -> tuple[bytes, MediaInfo] | str:
     """Its hash and shape, or else its fate."""
     if one.outcome:
         return one.outcome.status
@@ -185,9 +193,9 @@ def _identify(tx: Transaction, one: Found, source: Any) -> tuple[bytes, MediaInf
         return content.sha256, codec.decode(content.shape, MediaInfo)
     if is_url(one.name):
         return "unknown"
-    path = Path(os.fsdecode(one.name))
+    sniff = partial(reader.call, Watcher(), isolated.sniff, one.name, os.path.basename(one.name))
     try:
-        (shape, hashed), _ = read_steadily(one.name, lambda: (sniff(path, path.name), hash_file(one.name)))
+        (shape, hashed), _ = read_steadily(one.name, lambda: (sniff(), hash_file(one.name)))
     except InputError as error:
         return Outcome.of(error).status
     return "new" if is_archive(shape) else (hashed.sha256, shape)

@@ -106,6 +106,12 @@ def test_a_dry_run_tells_new_from_reused_and_stores_nothing(embedded):
     assert embedded.sql("SELECT count(*) FROM tidemill_items") == [(1,)]
 
 
+def test_a_dry_run_outlives_files_that_crash_or_stall_a_step(embedded):
+    folder = embedded.write(["sack", "prepare:crash", "prepare:hang"])
+    forecast = embedded.ingest(folder, "--dry-run", steps="harness.steps:Plain,chunk")
+    assert (forecast["new"], forecast["inputs"]["harness.steps:Plain"]) == (3, 3)
+
+
 def test_a_dry_run_tries_the_passwords(embedded):
     text_pdf(embedded.inbox / "ours.pdf", ["The key is under the millstone."], encrypt="ebb")
     text_pdf(embedded.inbox / "theirs.pdf", ["The gate is shut."], encrypt="flood")

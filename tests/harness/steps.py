@@ -116,3 +116,15 @@ class Wide(Echo):
     """In batches as large as a GPU is given."""
 
     batch_work = 1000
+
+
+class Plain(Step):
+    """Has no model."""
+
+    version = "1"
+    kinds = frozenset({"document"})
+    gives_text = True
+
+    def prepare(self, input, file):
+        misbehave(text := file.path.read_text(), "prepare")
+        return Output([Segment(text)])
