@@ -63,10 +63,9 @@ class _Keeping(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         queues = sorted(worker.app.amqp.queues.consume_from)
-        offer = Offer(queues, worker.concurrency, self._assignment.device)
-        watchdog = Watchdog(
-            pool_process.own_store(), worker.hostname, offer, functools.partial(publish, worker.app)
-        )
+        store = pool_process.own_store()
+        offer = Offer(queues, worker.concurrency, self._assignment.device, store.settings.stall_seconds)
+        watchdog = Watchdog(store, worker.hostname, offer, functools.partial(publish, worker.app))
         # Not in this step's own `stop`, which comes before the pool's.
         signals.worker_shutting_down.connect(lambda **_: watchdog.drain(), weak=False)
         signals.worker_shutdown.connect(lambda **_: watchdog.stop(), weak=False)

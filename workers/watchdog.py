@@ -152,7 +152,10 @@ class Watchdog:
         tickets = []
         for batch in tx.rows(select(batches).filter_by(holder=self.name)):
             beat, incident = self._last_beat(batch), self._incidents.get((batch.id, batch.pid))
-            if incident and beat and beat.loading:
+            if incident is CRASH and not self._offer.queues:
+                # A service manager sends its SIGTERM to the pool's processes too.
+                leases.dissolve(tx, [batch.id])
+            elif incident and beat and beat.loading:
                 kind = SetupError if batch.faults + 1 >= _LOAD_ATTEMPTS else Outage
                 message = (
                     f"{beat.loading} ended the worker, most likely for want of memory. Use a smaller model."

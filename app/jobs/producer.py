@@ -11,6 +11,7 @@ from tidemill.errors import Outage, SetupError
 from tidemill.jobs.status import ANY_STEP, nobody_serves, unserved_steps
 from tidemill.pipeline.dispatch import dispatch
 from tidemill.pipeline.leases import Ticket
+from tidemill.pipeline.queues import live_workers
 from tidemill.pipeline.state.jobs import has_detached_work
 from tidemill.store.database import Transaction
 from tidemill.store.store import Store
@@ -47,7 +48,9 @@ class Producer:
         if not self.store.settings.own_workers:
             return
         try:
-            if not (self.supervisor_lock.is_held or self.supervisor_lock.has_supervisor()):
+            if not self.supervisor_lock.is_held and self.supervisor_lock.has_supervisor():
+                self._compare_stall_limits()
+            elif not self.supervisor_lock.is_held:
                 with self.store.read() as tx:
                     unserved = unserved_steps(tx, job_id, queued_only=not for_good)
                 if not unserved:
@@ -58,6 +61,19 @@ class Producer:
         except (OSError, Outage) as error:
             if for_good or not as_outage(error):
                 raise
+
+    def _compare_stall_limits(self) -> None:
+        """Workers that another command started go by its settings."""
+        own = self.store.settings.stall_seconds
+        with self.store.read() as tx:
+            least = min((one.offer.stall_seconds or own for one in live_workers(tx)), default=own)
+        if least < own:
+            log.warning(
+                "The workers that run here were started with TIDEMILL_STALL_SECONDS=%g, not %g. "
+                "If a file ends timed_out, run `tidemill retry` once they have stopped.",
+                least,
+                own,
+            )
 
     def close(self) -> None:
         _leave(self.store, self.supervisor_lock)

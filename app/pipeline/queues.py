@@ -23,6 +23,7 @@ class Offer(msgspec.Struct, frozen=True):
     queues: list[str]
     processes: int
     device: str
+    stall_seconds: float | None = None
 
 
 class _Report(msgspec.Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 
 import psutil
 
@@ -149,3 +150,29 @@ def test_twenty_commands_share_one_set_of_workers(embedded):
     assert len(embedded.ledger("loads")) == 1
     assert len(embedded.ledger("inferred")) == 21
     embedded.until(lambda: embedded.processes() == [])
+
+
+def test_sigterm_to_every_process_blames_no_file(embedded):
+    embedded.set(own_workers=0)
+    embedded.ingest(embedded.write(["infer:block only"]), "--detach")
+    for stops in range(3):
+        worker = embedded.start_worker()
+        embedded.until(lambda stops=stops: len(embedded.ledger("blocked")) > stops)
+        for process in embedded.processes():
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        embedded.finish(worker)
+        assert embedded.sql("SELECT status, attempts FROM tidemill_results") == [("pending", 0)]
+    embedded.flag("go")
+    embedded.start_worker()
+    embedded.until_finished(1)
+    assert embedded.json("status", 1)["done"] == 1
+
+
+def test_a_command_says_when_the_workers_have_a_shorter_stall_limit(embedded):
+    embedded.start(
+        "ingest", embedded.write(["infer:block"], "a"), "--steps", ECHO, env={"TIDEMILL_STALL_SECONDS": "200"}
+    )
+    embedded.until(lambda: embedded.ledger("blocked"))
+    said = embedded.run("ingest", embedded.write(["sack"], "b"), "--steps", "parse").said
+    assert said.count("TIDEMILL_STALL_SECONDS=200, not 300") == 1
