@@ -281,7 +281,7 @@ class History:
         for name in tops:
             if name not in self.disk and self._is_really_gone(model, name, scope):
                 model.delete(name)
-        when_whole = functools.partial(model.set_level, scope, level)
+        when_whole = functools.partial(model.set_level, model.watched_around(scope), level)
         if not started:
             when_whole()
         needed, allowed, wanted = set(), set(), {}

@@ -302,13 +302,12 @@ class Model:
                 steps, meta = steps | with_required(own_steps), merged(meta, own_meta)
         return steps, meta
 
-    def set_level(self, scope, level):
+    def watched_around(self, scope):
+        return {one for one, *_ in self.watches if is_within(one, scope) or is_within(scope, one)}
+
+    def set_level(self, folders, level):
         for folder, steps, _ in self.watches:
-            if (
-                level is not None
-                and "weigh" in steps
-                and (is_within(folder, scope) or is_within(scope, folder))
-            ):
+            if level is not None and "weigh" in steps and folder in folders:
                 steps["weigh"] = level
 
     def has_another_level(self, run):

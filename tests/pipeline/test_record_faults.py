@@ -440,3 +440,13 @@ def test_chunks_of_all_the_text_prevail_when_their_earlier_job_ends_last(local):
     local.run()
     assert views(local.mill)[1] == ["tide", "edit"]
     assert not local.mill.reindex().start()
+
+
+def test_computing_one_step_again_leaves_another_jobs_chunks_alone(local):
+    inbox = local.site.write({"a.txt": "tide"})
+    local.job(inbox, steps=["reverse", "chunk"])
+    local.job(inbox, steps=["parse", "chunk"])
+    [row] = local.mill.export()
+    local.mill.job(local.mill.clear(row.sha256, reprocess=True).jobs[-1]).cancel()
+    local.run()
+    assert views(local.mill)[1] == ["tide"]

@@ -207,7 +207,8 @@ class _Publication:
                 # The fuller output stands, whichever job ends first.
                 if is_earlier and not mends and (repeats or not self._is_fuller(item, new, old)):
                     continue
-                if repeats and is_another_recipe and not is_upgrade:
+                is_anothers = is_another_recipe or self._reads(old).keys() != self._reads(new).keys()
+                if repeats and is_anothers and not is_upgrade:
                     has_failed |= is_latest and item.last_run_failed and new.stop in spoiled
                     continue
                 if self._is_fuller(item, old, new):
@@ -239,11 +240,14 @@ class _Publication:
         return self._has_read_besides(item, one, other) and not self._has_read_besides(item, other, one)
 
     def _has_read_besides(self, item: _Ended, one: _Output, other: _Output) -> bool:
-        reads, others = (self._routes[each.job_id].steps[each.stop].reads for each in (one, other))
-        record, besides = self._records[item.source_id], reads.keys() - others
+        reads, record = self._reads(one), self._records[item.source_id]
+        besides = reads.keys() - self._reads(other)
         if one is not record[one.step]:
             return any((item.id, reads[step]) in self._with_needs for step in besides)
         return any(record[step].state == "done" for step in besides if step in record)
+
+    def _reads(self, output: _Output) -> Mapping[str, int]:
+        return self._routes[output.job_id].steps[output.stop].reads
 
     def _undone(self, item: _Ended, output: _Output) -> _Output:
         """As it stands before it has run on the item's bytes."""
