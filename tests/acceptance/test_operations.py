@@ -123,13 +123,13 @@ def test_a_plain_celery_worker_serves_jobs_with_an_operators_overrides(any_broke
     assert site.ingest(site.write(["one"]), timeout=90)["done"] == 1
     [worker] = site.json("status")["workers"]
     queues = ["tidemill.calls", "tidemill.cpu", "tidemill.infer"]
-    assert worker["offer"] == {"queues": queues, "processes": 1, "device": "cpu"}
+    assert worker["offer"] == {"queues": queues, "processes": 1, "device": "cpu", "stall_seconds": 300}
 
 
 def test_each_gpu_gets_a_pinned_worker_that_can_be_warmed(embedded):
     """No GPU is used: a stand-in for nvidia-smi lists two, and the step only notes what it was given."""
     lister = embedded.desk / "nvidia-smi"
-    lister.write_text("#!/bin/sh\necho GPU-aaaa\necho GPU-bbbb\n")
+    lister.write_text("#!/bin/sh\necho 'GPU 0: A (UUID: GPU-aaaa)'\necho 'GPU 1: B (UUID: GPU-bbbb)'\n")
     lister.chmod(0o755)
     embedded.environment["PATH"] = f"{embedded.desk}:{embedded.environment['PATH']}"
     embedded.environment.pop("CUDA_VISIBLE_DEVICES", None)
