@@ -129,13 +129,18 @@ def _forget(tx: Transaction, tenant: str, source_ids: Collection[int]) -> set[by
     tx.among(needs.delete(), needs.c.item_id, item_ids)
     tx.among(items.delete(), items.c.id, item_ids)
     prune_corrections(tx)
+    _release_results(tx, result_ids)
+    _take_from_jobs(tx, doomed)
+    return sent | _drop_unheld_contents(tx, {item.content_id for item in doomed if item.content_id})
+
+
+def _release_results(tx: Transaction, result_ids: Collection[int]) -> None:
+    """Those that another item needs become its own, and the rest go."""
     drop_unneeded_results(tx, result_ids)
     heir = select(func.min(needs.c.item_id)).where(needs.c.result_id == results.c.id).scalar_subquery()
     is_orphan = ~exists().where(items.c.id == results.c.item_id)
     inheriting = results.update().where(is_orphan).values(item_id=heir).returning(results.c.id)
     _note_reusers(tx, [one for (one,) in tx.among(inheriting, results.c.id, result_ids)], result_ids)
-    _take_from_jobs(tx, doomed)
-    return sent | _drop_unheld_contents(tx, {item.content_id for item in doomed if item.content_id})
 
 
 def _take_from_jobs(tx: Transaction, doomed: Sequence[Any]) -> None:
@@ -168,7 +173,7 @@ def _clear_strays(store: Store) -> None:
     with store.read() as tx:
         result_ids, content_ids = tx.scalars(_STRAY_RESULTS), tx.scalars(_STRAY_CONTENTS)
     with store.write() as tx:
-        drop_unneeded_results(tx, result_ids)
+        _release_results(tx, result_ids)
         unused = _drop_unheld_contents(tx, content_ids)
         copies.prune(tx)
         pieces.prune(tx)

@@ -168,11 +168,10 @@ class Model:
 
     def end(self, run, how="read"):
         """Rules 1, 3 and 4. `how` is `read`, `cancelled` or `unreached`."""
-        if run.listing < self.deleted.get(top_of(run.name), 0):
+        was_deleted = run.listing < self.deleted.get(top_of(run.name), 0)
+        if (record := self.records.get(run.name)) is None or (was_deleted and how != "read"):
             return
-        if (record := self.records.get(run.name)) is None:
-            return
-        is_latest = run.listing >= record.listing
+        is_latest = run.listing >= record.listing and not was_deleted
         # A later listing's error stands, whichever run ends first.
         is_missed_since = record.incident == "unreached" and record.missed > run.listing
         if how == "unreached":
@@ -181,7 +180,7 @@ class Model:
                 record.missed, record.incident = max(run.listing, record.missed), how
         elif run.content is None:
             record.incident = record.incident or (how if record.content is None else None)
-        elif run.content != record.content and not is_latest and record.content is not None:
+        elif run.content != record.content and not is_latest and (record.content is not None or was_deleted):
             record.note(run, run.steps.keys() - record.steps.keys() if how == "read" else ())
         elif how == "read":
             is_skipped = run.content != "" and not any(applies(step, run.content) for step in run.steps)

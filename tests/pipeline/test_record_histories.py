@@ -53,3 +53,35 @@ def test_every_view_agrees_with_the_model(make_site, setup, histories):
     with bench(make_site(setup)) as nightly:
         stateful.run_state_machine_as_test(lambda: Machine(nightly), settings=chosen)
         assert nightly.mill.check() == []
+
+
+def _ingest(steps, then, place=""):
+    return "ingest", {"tenant": 0, "place": place, "steps": steps, "then": then}
+
+
+_RARE = {
+    "a later failure outlasts two earlier jobs": [
+        _ingest("parse,weigh", None),
+        ("pack", {"name": "box.zip", "members": "other"}),
+        _ingest("reverse,chunk", 0),
+        ("reindex", {"tenant": 0, "level": 1}),
+        _ingest("parse,weigh", 2),
+    ],
+    "the feed hears that a cancelled original is forgotten": [
+        _ingest("chunk", 2),
+        ("cancel", {"which": 1}),
+        ("delete", {"which": 0}),
+        ("move", {"which": 2, "to": 5}),
+        _ingest("parse", 0, "b.txt"),
+        _ingest("parse,reverse,chunk,weigh,look", 3, "b.txt"),
+        ("forget", {"tenant": 0, "place": "sub/c.txt"}),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", _RARE)
+def test_a_history_that_chance_seldom_finds(embedded, name):
+    with bench(embedded) as nightly, History(nightly, ("sour0", "mill", "sour1"), "two") as history:
+        for operation, arguments in _RARE[name]:
+            history.play(operation, **arguments)
+        history.finish()

@@ -317,7 +317,7 @@ class _Publication:
             last = failures.get(item.source_id, item)
             if self._outlasts(last, item, fills_a_gap):
                 outcome, has_failed = _outcome(last), bool(item.content_id or item.old_content_id)
-            else:
+            elif last.listing <= item.listing:
                 last = item
             status, problem = outcome or judged[item.source_id]
             row = {"item_id": last.id, "status": status, "last_run_failed": has_failed, "revision": revision}
