@@ -18,7 +18,7 @@ from tidemill.store.database import Transaction, chunked
 from tidemill.store.queries.changes import new_revision
 from tidemill.store.queries.deletions import forgotten_since, with_containers
 from tidemill.store.queries.records import source_key
-from tidemill.store.schema.core import contents, items, jobs, sources
+from tidemill.store.schema.core import contents, items, jobs, outputs, sources
 
 DEEPEST_NESTING = 4
 _TOO_DEEP = Problem(
@@ -101,11 +101,16 @@ class _Admission:
         with_lost_members = select(sources.c.container_id).filter_by(error_code="missing")
         to_unpack = {one for (one,) in tx.among(with_lost_members, sources.c.container_id, known_ids)}
 
+        # What it had read may have been cleared from the cache while it stood still.
+        stale = select(outputs.c.source_id).where(outputs.c.state == "stale", outputs.c.job_id + 0 == job.id)
+        ended = [source_id for source_id, item in present.items() if item.status == "done"]
+        cleared = {one for (one,) in tx.among(stale, outputs.c.source_id, ended)}
+
         rows = {key: self._item(one, known.get(key), to_unpack) for key, one in self._found.items()}
         again = {}
         for key, source in known.items():
             if item := present.get(source.id):
-                is_unread = item.status == "failed" and item.content_id is None
+                is_unread = source.id in cleared or (item.status == "failed" and item.content_id is None)
                 is_same = item.stamp == rows[key]["stamp"] or self._found[key].has_stamp(item.stamp)
                 if is_same and item.meta == rows[key]["meta"] and not (source.gone or is_unread):
                     del rows[key]

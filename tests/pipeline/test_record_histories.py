@@ -67,6 +67,13 @@ _RARE = {
         ("reindex", {"tenant": 0, "level": 1}),
         _ingest("parse,weigh", 2),
     ],
+    "a job that goes on reads again what was cleared": [
+        _ingest("chunk", 2),
+        ("reindex", {"tenant": 0, "then": 2}),
+        ("pause", {"which": 5}),
+        ("clear", {"tenant": 0, "which": 1, "reprocess": False, "then": None}),
+        ("reindex", {"tenant": 0, "then": None}),
+    ],
     "the feed hears that a cancelled original is forgotten": [
         _ingest("chunk", 2),
         ("cancel", {"which": 1}),
