@@ -102,10 +102,14 @@ def _is_heading(block: Block, following: Block | None, body: Type, sheet: Sheet)
     size = own.size / body.size
     is_numbered = bool(_NUMBERED.match(text))
     # One short line straight above text in the usual type.
-    is_set_off = len(rows) == 1 and len(text) < 60 and text[0].isupper() and text[-1].isalnum()
-    is_set_off = is_set_off and following is not None and following.kind in ("paragraph", "list_item")
-    is_set_off = is_set_off and following is not None and _type_of(following)[1:] == body[1:]
-    is_set_off = is_set_off and following is not None and 0 < following.top - block.bottom < 2.5 * own.size
+    is_short = len(rows) == 1 and len(text) < 60 and text[0].isupper() and text[-1].isalnum()
+    is_set_off = (
+        is_short
+        and following is not None
+        and following.kind in ("paragraph", "list_item")
+        and _type_of(following)[1:] == body[1:]
+        and 0 < following.top - block.bottom < 2.5 * own.size
+    )
     is_large = size > (1.22 if sheet.is_scan else 1.12)
     evidence = [
         (is_large, 2),

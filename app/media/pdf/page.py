@@ -51,10 +51,10 @@ def survey(annotated: Annotated, *, is_widened: bool = False) -> tuple[Survey, D
         # These stay on the page for OCR, like letters that are only drawn.
         unreadable = garbled_runs(shown) if shown.runs else set()
         shown = shown.only(~shown.of_runs(unreadable))
-        drawn = [mark for mark in drawing.texts if unreadable and address_of(mark.handle) in unreadable]
-        drawing.texts = [
-            one for one in drawing.texts if not drawn or address_of(one.handle) not in unreadable
-        ]
+        drawn = []
+        if unreadable:
+            drawn = [mark for mark in drawing.texts if address_of(mark.handle) in unreadable]
+            drawing.texts = [mark for mark in drawing.texts if address_of(mark.handle) not in unreadable]
         if is_right_to_left(shown.text):
             from tidemill.media.pdf.right_to_left import lines_from_the_right
 

@@ -105,6 +105,10 @@ def around(strips: Sequence[Strip]) -> Strip:
     """The level strip that holds them all."""
     lefts, tops, rights, bottoms = zip(*(strip.bounds() for strip in strips), strict=True)
     left, top, right, bottom = min(lefts), min(tops), max(rights), max(bottoms)
+    return strip_of(left, top, right, bottom)
+
+
+def strip_of(left: float, top: float, right: float, bottom: float) -> Strip:
     return Strip((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0)
 
 

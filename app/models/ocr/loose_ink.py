@@ -11,7 +11,7 @@ from tidemill.media.images.ink import Boxes, Ink
 from tidemill.media.images.scans import Pixels, in_grey
 from tidemill.media.images.ticks import tick_of
 from tidemill.media.text.writing_systems import is_wide
-from tidemill.models.ocr.geometry import Strip, around, crop, within, without
+from tidemill.models.ocr.geometry import Strip, around, crop, strip_of, within, without
 from tidemill.models.ocr.letter_boxes import letter_boxes
 from tidemill.models.ocr.recogniser import CAREFUL, QUICK, Reading, Recogniser
 
@@ -63,7 +63,7 @@ class LooseInk:
             room = self._room(*mark)
             if not (is_expected or room):
                 continue
-            box = _strip_of(*mark).facing(self._angle)._replace(angle=self._angle)
+            box = strip_of(*mark).facing(self._angle)._replace(angle=self._angle)
             # The recogniser may pass over a box and join the words around it, but no letter is this tall.
             if room < 2 and _is_in_word(box, [r for r in readings if box.height < 0.85 * r.strip.height]):
                 continue
@@ -116,7 +116,7 @@ class LooseInk:
 
     def _runs(self, blots: Boxes, usual: float) -> Iterator[Strip]:
         """Blots that stand close together in a row are one. A run with another near it is of a picture."""
-        level = [_strip_of(*blot) for blot in blots.tolist()]
+        level = [strip_of(*blot) for blot in blots.tolist()]
         runs: list[Strip] = []
         for blot in sorted(one.facing(self._angle).seen_from(self._angle)._replace(angle=0) for one in level):
             near = (at for at, run in enumerate(runs) if _continues(run, blot, usual))
@@ -173,10 +173,6 @@ def _is_in_word(mark: Strip, readings: Sequence[Reading]) -> bool:
         ):
             return True
     return False
-
-
-def _strip_of(left: float, top: float, right: float, bottom: float) -> Strip:
-    return Strip((left + right) / 2, (top + bottom) / 2, right - left, bottom - top, 0)
 
 
 def _has_chinese(readings: list[Reading]) -> bool:
